@@ -1,0 +1,68 @@
+#include "base/error.h"
+
+#include "base/text.h"
+
+#include <stdio.h>
+#include <string.h>
+
+/* Through a copy, since the arguments may be the error's own strings. */
+static void format_into(char *field, size_t size, const char *suffix, const char *format, va_list arguments) {
+    struct text text = {0};
+    text_vprintf(&text, format, arguments);
+    if (suffix)
+        text_printf(&text, ": %s", suffix);
+    snprintf(field, size, "%s", text_string(&text));
+    text_free(&text);
+}
+
+bool error_set(struct error *err, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    format_into(err->message, sizeof(err->message), NULL, format, arguments);
+    va_end(arguments);
+    err->remedy[0] = '\0';
+    err->cause = 0;
+    return false;
+}
+
+bool error_from_errno(struct error *err, int cause, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    format_into(err->message, sizeof(err->message), strerror(cause), format, arguments);
+    va_end(arguments);
+    err->remedy[0] = '\0';
+    err->cause = cause;
+    return false;
+}
+
+bool error_remedy(struct error *err, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    format_into(err->remedy, sizeof(err->remedy), NULL, format, arguments);
+    va_end(arguments);
+    return false;
+}
+
+bool error_wrap(struct error *err, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    format_into(err->message, sizeof(err->message), err->message, format, arguments);
+    va_end(arguments);
+    return false;
+}
+
+void notice(const struct notices *notices, const char *format, ...) {
+    if (!notices || !notices->say)
+        return;
+    struct text text = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    text_vprintf(&text, format, arguments);
+    va_end(arguments);
+    notices->say(notices->self, text_string(&text));
+    text_free(&text);
+}
+
+void notice_error(const struct notices *notices, const struct error *err) {
+    notice(notices, "%s%s%s", err->message, err->remedy[0] ? "\n  " : "", err->remedy);
+}

@@ -1,0 +1,10 @@
+/* base/file.h: whole files in and out. */
+#pragma once
+
+#include "base/error.h"
+#include "base/text.h"
+
+/* Appends the file, which may be a pipe or lie in /proc, to `contents`. More than `limit` bytes is EFBIG. */
+bool file_read(const char *path, size_t limit, struct text *contents, struct error *err);
+bool file_read_descriptor(int descriptor, size_t limit, struct text *contents, struct error *err);
+bool file_write_all(int descriptor, const void *bytes, size_t size, struct error *err);

@@ -1,0 +1,40 @@
+/* base/options.h: the settings of `-x`, `#pragma D option` and setopt(). Sizes are bytes, rates are intervals in ns. */
+#pragma once
+
+#include "base/error.h"
+
+enum buffer_policy { BUFFER_SWITCH, BUFFER_FILL, BUFFER_RING, BUFFER_WAIT };
+enum engine_choice { ENGINE_AUTOMATIC, ENGINE_INPROC, ENGINE_KERNEL };
+enum output_format { OUTPUT_TEXT, OUTPUT_JSON };
+
+struct options {
+    /* The compiler's. */
+    uint64_t strsize;
+    uint64_t ustackframes, stackframes;
+    bool argref, defaultargs, destructive, empty, errtags, nolibs, unspec, zdefs, cpp;
+
+    /* The engine's. */
+    enum engine_choice engine;
+    enum buffer_policy bufpolicy;
+    uint64_t bufsize;     /* records that one thread may have waiting */
+    uint64_t aggsize;     /* aggregation entries that one thread may add between two snapshots */
+    uint64_t dynvarsize;  /* all associative arrays together */
+    uint64_t scratchsize; /* alloca() and copyin() in one firing */
+    uint64_t nspec, specsize;
+    uint64_t switchrate, aggrate;
+    bool follow;
+
+    /* The consumer's. */
+    enum output_format oformat;
+    bool quiet, flowindent, droptags, rawbytes;
+    bool aggsortkey, aggsortrev, aggpack, agghist, aggzoom;
+    uint64_t aggsortpos, aggsortkeypos, stackindent;
+};
+
+struct options options_default(void);
+/* `value` is NULL for a bare name. An unknown name fails with `err->cause` ENOENT, a bad value with EINVAL. */
+bool options_set(struct options *options, const char *name, const char *value, struct error *err);
+/* The same for setopt(), which may change only what can change while tracing. */
+bool options_set_while_tracing(struct options *options, const char *name, const char *value, struct error *err);
+/* Reads "100ms", "5s" or "997hz" as an interval; a bare number is a frequency. */
+bool options_parse_interval(const char *text, uint64_t *nanoseconds);

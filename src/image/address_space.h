@@ -1,0 +1,34 @@
+/* image/address_space.h: names the addresses of one process, also after it has gone. */
+#pragma once
+
+#include "base/arena.h"
+
+#include <sys/types.h>
+
+struct image;
+struct address_space;
+
+/* What an address is. The strings live as long as the address space and its images. */
+struct address_name {
+    const char *module;                    /* NULL if it lies in none */
+    const char *function;                  /* demangled; NULL if it is not known */
+    uint64_t module_start, function_start; /* in the process */
+    const char *file;                      /* NULL without line information */
+    uint32_t line;
+    bool is_inlined;
+};
+
+enum { ADDRESS_INLINE_LIMIT = 32 };
+
+struct address_space *address_space_open(void);
+void address_space_close(struct address_space *space);
+/* `image` outlives the space. `bias` is what loading added to the file's addresses. */
+void address_space_add(struct address_space *space, struct image *image, uint64_t bias);
+/* Names generated code from a perf map file, which is read when an address first needs it, and again as it grows.
+ * `root` is a descriptor of the process's root folder, which the space duplicates. */
+void address_space_use_perf_map(struct address_space *space, int root, pid_t inner_pid);
+/* The module and function alone. */
+struct address_name address_space_name(struct address_space *space, uint64_t address);
+/* With lines, and the inlined calls at that address first, innermost first. Returns how many, at least 1. */
+size_t address_space_frames(struct address_space *space, uint64_t address,
+                            struct address_name frames[ADDRESS_INLINE_LIMIT]);

@@ -1,0 +1,91 @@
+/* image/image.h: one ELF file. Addresses are the file's own, before any load bias.
+ * Each kind of fact is read when first asked for, and is owned by the image. The file may be damaged or hostile. */
+#pragma once
+
+#include "abi/unwind.h"
+#include "base/error.h"
+#include "base/vector.h"
+
+struct image;
+
+struct address_range {
+    uint64_t start, end;
+};
+
+struct image_segment {
+    uint64_t address, memory_size, file_offset, file_size;
+    const uint8_t *bytes; /* `file_size` of them */
+    bool executable, writable;
+};
+
+struct image_name {
+    const char *symbol; /* as in the file, without a version */
+    const char *shown;  /* demangled, without parameters or a Rust hash; else the same as `symbol` */
+};
+
+/* One piece of code that is called. Functions do not overlap, except that one may run on into another's start. */
+struct image_function {
+    const struct address_range *ranges; /* the first starts at the entry; the others are its cold parts */
+    uint32_t range_count;
+    const struct image_name *names; /* every alias, the best first; `sub_4a2f0` if only an unwind table knows it */
+    uint32_t name_count;
+    bool is_ifunc_resolver; /* the names belong to whichever function it returns */
+    bool is_anonymous;      /* known only from an unwind table */
+    bool is_go;             /* compiled by Go: its ABI, its stack check, its rules */
+};
+
+struct image_functions {
+    const struct image_function *items; /* by entry address */
+    size_t count;
+};
+
+struct image_facts {
+    const char *path;        /* as the process sees it */
+    const char *name;        /* the module name: the soname of a library, else the base name */
+    const char *interpreter; /* NULL if it asks for none */
+    const uint8_t *build_id;
+    size_t build_id_size;
+    const struct image_segment *segments; /* the loaded ones, by address */
+    size_t segment_count;
+    struct address_range extent; /* of the segments, from the start of the first page */
+    uint64_t entry;
+    bool is_go;
+};
+
+/* Takes over `descriptor`. `root` is a descriptor of the process's root folder, for finding debug files, or -1;
+ * the image duplicates it. `notices`, which may be NULL, outlives the image. */
+struct image *image_open(int descriptor, const char *path, int root, const struct notices *notices, struct error *err);
+/* For the vDSO: copies the bytes. */
+struct image *image_open_memory(const void *bytes, size_t size, const char *name, struct error *err);
+void image_close(struct image *image);
+
+const struct image_facts *image_facts(const struct image *image);
+/* NULL unless the file holds all `size` bytes. */
+const uint8_t *image_bytes(const struct image *image, uint64_t address, size_t size);
+/* A section's addresses; empty if there is none. */
+struct address_range image_section(struct image *image, const char *name);
+/* Any defined symbol, function or data. Returns 0 if there is none. Reads only the file itself, so it is quick. */
+uint64_t image_symbol(struct image *image, const char *name);
+const struct image_functions *image_functions(struct image *image);
+/* The function, or the owner of the cold part, that holds the address; or NULL. */
+const struct image_function *image_function_at(struct image *image, uint64_t address);
+/* Sorted code addresses where control arrives with no branch in sight: landing pads, symbols within functions, and
+ * the targets of relocations (computed gotos, tables of labels). */
+const address_vector *image_code_labels(struct image *image);
+
+struct image_ranges {
+    const struct address_range *items; /* sorted */
+    size_t count;
+};
+
+/* Code whose addresses the kernel or an unwinder recognises: signal return stubs and rseq critical sections. */
+struct image_ranges image_fixed_code(struct image *image);
+
+struct image_unwind_rows {
+    const struct abi_unwind_row *items;
+    size_t count;
+};
+
+struct image_unwind_rows image_unwind_rows(struct image *image);
+/* The rule at one address, without flattening the whole table. */
+struct abi_unwind_rule image_unwind_rule_at(struct image *image, uint64_t address);

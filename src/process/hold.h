@@ -1,0 +1,48 @@
+/* process/hold.h: holds threads still with ptrace, for as short a time as possible.
+ * If dowse is killed at any instant, the threads run on as they would have. No signal is lost, a wait that the stop
+ * broke is restarted, and a process that job control had stopped stays stopped. */
+#pragma once
+
+#include "process/process.h"
+
+#include <sys/user.h>
+
+struct held_thread {
+    pid_t tid;
+    struct user_regs_struct registers;
+    int pending_signal; /* it was about to be delivered, and will be on release */
+};
+
+struct hold {
+    const struct process *process;
+    const struct notices *notices;
+    VECTOR(struct held_thread) threads;
+};
+
+/* Stops every thread, those being born too. Waits briefly for a large blocked write or MSG_WAITALL to end, and says so
+ * if it cuts one. A debugger's hold gets the cause and the remedy, with `err->cause` EBUSY; a process that has ended,
+ * ESRCH. A thread that cannot stop, such as a vfork parent, makes it give up after a bounded time. */
+bool hold_all(struct hold *hold, const struct process *process, const struct notices *notices, struct error *err);
+/* Stops one thread: `tid`, or if that is 0 the one that it disturbs least. */
+bool hold_one(struct hold *hold, const struct process *process, pid_t tid, const struct notices *notices,
+              struct error *err);
+/* Writes back `thread->registers`. */
+bool hold_update(struct held_thread *thread, struct error *err);
+/* Where the thread will next run: a system call that will be restarted counts from its own instruction. */
+uint64_t hold_resume_address(const struct held_thread *thread);
+/* Fine on a zeroed or already released hold. */
+void hold_release(struct hold *hold);
+
+enum exec_outcome { EXEC_DONE, EXEC_FAILED, EXEC_PROCESS_GONE };
+
+/* The one held thread is about to call execve. Lets it run, passing its signals on, until the new program is loaded
+ * (EXEC_DONE: the hold then has its only thread, before its first instruction) or the call fails (the hold is
+ * released). */
+enum exec_outcome hold_through_exec(struct hold *hold);
+
+/* Each saved program counter in a signal frame on the held threads' stacks, alternate ones too: appends the addresses
+ * where they are stored. */
+void hold_signal_frames(const struct hold *hold, const mapping_vector *mappings, address_vector *slots);
+/* Whether any held thread's program counter, or any word on the live part of its stack, lies in one of the ranges:
+ * `bounds` holds sorted starts and ends in turn. */
+bool hold_refers_to(const struct hold *hold, const mapping_vector *mappings, const address_vector *bounds);

@@ -1,0 +1,26 @@
+/* process/launch.h: starts a command as a shell would, and holds it before its first instruction. */
+#pragma once
+
+#include "process/hold.h"
+
+/* Notes the signal dispositions, the signal mask and the limits that dowse was started with, which a launched command
+ * gets. Call it first in main(). */
+void launch_remember_inheritance(void);
+/* Splits a string into an argv by a shell's quoting rules, expanding nothing. An unquoted operator such as `|` is an
+ * error whose remedy is `sh -c`. */
+char **launch_split(struct arena *arena, const char *command, struct error *err);
+
+struct launch_request {
+    char **argv;           /* looked up in PATH */
+    const char *directory; /* NULL for dowse's own */
+    char **environment;    /* likewise */
+};
+
+/* On success the child is open in `process`, and its only thread is in `hold`. A set-user-ID program, which would run
+ * without its privileges, is refused with the reason. */
+bool launch(const struct launch_request *request, const struct notices *notices, struct process *process,
+            struct hold *hold, struct error *err);
+/* Reaps the child if it has ended, and gives its wait status. The status survives a hold that saw it end. */
+bool launch_reap(const struct process *process, int *status);
+/* Kills and reaps it. */
+void launch_kill(const struct process *process);

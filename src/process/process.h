@@ -1,0 +1,59 @@
+/* process/process.h: another process, read and written without stopping it. */
+#pragma once
+
+#include "base/error.h"
+#include "base/vector.h"
+
+#include <sys/types.h>
+
+struct process {
+    pid_t pid;
+    int pidfd;  /* so that a reused pid is never mistaken for it */
+    int memory; /* /proc/PID/mem; stale after an exec, until `process_reopen` */
+    int root;   /* its root folder */
+};
+
+/* A pid that is gone, a zombie, a kernel thread, someone else's, 32-bit, or out of reach under Yama gets the cause and
+ * the remedy. */
+bool process_open(struct process *process, pid_t pid, struct error *err);
+bool process_reopen(struct process *process, struct error *err);
+void process_close(struct process *process);
+bool process_is_alive(const struct process *process);
+/* All or nothing. Writing works on read-only code too. */
+bool process_read(const struct process *process, uint64_t address, void *bytes, size_t size);
+bool process_write(const struct process *process, uint64_t address, const void *bytes, size_t size);
+
+struct process_facts {
+    char name[256]; /* `execname`: the base name of what was run */
+    char arguments[256];
+    pid_t parent;
+    pid_t inner_pid; /* in its own pid namespace */
+    pid_t tracer;
+    uid_t uid;
+    uint64_t stack_limit;
+    /* From the auxiliary vector; 0 if absent. */
+    uint64_t loader_base, program_headers, entry, vdso;
+};
+
+bool process_facts(const struct process *process, struct process_facts *facts, struct error *err);
+
+struct mapping {
+    uint64_t start, end, offset;
+    dev_t device;
+    ino_t inode;
+    bool readable, writable, executable, shared;
+    bool deleted;
+    const char *path; /* without " (deleted)"; "" if anonymous; "[stack]" and the like */
+};
+
+typedef VECTOR(struct mapping) mapping_vector;
+
+/* By address; owned by `arena`. */
+bool process_mappings(const struct process *process, struct arena *arena, mapping_vector *mappings, struct error *err);
+const struct mapping *mapping_at(const mapping_vector *mappings, uint64_t address);
+/* A page-aligned free range of `size` bytes within 2 GiB of all of [start, end), or 0. It keeps clear of where the
+ * heap and the main stack will grow. */
+uint64_t mapping_find_gap(const mapping_vector *mappings, uint64_t start, uint64_t end, uint64_t size);
+/* Opens the very file that is mapped, through the process's own root, even if it was deleted or replaced where the
+ * kernel allows. Never returns another file. Returns -1 with `err` set. */
+int process_open_mapped_file(const struct process *process, const struct mapping *mapping, struct error *err);

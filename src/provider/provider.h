@@ -1,0 +1,73 @@
+/* provider/provider.h: turns a probe description into probes, each with its sites in one module.
+ * A provider names sites; it never decodes or patches code. Addresses are the file's own. */
+#pragma once
+
+#include "abi/location.h"
+#include "base/foreign_type.h"
+#include "base/probe_name.h"
+#include "base/suggest.h"
+#include "image/image.h"
+
+#include <sys/types.h>
+
+enum site_kind {
+    SITE_ENTRY,       /* each call of `function` */
+    SITE_EXITS,       /* each way out of `function` */
+    SITE_INSTRUCTION, /* each time the instruction at `address` is about to run */
+    SITE_NOP,         /* the same, where a static probe's nop must be */
+};
+
+struct site {
+    enum site_kind kind;
+    const struct image_function *function; /* NULL only at a nop outside every known function */
+    uint64_t address;
+    const struct abi_location *arguments;
+    uint32_t argument_count;
+    uint64_t semaphore; /* a 16-bit counter to raise while the probe is on, or 0 */
+};
+
+struct provider_probe {
+    struct probe_name name;
+    const struct site *sites;
+    size_t site_count;
+    const char *refusal;                       /* NULL, or why it cannot be armed; then it has no site */
+    const struct foreign_signature *signature; /* NULL if it has none, or if types were not asked for */
+    /* More semaphores that must be raised before the program reaches the sites. */
+    const uint64_t *prerequisites;
+    size_t prerequisite_count;
+};
+
+/* What only a decoder can tell. Each appends sorted addresses. */
+struct code_reader {
+    void *self;
+    void (*instructions)(void *self, const struct image_function *function, address_vector *starts);
+    /* The functions that an IFUNC resolver may return. */
+    void (*ifunc_choices)(void *self, const struct image_function *resolver, address_vector *entries);
+};
+
+struct provider_query {
+    const struct probe_name *description; /* its provider field has no pid */
+    struct image *image;
+    bool is_executable;
+    pid_t pid; /* for the probes' provider names; 0 for a file that is not running */
+    bool with_types;
+    const struct code_reader *code;
+    const struct notices *notices;
+    struct arena *arena; /* owns what is found */
+    /* Called once for each probe. */
+    void (*found)(void *self, const struct provider_probe *probe);
+    void *self;
+};
+
+struct provider {
+    const char *name;
+    /* Whether a description's provider field, without its pid, can name probes of this provider. */
+    bool (*serves)(const char *provider_field);
+    void (*list_probes)(const struct provider_query *query);
+    /* After no match: offers this module's names for the first field that matched nothing, and returns that field,
+     * or PROBE_FIELDS if it has no opinion. `suggestions` has an element for each field. */
+    enum probe_field (*suggest)(const struct provider_query *query, struct suggestions *suggestions);
+};
+
+/* Ends with NULL. */
+extern const struct provider *const providers[];

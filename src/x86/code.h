@@ -1,0 +1,73 @@
+/* x86/code.h: what is known of one module's machine code. It decodes only the functions that it is asked about,
+ * and remembers them. Addresses are the file's own. */
+#pragma once
+
+#include "base/error.h"
+#include "base/vector.h"
+
+struct code_range {
+    uint64_t start, end;
+};
+
+struct code_segment {
+    uint64_t address, size;
+    const uint8_t *bytes;
+    bool executable;
+};
+
+struct code_function {
+    const struct code_range *ranges; /* the first starts at the entry; the others are its cold parts */
+    uint32_t range_count;
+    bool is_go;
+};
+
+/* All of it outlives the `struct code`. */
+struct code_source {
+    const struct code_segment *segments;
+    size_t segment_count;
+    const struct code_function *functions; /* by entry address */
+    size_t function_count;
+    const address_vector *labels;   /* sorted: where control arrives with no branch in sight */
+    const struct code_range *fixed; /* sorted: never to be patched or moved */
+    size_t fixed_count;
+    bool is_position_dependent; /* jump tables and labels may then be absolute addresses with no relocation */
+    /* Whether the unwind tables say that the return address is on top of the stack: 1, 0, or -1 for no table. */
+    int (*frame_is_gone)(void *self, uint64_t address);
+    void *self;
+};
+
+enum code_exit_kind {
+    CODE_EXIT_RETURN,
+    CODE_EXIT_JUMP,     /* to `target`, another function; if conditional, only when taken */
+    CODE_EXIT_SLOT,     /* through the pointer at `target`, directly or by way of a PLT stub */
+    CODE_EXIT_INDIRECT, /* through a register or memory: an exit if it lands outside the function or on its entry */
+    CODE_EXIT_FALL,     /* this last instruction runs on into the function at `target` */
+};
+
+struct code_exit {
+    uint64_t address;
+    enum code_exit_kind kind;
+    uint64_t target;
+};
+
+typedef VECTOR(struct code_exit) code_exit_vector;
+
+enum { CODE_SYSCALL_UNKNOWN = -1 };
+
+struct code_syscall {
+    uint64_t address;
+    size_t function;
+    int number; /* or CODE_SYSCALL_UNKNOWN, unless it is the same on every path */
+};
+
+typedef VECTOR(struct code_syscall) code_syscall_vector;
+
+struct code *code_open(const struct code_source *source);
+void code_close(struct code *code);
+/* In these, `function` is an index into the source's functions, and results are appended in address order. */
+void code_instructions(struct code *code, size_t function, address_vector *starts);
+/* Fails if part of the function does not decode, since an exit may lie there. */
+bool code_exits(struct code *code, size_t function, code_exit_vector *exits, struct error *err);
+void code_ifunc_choices(struct code *code, size_t resolver, address_vector *entries);
+/* Every `syscall` instruction of the module. */
+void code_syscalls(struct code *code, code_syscall_vector *syscalls);

@@ -1,0 +1,87 @@
+/* x86/patch.h: plans the jumps and trampolines that make one module call handlers at chosen points.
+ * Planning only reads code; the engine writes it, with every thread stopped.
+ *
+ * A trampoline calls a handler with every register and flag as the program had them, and this on the stack:
+ *     rsp       the return address, in the trampoline
+ *     rsp + 8   the point's `site`, sign-extended
+ *     rsp + 16  at an indirect or slot exit, the jump's destination; else nothing
+ *     rsp + 24  the program's red zone; its stack pointer is rsp + PATCH_FRAME_SIZE
+ * The handler keeps every register and flag, and ends with `ret`. */
+#pragma once
+
+#include "x86/code.h"
+
+enum { PATCH_FRAME_SIZE = 24 + 128 };
+
+/* Where several points share an instruction they fire in this order, and then in the order given. */
+enum patch_moment {
+    PATCH_AFTER,  /* just after the instruction, a `syscall`; not when a branch reaches the next one */
+    PATCH_ENTRY,  /* once for each call of the function; `address` is its entry */
+    PATCH_BEFORE, /* each time the instruction is about to run, however control got there */
+    PATCH_EXIT,   /* as the function leaves by this one of its code_exits */
+};
+
+#define PATCH_NO_FUNCTION SIZE_MAX
+
+struct patch_point {
+    uint64_t address;
+    size_t function; /* index in the code's source; PATCH_NO_FUNCTION only for PATCH_BEFORE at a nop */
+    enum patch_moment moment;
+    uint32_t site;    /* below 2^31 */
+    uint32_t handler; /* index into the handlers given to `patch_emit` */
+    /* Points with the same group, other than 0, are armed all or none: a count from some exits would be wrong. */
+    uint32_t group;
+    /* Set by the planner. */
+    const char *refusal; /* NULL if it is armed, else why not */
+    uint64_t fires_at;   /* the address whose unwind rule and registers hold when the handler is called */
+};
+
+/* New bytes for the module's own code. */
+struct patch_write {
+    uint64_t address;
+    uint32_t length;
+    /* dowse may be killed between any two writes, and in the middle of one that crosses a page. The program runs
+     * rightly after any of these is written, so long as those of lower stages are, and so are those of its own stage
+     * in the same page. Removal goes in the opposite order. */
+    uint32_t stage;
+    const uint8_t *bytes;
+};
+
+/* Addresses here are the process's. */
+struct patch_code {
+    const uint8_t *trampolines;
+    size_t trampolines_size;
+    const struct patch_write *writes; /* by address, not overlapping */
+    size_t write_count;
+};
+
+/* Owned by `arena`. `points` outlives it. Never fails as a whole: a point that cannot be armed gets its refusal.
+ * No write touches a byte of `avoid`, other than its first (sorted addresses where a thread is parked, and cannot be
+ * moved from); it may be NULL. */
+struct patch_plan *patch_plan(struct arena *arena, struct code *code, struct patch_point *points, size_t count,
+                              const address_vector *avoid);
+/* An upper bound for `trampolines_size`. */
+size_t patch_size(const struct patch_plan *plan);
+/* `trampolines_at` lies within 2 GiB of all of the module; a handler may lie anywhere. */
+bool patch_emit(struct patch_plan *plan, uint64_t bias, uint64_t trampolines_at, const uint64_t *handlers,
+                size_t handler_count, struct patch_code *result, struct error *err);
+
+/* After `patch_emit`, these translate a stopped thread's program counter. Each returns `pc` if it needs no change. */
+/* Before the writes: from the middle of replaced bytes to the same instruction in a trampoline. */
+uint64_t patch_move_in(const struct patch_plan *plan, uint64_t pc);
+/* Before removal: from a jump that only the patch put there (a hop in padding, say) to where that jump goes. */
+uint64_t patch_move_out(const struct patch_plan *plan, uint64_t pc);
+
+/* Which instruction of the module each stretch of the trampolines stands for, for unwinding through them. */
+struct patch_origin {
+    uint32_t offset;      /* into the trampolines; it holds up to the next */
+    uint32_t stack_depth; /* how far rsp is below the program's own */
+    uint64_t address;     /* the file's own */
+};
+
+struct patch_origins {
+    const struct patch_origin *items;
+    size_t count;
+};
+
+struct patch_origins patch_origins(struct patch_plan *plan);

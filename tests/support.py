@@ -1,0 +1,98 @@
+"""What every test of the real binary shares: where it is, how to run it, and how to build a workload."""
+
+import functools
+import hashlib
+import os
+import re
+import shutil
+import signal
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = Path(os.environ.get("DOWSE_BUILD", ROOT / "build")).resolve()
+DOWSE = BUILD / "dowse"
+PROGRAMS = ROOT / "tests" / "programs"
+
+
+def run(command, timeout=60, input=None, **options):
+    """Runs a command in a process group of its own, and ends whatever it leaves there."""
+    with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
+        stdin = subprocess.DEVNULL if input is None else subprocess.PIPE
+        child = subprocess.Popen([str(word) for word in command], stdin=stdin, stdout=out, stderr=err,
+                                 start_new_session=True, **options)
+        try:
+            child.communicate(None if input is None else input.encode(), timeout)
+        finally:
+            end_group(child)
+        out.seek(0)
+        err.seek(0)
+        return subprocess.CompletedProcess(command, child.returncode, out.read().decode(errors="replace"),
+                                           err.read().decode(errors="replace"))
+
+
+def end_group(child):
+    try:
+        os.killpg(child.pid, signal.SIGKILL)
+    except ProcessLookupError:
+        pass
+    child.wait()
+
+
+def dowse(*arguments, **options):
+    return run([DOWSE, *arguments], **options)
+
+
+def need(*tools):
+    """Skips the test unless each tool is installed."""
+    for tool in tools:
+        if not shutil.which(tool):
+            raise unittest.SkipTest(f"{tool} is not installed")
+
+
+@functools.cache
+def program(name):
+    """Builds tests/programs/NAME by the `build:` comment in it, once, and returns the executable."""
+    source = PROGRAMS / name
+    recipe = re.search(r"^\W*build: (.+)$", source.read_text(), re.MULTILINE)[1]
+    folder = BUILD / "programs" / f"{source.stem}-{hashlib.sha256(source.read_bytes()).hexdigest()[:12]}"
+    if not folder.exists():
+        need(next(word for word in recipe.split() if "=" not in word))
+        folder.parent.mkdir(exist_ok=True)
+        draft = Path(tempfile.mkdtemp(dir=folder.parent))
+        draft.chmod(0o755)
+        shutil.copy(source, draft)
+        built = run(["env", f"SRC={source.name}", f"OUT={source.stem}", "sh", "-c", recipe], timeout=180, cwd=draft)
+        assert built.returncode == 0, built.stderr
+        try:
+            draft.rename(folder)
+        except OSError:  # another test process built it first
+            shutil.rmtree(draft)
+    return folder / source.stem
+
+
+class TestCase(unittest.TestCase):
+    maxDiff = None
+
+    @functools.cached_property
+    def folder(self):
+        """An empty folder of this test's own."""
+        folder = Path(tempfile.mkdtemp(prefix="dowse-test-"))
+        self.addCleanup(shutil.rmtree, folder, ignore_errors=True)
+        return folder
+
+    def start(self, *command, **options):
+        """Starts a command that ends with the test at the latest. Its standard streams are text pipes."""
+        options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
+        child = subprocess.Popen([str(word) for word in command], text=True, start_new_session=True, **options)
+        self.addCleanup(child.__exit__, None, None, None)
+        self.addCleanup(end_group, child)
+        return child
+
+    def output(self, script, *arguments, **options):
+        """What a script prints under -q. It must succeed."""
+        result = dowse("-q", "-n", script, *arguments, **options)
+        self.assertEqual(result.returncode, 0, result.stderr)
+        return result.stdout
