@@ -1,0 +1,46 @@
+/* lang/script.h: what the compiler is asked to read, and what it needs to know of the world outside. */
+#pragma once
+
+#include "base/foreign_type.h"
+#include "base/options.h"
+#include "base/probe_name.h"
+#include "base/vector.h"
+
+/* In bytes, before and after the preprocessor. */
+enum { SCRIPT_SIZE_LIMIT = 16 << 20 };
+
+/* The flag that gave a script. It decides which field a short probe description ends with. */
+enum script_origin {
+    SCRIPT_FILE,     /* -s */
+    SCRIPT_NAME,     /* -n */
+    SCRIPT_PROVIDER, /* -P */
+    SCRIPT_MODULE,   /* -m */
+    SCRIPT_FUNCTION, /* -f */
+    SCRIPT_ID,       /* -i */
+};
+
+struct script {
+    const char *name; /* for diagnostics: the file's path, or a flag such as "-n" */
+    const char *text;
+    size_t length;
+    enum script_origin origin;
+    const char *preprocessed; /* the compiler's own; start with NULL */
+};
+
+struct compile_request {
+    VECTOR(struct script) scripts;
+    string_vector arguments;       /* $0, the name of dowse or of the #! script; then $1 and up */
+    string_vector cpp_arguments;   /* whole words, such as "-DDEBUG=1"; files are preprocessed if `options->cpp` */
+    string_vector library_folders; /* -L */
+    struct options *options;       /* pragmas change it */
+    string_vector fixed_options;   /* the names that the command line set, which pragmas leave alone */
+
+    /* In a draft `$target` is a placeholder, 1, and `args[]` has an unknown type that raises no errors. The program
+     * is then good only for its descriptions. A description that has `$target` keeps that word in its `text`. */
+    bool draft;
+    bool has_target; /* -c, -p or -W was given; without it `$target` is an error */
+    int target;
+    /* As engine_signature. It may be NULL, and is not called for a draft. */
+    const struct foreign_signature *(*signature)(void *self, const struct probe_name *description, struct error *err);
+    void *self;
+};
