@@ -6,6 +6,17 @@
 enum buffer_policy { BUFFER_SWITCH, BUFFER_FILL, BUFFER_RING, BUFFER_WAIT };
 enum engine_choice { ENGINE_AUTOMATIC, ENGINE_INPROC, ENGINE_KERNEL };
 enum output_format { OUTPUT_TEXT, OUTPUT_JSON };
+enum buffer_resize { RESIZE_AUTO, RESIZE_MANUAL };
+enum output_encoding { ENCODING_OF_LOCALE, ENCODING_ASCII, ENCODING_UTF8 };
+
+/* The greatest value of each option. */
+enum {
+    STRSIZE_LIMIT = 1 << 20,
+    BUFFER_SIZE_LIMIT = 1 << 30, /* bufsize, aggsize, dynvarsize and specsize */
+    SCRATCHSIZE_LIMIT = 1 << 20,
+    STACKFRAMES_LIMIT = 1024,
+    NSPEC_LIMIT = 1 << 16,
+};
 
 struct options {
     /* The compiler's. */
@@ -16,6 +27,7 @@ struct options {
     /* The engine's. */
     enum engine_choice engine;
     enum buffer_policy bufpolicy;
+    enum buffer_resize bufresize;
     uint64_t bufsize;     /* records that one thread may have waiting */
     uint64_t aggsize;     /* aggregation entries that one thread may add between two snapshots */
     uint64_t dynvarsize;  /* all associative arrays together */
@@ -26,7 +38,8 @@ struct options {
 
     /* The consumer's. */
     enum output_format oformat;
-    bool quiet, flowindent, droptags, rawbytes;
+    enum output_encoding encoding;
+    bool quiet, flowindent, droptags, rawbytes, noerror, stacksymbols;
     bool aggsortkey, aggsortrev, aggpack, agghist, aggzoom;
     uint64_t aggsortpos, aggsortkeypos, stackindent;
 };
@@ -34,7 +47,11 @@ struct options {
 struct options options_default(void);
 /* `value` is NULL for a bare name. An unknown name fails with `err->cause` ENOENT, a bad value with EINVAL. */
 bool options_set(struct options *options, const char *name, const char *value, struct error *err);
+/* The same for `#pragma D option`, which comes too late to set the preprocessor or a command's environment. */
+bool options_set_in_script(struct options *options, const char *name, const char *value, struct error *err);
 /* The same for setopt(), which may change only what can change while tracing. */
 bool options_set_while_tracing(struct options *options, const char *name, const char *value, struct error *err);
+/* Once all are set: lowers a size that is past its limit and says so, or fails under `bufresize=manual`. */
+bool options_settle(struct options *options, const struct notices *notices, struct error *err);
 /* Reads "100ms", "5s" or "997hz" as an interval; a bare number is a frequency. */
 bool options_parse_interval(const char *text, uint64_t *nanoseconds);
