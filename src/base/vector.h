@@ -33,7 +33,7 @@
 
 /* Declares `item`, a pointer to each element in turn. The body must not push. */
 #define VECTOR_EACH(item, vector)                                                                                      \
-    for (__typeof__((vector)->items) item = (vector)->items; item && item < (vector)->items + (vector)->count; item++)
+    for (__typeof__(&*(vector)->items) item = (vector)->items; item && item < (vector)->items + (vector)->count; item++)
 
 #define VECTOR_SORT(vector, compare)                                                                                   \
     do {                                                                                                               \

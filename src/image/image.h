@@ -32,6 +32,8 @@ struct image_function {
     bool is_ifunc_resolver; /* the names belong to whichever function it returns */
     bool is_anonymous;      /* known only from an unwind table */
     bool is_go;             /* compiled by Go: its ABI, its stack check, its rules */
+    bool is_signal_stub;    /* signal handlers return to it; nothing calls it */
+    const char *hazard;     /* NULL, or why a user's probe in it could harm the program */
 };
 
 struct image_functions {
@@ -64,8 +66,16 @@ const struct image_facts *image_facts(const struct image *image);
 const uint8_t *image_bytes(const struct image *image, uint64_t address, size_t size);
 /* A section's addresses; empty if there is none. */
 struct address_range image_section(struct image *image, const char *name);
+/* A section's contents, loaded or not; NULL if there is none. */
+const uint8_t *image_section_bytes(struct image *image, const char *name, size_t *size);
+/* The word at `address` once the file is relocated with no bias; 0 if it is not in the file, or points into another. */
+uint64_t image_pointer(struct image *image, uint64_t address);
+/* NULL unless the file holds a whole string there. */
+const char *image_string(const struct image *image, uint64_t address);
 /* Any defined symbol, function or data. Returns 0 if there is none. Reads only the file itself, so it is quick. */
 uint64_t image_symbol(struct image *image, const char *name);
+/* The same, also from a debug file; 0 too if the name has several addresses, as two statics can. */
+uint64_t image_unique_symbol(struct image *image, const char *name);
 const struct image_functions *image_functions(struct image *image);
 /* The function, or the owner of the cold part, that holds the address; or NULL. */
 const struct image_function *image_function_at(struct image *image, uint64_t address);

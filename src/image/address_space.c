@@ -1,0 +1,71 @@
+#include "image/address_space.h"
+
+#include "image/perf_map.h"
+#include "image/private.h"
+
+struct mapping {
+    struct address_range range;
+    struct image *image;
+    uint64_t bias;
+};
+
+struct address_space {
+    VECTOR(struct mapping)
+    mappings; /* oldest first: an unloaded module keeps its names until another takes its place */
+    struct perf_map *perf_map;
+};
+
+struct address_space *address_space_open(void) {
+    return memory_alloc(1, sizeof(struct address_space));
+}
+
+void address_space_close(struct address_space *space) {
+    if (!space)
+        return;
+    perf_map_close(space->perf_map);
+    VECTOR_FREE(&space->mappings);
+    free(space);
+}
+
+void address_space_add(struct address_space *space, struct image *image, uint64_t bias) {
+    struct address_range extent = image_facts(image)->extent;
+    VECTOR_PUSH(&space->mappings, {{extent.start + bias, extent.end + bias}, image, bias});
+}
+
+void address_space_use_perf_map(struct address_space *space, int root, pid_t inner_pid) {
+    if (!space->perf_map)
+        space->perf_map = perf_map_open(root, inner_pid);
+}
+
+static const struct mapping *mapping_at(const struct address_space *space, uint64_t address) {
+    for (size_t i = space->mappings.count; i > 0; i--)
+        if (range_holds(space->mappings.items[i - 1].range, address))
+            return &space->mappings.items[i - 1];
+    return NULL;
+}
+
+static struct address_name name_generated(struct address_space *space, uint64_t address) {
+    const struct perf_symbol *symbol = space->perf_map ? perf_map_find(space->perf_map, address) : NULL;
+    if (!symbol)
+        return (struct address_name){0};
+    return (struct address_name){.module = "[jit]", .function = symbol->name, .function_start = symbol->range.start};
+}
+
+struct address_name address_space_name(struct address_space *space, uint64_t address) {
+    const struct mapping *mapping = mapping_at(space, address);
+    if (!mapping)
+        return name_generated(space, address);
+    struct address_name name = {.module = image_facts(mapping->image)->name, .module_start = mapping->range.start};
+    const struct image_function *function = image_function_at(mapping->image, address - mapping->bias);
+    if (function) {
+        name.function = function->names[0].shown;
+        name.function_start = function->ranges[0].start + mapping->bias;
+    }
+    return name;
+}
+
+size_t address_space_frames(struct address_space *space, uint64_t address,
+                            struct address_name frames[ADDRESS_INLINE_LIMIT]) {
+    frames[0] = address_space_name(space, address);
+    return 1;
+}

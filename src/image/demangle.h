@@ -1,0 +1,12 @@
+/* image/demangle.h: C++ and Rust symbols as their programmers wrote them. */
+#pragma once
+
+#include "base/arena.h"
+
+enum demangle_detail {
+    DEMANGLE_NAME,     /* `geo::Shape::area`; a clone keeps its suffix, such as `.isra.0` */
+    DEMANGLE_OVERLOAD, /* with what tells overloads apart: C++'s parameters, Rust's hash */
+};
+
+/* Returns `symbol` itself if it is not mangled. */
+const char *demangle(struct arena *arena, const char *symbol, enum demangle_detail detail);

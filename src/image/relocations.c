@@ -1,0 +1,62 @@
+/* The pointers that the loader writes into a file's data. */
+#include "image/private.h"
+
+static uint64_t word_in_file(const struct image *image, uint64_t address) {
+    struct cursor bytes = elf_loaded(&image->file, address);
+    return cursor_unsigned(&bytes, 8);
+}
+
+static struct cursor dynamic_table(const struct image *image, int64_t address_tag, int64_t size_tag) {
+    struct cursor rest = elf_loaded(&image->file, elf_dynamic(&image->file, address_tag));
+    return cursor_split(&rest, elf_dynamic(&image->file, size_tag));
+}
+
+static uint64_t symbol_target(const struct image *image, uint64_t index, uint64_t addend) {
+    const struct elf_symbols *table = &image->file.dynamic_symbols;
+    if (index >= table->count || table->items[index].st_shndx == SHN_UNDEF)
+        return 0;
+    return table->items[index].st_value + addend;
+}
+
+static void read_explicit(struct image *image, struct cursor table) {
+    while (cursor_left(&table) >= sizeof(Elf64_Rela)) {
+        uint64_t address = cursor_unsigned(&table, 8);
+        uint64_t info = cursor_unsigned(&table, 8);
+        uint64_t addend = cursor_unsigned(&table, 8);
+        uint64_t type = ELF64_R_TYPE(info);
+        if (type == R_X86_64_RELATIVE || type == R_X86_64_IRELATIVE)
+            VECTOR_PUSH(&image->relocations, {address, addend});
+        else if (type == R_X86_64_64 || type == R_X86_64_GLOB_DAT)
+            VECTOR_PUSH(&image->relocations, {address, symbol_target(image, ELF64_R_SYM(info), addend)});
+    }
+}
+
+/* RELR: an even word is an address; an odd one is a bitmap of the 63 words that follow the last one covered. */
+static void read_packed(struct image *image, struct cursor table) {
+    uint64_t next = 0;
+    while (cursor_left(&table) >= 8) {
+        uint64_t entry = cursor_unsigned(&table, 8);
+        bool is_bitmap = entry & 1;
+        uint64_t address = is_bitmap ? next : entry;
+        next = address + (is_bitmap ? 63 * 8 : 8);
+        for (uint64_t bits = is_bitmap ? entry >> 1 : 1; bits; bits >>= 1, address += 8)
+            if (bits & 1)
+                VECTOR_PUSH(&image->relocations, {address, word_in_file(image, address)});
+    }
+}
+
+const relocation_vector *image_relocations(struct image *image) {
+    if (!image->have.relocations) {
+        image->have.relocations = true;
+        read_packed(image, dynamic_table(image, DT_RELR, DT_RELRSZ));
+        read_explicit(image, dynamic_table(image, DT_RELA, DT_RELASZ));
+        VECTOR_SORT(&image->relocations, compare_leading_address);
+    }
+    return &image->relocations;
+}
+
+uint64_t image_pointer(struct image *image, uint64_t address) {
+    const relocation_vector *relocations = image_relocations(image);
+    const struct relocation *relocation = VECTOR_FIND(relocations, address);
+    return relocation && relocation->address == address ? relocation->target : word_in_file(image, address);
+}

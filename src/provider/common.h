@@ -1,0 +1,28 @@
+/* provider/common.h: what the providers of a module's code share: its names, and where arguments are. */
+#pragma once
+
+#include "provider/provider.h"
+
+/* `libc`, `libc.so` and `libc.so.6` all name libc.so.6, and `a.out` names the executable. */
+bool module_matches(const struct provider_query *query);
+void module_suggest(const struct provider_query *query, struct suggestions *suggestions);
+/* The provider's name with the pid, if there is one. */
+const char *provider_name_for(const struct provider_query *query, const char *provider);
+
+/* A site with the plain arguments that the function's calling convention gives that kind of site. */
+struct site site_in_function(enum site_kind kind, const struct image_function *function, uint64_t address);
+
+typedef VECTOR(const struct image_function *) function_vector;
+
+/* One function name, and the code that goes by it. */
+struct probed_name {
+    struct probe_name name; /* but for its last field */
+    function_vector functions;
+    const char *refusal;
+    /* NULL, or amends each probe before it is reported. */
+    void (*amend)(const struct provider_query *query, const struct probed_name *probed, struct provider_probe *probe);
+    const void *detail; /* for `amend` */
+};
+
+/* Reports those of its entry, return and offset probes that the description's last field matches. */
+void probed_name_report(const struct provider_query *query, const struct probed_name *probed);

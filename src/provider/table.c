@@ -1,0 +1,5 @@
+#include "provider/provider.h"
+
+extern const struct provider pid_provider;
+
+const struct provider *const providers[] = {&pid_provider, NULL};
