@@ -91,12 +91,13 @@ static uint64_t displacement_target(const uint8_t *displacement, uint64_t addres
     return address + sizeof(distance) + (uint64_t)(int64_t)distance;
 }
 
-static bool jumps_into(const struct image *image, const struct piece *from, const struct piece *to) {
+static bool jumps_into(const struct image *image, const struct piece *from, const struct piece *to,
+                       bool conditionally) {
     size_t size = from->range.end - from->range.start;
     const uint8_t *code = image_bytes(image, from->range.start - 1, size + 1);
     for (size_t i = 2; code && i + 3 <= size; i++)
         if (range_holds(to->range, displacement_target(code + i, from->range.start - 1 + i)) &&
-            reference_before(code + i) == REFERENCE_JUMP)
+            reference_before(code + i) == REFERENCE_JUMP && (!conditionally || code[i - 1] != 0xe9))
             return true;
     return false;
 }
@@ -119,15 +120,20 @@ static void consider_named(struct joiner *joiner, struct piece *piece) {
         VECTOR_PUSH(&joiner->doubts, {piece->range.start, piece, parent, false});
 }
 
+/* Functions are aligned; cold parts are packed, and most linkers gather them before the rest. */
+static bool lies_among_cold(const struct joiner *joiner, const struct piece *piece, const struct piece *parent) {
+    return piece < parent && (piece->range.start % 16 || (piece > joiner->pieces->items && piece[-1].parent));
+}
+
 static void consider_anonymous(struct joiner *joiner, struct piece *piece) {
     struct piece *previous = written_before(joiner, piece);
-    bool lies_apart = previous && previous + 1 != piece;
     if (starts_with_frame(joiner, piece)) {
-        if (previous && (previous > piece || jumps_into(joiner->image, previous, piece)))
+        /* One that only a jump table leads to has no jump to show. */
+        if (previous && (lies_among_cold(joiner, piece, previous) || jumps_into(joiner->image, previous, piece, false)))
             piece->parent = previous;
         else
             VECTOR_PUSH(&joiner->doubts, {piece->range.start, piece, NULL, false});
-    } else if (lies_apart && jumps_into(joiner->image, previous, piece)) {
+    } else if (previous && previous + 1 != piece && jumps_into(joiner->image, previous, piece, piece > previous)) {
         VECTOR_PUSH(&joiner->doubts, {piece->range.start, piece, previous, false});
     }
 }
@@ -169,6 +175,11 @@ static void settle_doubts(struct joiner *joiner) {
     VECTOR_EACH (relocation, image_relocations(joiner->image)) {
         struct doubt *doubt = doubt_at(joiner, relocation->target);
         if (doubt)
+            doubt->is_function = true;
+    }
+    VECTOR_EACH (piece, joiner->pieces) {
+        struct doubt *doubt = piece->parent ? doubt_at(joiner, piece->parent->range.start) : NULL;
+        if (doubt) /* it has a cold part of its own */
             doubt->is_function = true;
     }
     VECTOR_EACH (doubt, &joiner->doubts)

@@ -64,6 +64,22 @@ static void add_symbols(struct collector *collector, const struct elf_symbols *t
     }
 }
 
+static uint64_t first_instruction(const struct image *image, const struct frame *frame) {
+    enum { FUNCTION_ALIGNMENT = 16 };
+    uint64_t start = frame->range.start;
+    if (frame->common->is_signal_frame) /* a byte early, for unwinders that step back from a return address */
+        return start + 1;
+    /* Assembly may open its entry before the long nops that align it. */
+    struct cursor code = elf_loaded(&image->file, start);
+    uint8_t byte = cursor_byte(&code);
+    bool has_prefix = byte == 0x66;
+    while (byte == 0x66 || byte == 0x2e)
+        byte = cursor_byte(&code);
+    bool is_padding = (has_prefix && byte == 0x90) || (byte == 0x0f && cursor_byte(&code) == 0x1f);
+    const uint8_t *last = image_bytes(image, align_up(start, FUNCTION_ALIGNMENT) - 1, 1);
+    return is_padding && last && (*last == 0 || *last == 0x90) ? align_up(start, FUNCTION_ALIGNMENT) : start;
+}
+
 static void add_marks(struct collector *collector) {
     struct image *image = collector->image;
     const struct elf_symbols *symbols = image_full_symbols(image);
@@ -74,8 +90,7 @@ static void add_marks(struct collector *collector) {
             VECTOR_PUSH(&collector->marks, {function->range.start, function->range.end - function->range.start,
                                             function->name, .type = STT_FUNC, .is_global = true});
     VECTOR_EACH (frame, image_frames(image)) {
-        /* A signal stub's entry starts a byte early, for unwinders that step back from a return address. */
-        uint64_t start = frame->range.start + frame->common->is_signal_frame;
+        uint64_t start = first_instruction(image, frame);
         if (start < frame->range.end && code_limit(collector, start))
             VECTOR_PUSH(&collector->marks, {start, frame->range.end - start, .frame = frame});
     }
