@@ -21,7 +21,8 @@ struct hold {
 
 /* Stops every thread, those being born too. Waits briefly for a large blocked write or MSG_WAITALL to end, and says so
  * if it cuts one. A debugger's hold gets the cause and the remedy, with `err->cause` EBUSY; a process that has ended,
- * ESRCH. A thread that cannot stop, such as a vfork parent, makes it give up after a bounded time. */
+ * ESRCH. A thread that cannot stop, such as a vfork parent, makes it give up after a bounded time,
+ * with ETIMEDOUT; a process caught in an exec, with EAGAIN. */
 bool hold_all(struct hold *hold, const struct process *process, const struct notices *notices, struct error *err);
 /* Stops one thread: `tid`, or if that is 0 the one that it disturbs least. */
 bool hold_one(struct hold *hold, const struct process *process, pid_t tid, const struct notices *notices,
@@ -32,12 +33,16 @@ bool hold_update(struct held_thread *thread, struct error *err);
 uint64_t hold_resume_address(const struct held_thread *thread);
 /* Fine on a zeroed or already released hold. */
 void hold_release(struct hold *hold);
+/* The kernel lets go of a thread only once it has stopped. After ETIMEDOUT, call this now and then, outside any hold,
+ * until it returns true; dowse's exit does as well. */
+bool hold_release_stragglers(const struct process *process);
 
 enum exec_outcome { EXEC_DONE, EXEC_FAILED, EXEC_PROCESS_GONE };
 
 /* The one held thread is about to call execve. Lets it run, passing its signals on, until the new program is loaded
  * (EXEC_DONE: the hold then has its only thread, before its first instruction) or the call fails (the hold is
- * released). */
+ * released). A program that would lose its privileges under ptrace is let go before it loads, with a notice: that is
+ * EXEC_PROCESS_GONE, although the process lives on. */
 enum exec_outcome hold_through_exec(struct hold *hold);
 
 /* Each saved program counter in a signal frame on the held threads' stacks, alternate ones too: appends the addresses

@@ -1,0 +1,71 @@
+#include "process/spare.h"
+
+#include "base/text.h"
+#include "process/mappings.h"
+
+#include <elf.h>
+#include <string.h>
+
+enum { SEGMENT_LIMIT = 64 };
+
+/* The mapping that holds the ELF header of the file that `code` is a part of. */
+static const struct mapping *find_start(const mapping_vector *mappings, const struct mapping *code) {
+    for (size_t i = (size_t)(code - mappings->items) + 1; i-- > 0;) {
+        const struct mapping *mapping = &mappings->items[i];
+        if (mapping->inode == code->inode && mapping->device == code->device && mapping->offset == 0)
+            return mapping;
+    }
+    return NULL;
+}
+
+/* How many bytes at the end of the mapping belong to no segment. */
+static uint64_t unused_tail(const struct process *process, const struct mapping *start, const struct mapping *code) {
+    Elf64_Ehdr header;
+    Elf64_Phdr segments[SEGMENT_LIMIT];
+    if (!process_read(process, start->start, &header, sizeof(header)) || memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 ||
+        header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_phnum > SEGMENT_LIMIT ||
+        !process_read(process, start->start + header.e_phoff, segments, header.e_phnum * sizeof(*segments)))
+        return 0;
+    uint64_t size = code->end - code->start;
+    if (code->inode == 0) { /* the vDSO is mapped whole, and debuggers read its section headers, which come last */
+        uint64_t used = header.e_shoff + (uint64_t)header.e_shnum * header.e_shentsize;
+        return header.e_shoff != 0 && used < size ? MIN(size - used, (uint64_t)PAGE_BYTES) : 0;
+    }
+    for (size_t i = 0; i < header.e_phnum; i++) {
+        const Elf64_Phdr *segment = &segments[i];
+        uint64_t tail = code->offset + size - (segment->p_offset + segment->p_memsz);
+        if (segment->p_type == PT_LOAD && (segment->p_flags & PF_X) && tail < PAGE_BYTES)
+            return tail;
+    }
+    return 0;
+}
+
+static bool is_occupied(const struct hold *hold, uint64_t address, size_t size) {
+    VECTOR_EACH (thread, &hold->threads)
+        if (thread->registers.rip - address < size)
+            return true;
+    return false;
+}
+
+static uint64_t find_in(const struct hold *hold, const mapping_vector *mappings, const struct mapping *code,
+                        size_t size) {
+    if (!code->executable || !code->readable || code->writable || code->shared)
+        return 0;
+    const struct mapping *start = find_start(mappings, code);
+    uint64_t tail = start ? unused_tail(hold->process, start, code) : 0;
+    for (uint64_t back = size; back <= tail; back += size)
+        if (!is_occupied(hold, code->end - back, size))
+            return code->end - back;
+    return 0;
+}
+
+uint64_t spare_find(const struct hold *hold, const mapping_vector *mappings, size_t size) {
+    uint64_t address = 0;
+    VECTOR_EACH (mapping, mappings)
+        if (!address && mapping->inode != 0)
+            address = find_in(hold, mappings, mapping, size);
+    VECTOR_EACH (mapping, mappings)
+        if (!address && string_equals(mapping->path, "[vdso]"))
+            address = find_in(hold, mappings, mapping, size);
+    return address;
+}

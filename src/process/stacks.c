@@ -1,0 +1,123 @@
+/* process/stacks.c: searches the live parts of held threads' stacks. It knows x86-64's signal frame. */
+#include "process/hold.h"
+
+#include "base/text.h"
+
+#include <stddef.h>
+#include <string.h>
+#include <ucontext.h>
+
+/* A stack that was carved out of a heap has no known top. */
+#define UNBOUNDED_STACK_LIMIT (UINT64_C(8) << 20)
+#define CONTEXT_WORD(member) (offsetof(ucontext_t, member) / sizeof(uint64_t))
+
+enum {
+    WORD_FLAGS = CONTEXT_WORD(uc_flags),
+    WORD_LINK = CONTEXT_WORD(uc_link),
+    WORD_SP = CONTEXT_WORD(uc_mcontext.gregs[REG_RSP]),
+    WORD_PC = CONTEXT_WORD(uc_mcontext.gregs[REG_RIP]),
+    WORD_SEGMENTS = CONTEXT_WORD(uc_mcontext.gregs[REG_CSGSFS]),
+    WORD_FPU = CONTEXT_WORD(uc_mcontext.fpregs),
+    USER_CODE_SEGMENT = 0x33,
+    KNOWN_CONTEXT_FLAGS = 7,
+    FPU_STATE_DISTANCE = 1024,
+    STACKS_PER_THREAD = 16,
+};
+
+struct stack {
+    uint64_t start;
+    uint64_t *words;
+    size_t count;
+};
+
+struct search {
+    const struct hold *hold;
+    const mapping_vector *mappings;
+    address_vector *slots;        /* NULL, or where to add the signal frames' program counters */
+    const address_vector *bounds; /* NULL, or the ranges to look for */
+    bool found;
+};
+
+static bool in_ranges(const address_vector *bounds, uint64_t address) {
+    if (bounds->count == 0 || address < bounds->items[0] || address >= bounds->items[bounds->count - 1])
+        return false;
+    return addresses_lower_bound(bounds, address + 1) % 2 == 1;
+}
+
+/* The kernel puts the floating-point state, aligned, just above the context that points to it. */
+static bool is_signal_context(const uint64_t *words, uint64_t address) {
+    return address % 16 == 0 && (uint16_t)words[WORD_SEGMENTS] == USER_CODE_SEGMENT &&
+           words[WORD_FLAGS] <= KNOWN_CONTEXT_FLAGS && words[WORD_LINK] == 0 && words[WORD_FPU] % 64 == 0 &&
+           words[WORD_FPU] - address < FPU_STATE_DISTANCE;
+}
+
+static struct stack read_stack(const struct search *search, uint64_t pointer) {
+    struct stack stack = {.start = align_down(pointer, sizeof(uint64_t))};
+    const struct mapping *mapping = mapping_at(search->mappings, stack.start);
+    uint64_t end = mapping ? mapping->end : 0;
+    /* The main stack may have grown since the mappings were read. */
+    for (size_t i = 0; !mapping && i < search->mappings->count; i++) {
+        const struct mapping *above = &search->mappings->items[i];
+        if (above->start > stack.start && string_equals(above->path, "[stack]"))
+            end = above->end;
+    }
+    if (end == 0)
+        return stack;
+    if (!mapping || !string_equals(mapping->path, "[stack]"))
+        end = MIN(end, stack.start + UNBOUNDED_STACK_LIMIT);
+    stack.words = memory_resize(NULL, end - stack.start, 1);
+    if (process_read(search->hold->process, stack.start, stack.words, end - stack.start))
+        stack.count = (end - stack.start) / sizeof(uint64_t);
+    return stack;
+}
+
+/* Returns the stack pointer that a signal frame saved, if that lies on another stack; else 0. */
+static uint64_t search_stack(struct search *search, const struct stack *stack) {
+    for (size_t i = 0; i < stack->count; i++) {
+        const uint64_t *words = &stack->words[i];
+        uint64_t address = stack->start + i * sizeof(uint64_t);
+        search->found |= search->bounds && in_ranges(search->bounds, *words);
+        if (i + WORD_FPU >= stack->count || !is_signal_context(words, address))
+            continue;
+        if (search->slots)
+            VECTOR_PUSH(search->slots, address + WORD_PC * sizeof(uint64_t));
+        /* The outermost frame on an alternate stack: what lies above it is not stack. */
+        stack_t alternate;
+        memcpy(&alternate, words + CONTEXT_WORD(uc_stack), sizeof(alternate));
+        uint64_t base = (uintptr_t)alternate.ss_sp;
+        if (address - base < alternate.ss_size && words[WORD_SP] - base >= alternate.ss_size) {
+            search->found |= search->bounds && in_ranges(search->bounds, words[WORD_PC]);
+            return words[WORD_SP];
+        }
+    }
+    return 0;
+}
+
+static void search_threads(struct search *search) {
+    VECTOR_EACH (thread, &search->hold->threads) {
+        uint64_t pointer = thread->registers.rsp;
+        for (int i = 0; i < STACKS_PER_THREAD && pointer != 0 && !search->found; i++) {
+            struct stack stack = read_stack(search, pointer);
+            pointer = search_stack(search, &stack);
+            free(stack.words);
+        }
+    }
+}
+
+void hold_signal_frames(const struct hold *hold, const mapping_vector *mappings, address_vector *slots) {
+    address_vector found = {0};
+    search_threads(&(struct search){.hold = hold, .mappings = mappings, .slots = &found});
+    addresses_sort(&found); /* stacks in one heap are read more than once */
+    VECTOR_EACH (slot, &found)
+        VECTOR_PUSH(slots, *slot);
+    VECTOR_FREE(&found);
+}
+
+bool hold_refers_to(const struct hold *hold, const mapping_vector *mappings, const address_vector *bounds) {
+    VECTOR_EACH (thread, &hold->threads)
+        if (in_ranges(bounds, thread->registers.rip) || in_ranges(bounds, hold_resume_address(thread)))
+            return true;
+    struct search search = {.hold = hold, .mappings = mappings, .bounds = bounds};
+    search_threads(&search);
+    return search.found;
+}

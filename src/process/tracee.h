@@ -1,0 +1,36 @@
+/* process/tracee.h: one thread under ptrace, and its stops. Private to this folder.
+ * A stop is only ever looked at (WNOWAIT): collecting it would lose the signal that it carries, should dowse die
+ * before passing that on. Waits name one thread, and never collect the status of dowse's own child. */
+#pragma once
+
+#include "process/hold.h"
+
+enum stop_kind {
+    STOP_NONE,    /* it is still running */
+    STOP_GONE,    /* it has ended, or is not ours */
+    STOP_CLEAN,   /* on its way back to user space: its registers may be changed, and the kernel will restart a call */
+    STOP_SIGNAL,  /* `signal` is about to be delivered */
+    STOP_SYSCALL, /* at the entry or the exit of a system call */
+    STOP_EXEC,    /* it has loaded a new program */
+};
+
+struct stop {
+    enum stop_kind kind;
+    int signal; /* to pass on when it is resumed */
+};
+
+/* ptrace(), with integers for its arguments. On failure errno has the cause. */
+bool tracee_request(int request, pid_t tid, uint64_t address, uint64_t data);
+bool tracee_seize(pid_t tid);
+struct stop tracee_poll(pid_t pid, pid_t tid);
+/* Waits for a stop until `deadline`. Meanwhile it reaps those of the hold's threads that die, since a main thread's
+ * end and an exec both wait for that. */
+struct stop tracee_wait(const struct hold *hold, pid_t tid, uint64_t deadline);
+/* Resumes a stopped thread so that it stops again before it runs an instruction. */
+void tracee_resume_to_clean_stop(pid_t tid, int signal);
+/* Passes signals on until the thread, already interrupted, is in a clean stop. Sets `*loaded` if it met an exec. */
+enum stop_kind tracee_settle(const struct hold *hold, pid_t tid, uint64_t deadline, bool *loaded);
+/* Fills in the registers of a thread in a clean stop, and arranges for a wait that the stop broke to restart. */
+bool tracee_capture(struct held_thread *thread);
+/* The registers as they will be once the kernel has rewound an interrupted system call. */
+struct user_regs_struct tracee_rewound(const struct user_regs_struct *registers);
