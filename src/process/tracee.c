@@ -45,6 +45,9 @@ struct stop tracee_poll(pid_t pid, pid_t tid) {
         return (struct stop){STOP_GONE, 0};
     }
     int event = info.si_status >> 8;
+    /* After an exec that changed the thread's id, ptrace fails until this stop is collected. It carries no signal. */
+    if (event == PTRACE_EVENT_EXEC)
+        waitid(P_PID, (id_t)tid, &info, WSTOPPED | WNOHANG | __WALL);
     if (event != 0)
         return (struct stop){event == PTRACE_EVENT_EXEC ? STOP_EXEC : STOP_CLEAN, 0};
     if (info.si_status == SYSCALL_TRAP)
@@ -76,7 +79,7 @@ struct stop tracee_wait(const struct hold *hold, pid_t tid, uint64_t deadline) {
         if (stop.kind != STOP_NONE)
             break;
         VECTOR_EACH (other, &hold->threads)
-            if (other->tid != tid)
+            if (other->tid != tid && other->tid != pid)
                 tracee_poll(pid, other->tid);
         /* The end of a main thread is not reported while other threads live. */
         if (tid == pid && proc_has_ended(tid)) {
