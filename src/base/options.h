@@ -7,7 +7,7 @@ enum buffer_policy { BUFFER_SWITCH, BUFFER_FILL, BUFFER_RING, BUFFER_WAIT };
 enum engine_choice { ENGINE_AUTOMATIC, ENGINE_INPROC, ENGINE_KERNEL };
 enum output_format { OUTPUT_TEXT, OUTPUT_JSON };
 enum buffer_resize { RESIZE_AUTO, RESIZE_MANUAL };
-enum output_encoding { ENCODING_OF_LOCALE, ENCODING_ASCII, ENCODING_UTF8 };
+enum output_encoding { ENCODING_DEFAULT, ENCODING_ASCII, ENCODING_UTF8 };
 
 /* The greatest value of each option. */
 enum {

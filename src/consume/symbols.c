@@ -1,0 +1,89 @@
+#include "consume/symbols.h"
+
+#include <inttypes.h>
+
+static struct address_space *find_space(const struct symbols *symbols, uint64_t id) {
+    return id <= UINT32_MAX ? symbols->names->address_space(symbols->names->self, (uint32_t)id) : NULL;
+}
+
+static const char *describe(struct arena *arena, const struct address_name *name, uint64_t address,
+                            enum ir_symbol_style style) {
+    if (!name->module)
+        return name->function ? name->function : arena_printf(arena, "0x%" PRIx64, address);
+    if (style == IR_SYMBOL_MODULE)
+        return name->module;
+    if (!name->function)
+        return arena_printf(arena, "%s`0x%" PRIx64, name->module, address);
+    if (name->is_inlined)
+        return arena_printf(arena, "%s`%s [inlined]", name->module, name->function);
+    if (style == IR_SYMBOL_FUNCTION || address <= name->function_start)
+        return arena_printf(arena, "%s`%s", name->module, name->function);
+    return arena_printf(arena, "%s`%s+0x%" PRIx64, name->module, name->function, address - name->function_start);
+}
+
+const struct symbol *symbols_name(struct symbols *symbols, uint64_t space, uint64_t address,
+                                  enum ir_symbol_style style) {
+    uint64_t key[] = {space, address, style};
+    struct map_entry *known = map_insert(&symbols->addresses, key, sizeof(key));
+    if (known->value)
+        return known->value;
+    struct address_space *found = find_space(symbols, space);
+    struct address_name name = found ? address_space_name(found, address) : (struct address_name){0};
+    struct symbol symbol = {describe(&symbols->arena, &name, address, style), {space, address}};
+    struct map_entry *alike = map_insert(&symbols->texts[style], symbol.text, strlen(symbol.text));
+    if (!alike->value)
+        alike->value = arena_copy(&symbols->arena, &symbol, sizeof(symbol));
+    known->value = alike->value;
+    return known->value;
+}
+
+/* The frames at one address. The last has no text. */
+static const struct stack_frame *name_frame(struct symbols *symbols, uint32_t space, const struct trace_frame *frame) {
+    uint64_t key[] = {space, frame->address, frame->is_return_address};
+    struct map_entry *known = map_insert(&symbols->frames, key, sizeof(key));
+    if (known->value)
+        return known->value;
+    struct address_name names[ADDRESS_INLINE_LIMIT] = {0};
+    struct address_space *found = find_space(symbols, space);
+    size_t count = found ? address_space_frames(found, frame->address - frame->is_return_address, names) : 1;
+    struct stack_frame *frames = ARENA_ARRAY(&symbols->arena, struct stack_frame, count + 1);
+    for (size_t i = 0; i < count; i++) {
+        const char *text = describe(&symbols->arena, &names[i], frame->address, IR_SYMBOL_ADDRESS);
+        frames[i] = (struct stack_frame){text, frame->address, names[i]};
+    }
+    known->value = frames;
+    return frames;
+}
+
+const struct named_stack *symbols_stack(struct symbols *symbols, uint64_t id) {
+    struct map_entry *known = map_insert(&symbols->stacks, &id, sizeof(id));
+    if (known->value)
+        return known->value;
+    struct named_stack *named = ARENA_NEW(&symbols->arena, struct named_stack);
+    known->value = named;
+    struct trace_stack stack;
+    if (!symbols->names->stack(symbols->names->self, id, &stack)) {
+        named->cut_short = id != 0;
+        return named;
+    }
+    named->cut_short = stack.cut_short;
+    for (size_t i = 0; i < MIN(stack.count, (size_t)TRACE_STACK_LIMIT); i++)
+        for (const struct stack_frame *at = name_frame(symbols, stack.address_space, &stack.frames[i]); at->text; at++)
+            VECTOR_PUSH_IN(&symbols->arena, &named->frames, at);
+    return named;
+}
+
+const struct probe_name *symbols_probe(const struct symbols *symbols, uint32_t id) {
+    static const struct probe_name unknown = {.fields = {"?", "?", "?", "?"}};
+    const struct probe_name *name = symbols->names->probe(symbols->names->self, id);
+    return name ? name : &unknown;
+}
+
+void symbols_free(struct symbols *symbols) {
+    map_free(&symbols->addresses);
+    for (size_t i = 0; i < COUNT_OF(symbols->texts); i++)
+        map_free(&symbols->texts[i]);
+    map_free(&symbols->frames);
+    map_free(&symbols->stacks);
+    arena_free(&symbols->arena);
+}
