@@ -2,17 +2,20 @@
 
 #include "consume/typed.h"
 
-static void write_firing(struct json_writer *json, const struct printer *printer, const struct trace_firing *firing) {
+void json_output_probe_members(struct json_writer *json, uint32_t id, const struct probe_name *name) {
     static const char *const fields[PROBE_FIELDS] = {"provider", "module", "function", "name"};
+    json_write_uint(json_key(json, "id"), id);
+    for (size_t i = 0; i < PROBE_FIELDS; i++)
+        json_write_string(json_key(json, fields[i]), name->fields[i]);
+}
+
+static void write_firing(struct json_writer *json, const struct printer *printer, const struct trace_firing *firing) {
     json_write_uint(json_key(json, "time"), firing->time);
     json_write_uint(json_key(json, "cpu"), firing->cpu);
     json_write_uint(json_key(json, "pid"), firing->pid);
     json_write_uint(json_key(json, "tid"), firing->tid);
     json_begin_object(json_key(json, "probe"));
-    json_write_uint(json_key(json, "id"), firing->probe);
-    const struct probe_name *name = symbols_probe(printer->symbols, firing->probe);
-    for (size_t i = 0; i < PROBE_FIELDS; i++)
-        json_write_string(json_key(json, fields[i]), name->fields[i]);
+    json_output_probe_members(json, firing->probe, symbols_probe(printer->symbols, firing->probe));
     json_end_object(json);
 }
 
