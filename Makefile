@@ -1,11 +1,38 @@
 BUILD ?= build
+PREFIX ?= /usr/local
 
-.PHONY: all clean
+.PHONY: all demo test bench lint install clean
 all: $(BUILD)/build.ninja
 	@ninja -C $(BUILD)
 
 $(BUILD)/build.ninja:
+	@scripts/packages build
 	cmake -S . -B $(BUILD) -G Ninja $(CMAKE_FLAGS)
+
+demo:
+	@scripts/packages demo
+	@$(MAKE) --no-print-directory all
+	@scripts/demo $(BUILD)/dowse
+
+# ONLY selects tests, benchmark rows or files, as in `make test ONLY=attaching`.
+test:
+	@scripts/packages test
+	@$(MAKE) --no-print-directory all
+	@ninja -C $(BUILD) unit_tests
+	@python3 tests/run.py --build $(BUILD) $(ONLY)
+
+bench:
+	@scripts/packages bench || echo "Carrying on with the peers that are installed."
+	@$(MAKE) --no-print-directory all
+	@python3 bench/run.py --build $(BUILD) $(ONLY)
+
+lint:
+	@scripts/packages lint
+	@$(MAKE) --no-print-directory all
+	@python3 scripts/lint.py --build $(BUILD) $(ONLY)
+
+install: all
+	DESTDIR="$(DESTDIR)" cmake --install $(BUILD) --prefix "$(PREFIX)"
 
 clean:
 	rm -rf $(BUILD)

@@ -1,0 +1,7 @@
+install(TARGETS dowse RUNTIME DESTINATION bin)
+install(FILES LICENSE DESTINATION share/doc/dowse)
+foreach(folder docs examples)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder})
+    install(DIRECTORY ${folder} DESTINATION share/doc/dowse USE_SOURCE_PERMISSIONS)
+  endif()
+endforeach()
