@@ -1,0 +1,196 @@
+/* abi/region.h: the one range of addresses that dowse takes in a traced process.
+ *
+ *     code      the agent, then constants and compiled clauses; read-only to the program
+ *     config    what dowse tells this process; a forked child inherits it
+ *     pending   returns that wait for the end of a tail call
+ *     zeroes    a thread with no thread pointer is given this
+ *     process   the table of threads; a forked child finds it wiped, which is how it learns of the fork
+ *     shared    one file that dowse and all its targets map: see abi/shared.h
+ *
+ * The distances are fixed, so the same code runs in every process and reaches all of it without a pointer. */
+#pragma once
+
+#include "abi/shared.h"
+
+enum {
+    ABI_PAGE = 4096,
+    ABI_MEGABYTE = 1 << 20,
+    ABI_CLAUSES_AT = 64 * 1024,
+    ABI_CONFIG_AT = 16 * ABI_MEGABYTE,
+    ABI_PENDING_AT = ABI_CONFIG_AT + ABI_MEGABYTE,
+    ABI_ZEROES_AT = ABI_PENDING_AT + 5 * ABI_MEGABYTE - ABI_PAGE,
+    ABI_PROCESS_AT = ABI_ZEROES_AT + ABI_PAGE,
+    ABI_SHARED_AT = ABI_PROCESS_AT + ABI_MEGABYTE,
+};
+
+/* Starts each executable mapping of dowse's, so that a later dowse can find what a killed one left. */
+struct abi_mapping_header {
+    uint64_t magic;
+    uint64_t size;
+    uint64_t undo_offset, undo_size; /* trampolines only: how to restore the module's code */
+};
+
+#define ABI_REGION_MAGIC UINT64_C(0x31526573776f64cc)
+#define ABI_TRAMPOLINE_MAGIC UINT64_C(0x31546573776f64cc)
+
+/* Handlers for trampolines to call, then functions for compiled clauses and for dowse. Each is `agent_NAME`. */
+#define ABI_ENTRY_POINTS(X)                                                                                            \
+    X(LOADER_GATE, loader_gate)                                                                                        \
+    X(SYSCALL_ENTRY_GATE, syscall_entry_gate)                                                                          \
+    X(SYSCALL_RETURN_GATE, syscall_return_gate)                                                                        \
+    X(TAIL_JUMP_GATE, tail_jump_gate)                                                                                  \
+    X(TAIL_ENTRY_GATE, tail_entry_gate)                                                                                \
+    X(TAIL_RETURN_GATE, tail_return_gate)                                                                              \
+    X(FIRE_LOCALLY, fire_locally)                                                                                      \
+    X(FIND_CONTEXT, find_context)                                                                                      \
+    X(GO_QUIET, go_quiet)                                                                                              \
+    X(FAULT, fault)                                                                                                    \
+    X(EXIT, exit)                                                                                                      \
+    X(BUILTIN, builtin)                                                                                                \
+    X(USER_REGISTER, user_register)                                                                                    \
+    X(USER_STACK, user_stack)                                                                                          \
+    X(RESERVE_RECORD, reserve_record)                                                                                  \
+    X(PACK_STRING, pack_string)                                                                                        \
+    X(PACK_BYTES, pack_bytes)                                                                                          \
+    X(COPY_BYTES, copy_bytes)                                                                                          \
+    X(ZERO_BYTES, zero_bytes)                                                                                          \
+    X(COPY_STRING, copy_string)                                                                                        \
+    X(READ_BYTES, read_bytes)                                                                                          \
+    X(READ_STRING, read_string)                                                                                        \
+    X(WRITE_BYTES, write_bytes)                                                                                        \
+    X(FIND_AGGREGATE, find_aggregate)                                                                                  \
+    X(FIND_BUCKET, find_bucket)                                                                                        \
+    X(VARIABLE_LOAD, variable_load)                                                                                    \
+    X(VARIABLE_STORE, variable_store)                                                                                  \
+    X(VARIABLE_ADD, variable_add)
+
+enum abi_entry_point {
+#define X(constant, name) ABI_AGENT_##constant,
+    ABI_ENTRY_POINTS(X)
+#undef X
+        ABI_AGENT_SUBROUTINES, /* then one for each abi_subroutine */
+    ABI_ENTRY_POINT_COUNT = ABI_AGENT_SUBROUTINES + ABI_SUBROUTINE_COUNT
+};
+
+/* The start of the agent. */
+struct abi_agent_header {
+    struct abi_mapping_header mapping;
+    uint32_t entry_points[ABI_ENTRY_POINT_COUNT];
+};
+
+/* What depends on the script. Offsets are into a context unless they say otherwise. */
+struct abi_program {
+    uint32_t context_size, context_limit;
+    uint32_t shards[2];
+    uint32_t variables, variables_size;
+    uint32_t frame, frame_size, firing_storage_size;
+    uint32_t spills, key, discard;
+    uint32_t constants, constants_size; /* in the region */
+    uint32_t error_routine;             /* in the region; 0 if there is no ERROR clause */
+    uint32_t globals_size, string_size;
+    uint32_t speculation_count;
+    uint64_t buffer_size, aggregation_size, scratch_size;
+    bool waits_for_buffer, follows_children;
+};
+
+struct abi_module {
+    uint64_t start, end; /* equal once it is unloaded */
+    /* Offsets into the shared tables, and counts. */
+    uint32_t rows, row_count;         /* struct abi_unwind_row */
+    uint32_t origins, origin_count;   /* struct abi_origin, if this is a mapping of trampolines */
+    uint32_t landings, landing_count; /* struct abi_landing */
+    bool has_frame_pointers;
+};
+
+/* From `offset` up to the next, a trampoline stands for the instruction at `pc`. */
+struct abi_origin {
+    uint32_t offset, stack_depth;
+    uint64_t pc;
+};
+
+/* Code, from the module's start, whose every way out is armed to fire pending returns. Sorted. */
+struct abi_landing {
+    uint32_t start, end;
+};
+
+struct abi_range {
+    uint64_t start, end;
+};
+
+enum {
+    ABI_MODULE_LIMIT = 8192,
+    ABI_READ_ONLY_LIMIT = 16,
+    ABI_SEMAPHORE_LIMIT = 32768,
+    ABI_SYSCALL_LIMIT = 512,
+    ABI_NAME_SIZE = 256,
+    ABI_NO_TID_WORD = 1, /* as `tid_word`: ask the kernel each time */
+};
+
+/* What names one process. dowse rewrites it in a child that it follows. */
+struct abi_identity {
+    uint32_t token;      /* which of dowse's targets this is */
+    uint32_t pid;        /* as dowse sees it */
+    uint32_t memory_pid; /* in dowse itself: whose memory a clause reads */
+    uint32_t address_space;
+};
+
+/* Pointers here are the process's own. */
+struct abi_config {
+    struct abi_identity identity;
+    int32_t tid_word;       /* where a thread's id is, from its thread pointer */
+    uint32_t goroutine_id;  /* where a goroutine's id is, from its `g` */
+    uint64_t clock_gettime; /* in the vDSO, or 0 */
+    struct abi_range main_stack;
+    /* In dowse itself, which cannot wait for its own answer. NULL in a target. */
+    void (*answer)(void *self, struct abi_request *request);
+    void *answer_self;
+    uint64_t allowed_syscalls[ABI_SYSCALL_LIMIT / 64];
+
+    struct abi_site *sites;
+    const struct abi_probe *probes;
+    const char *names, *tables;
+    uint64_t names_mask; /* keeps an offset within the names, with a string's length to spare */
+    uint32_t *stack_buckets;
+    struct abi_stack_node *stack_nodes;
+    struct abi_variable_bucket *variable_buckets;
+    char *variable_nodes;
+    struct abi_heap *heap;
+    struct abi_layout layout;
+    struct abi_program program;
+
+    _Alignas(8) char execname[ABI_NAME_SIZE];
+    _Alignas(8) char arguments[ABI_NAME_SIZE];
+    struct abi_range read_only[ABI_READ_ONLY_LIMIT]; /* never unmapped, so read without a system call */
+    uint32_t module_count, semaphore_count;
+    struct abi_module modules[ABI_MODULE_LIMIT];
+    uint64_t semaphores[ABI_SEMAPHORE_LIMIT]; /* each was raised by one; whoever lowers it clears the entry */
+};
+
+enum { ABI_PENDING_BITS = 15, ABI_PENDING_SITES = 27 };
+
+/* Pending returns are found by the stack pointer, not by thread, since a coroutine may move between threads. */
+struct abi_pending {
+    uint64_t stack_pointers[1 << ABI_PENDING_BITS]; /* in pairs; 0 if free */
+    struct abi_pending_returns {
+        uint64_t return_address;
+        uint64_t destination; /* of the jump under way; 0 once it has landed */
+        uint32_t count;
+        uint32_t sites[ABI_PENDING_SITES];
+    } returns[1 << ABI_PENDING_BITS];
+};
+
+enum abi_process_state { ABI_PROCESS_FORKED, ABI_PROCESS_TRACED, ABI_PROCESS_SILENT };
+
+enum { ABI_THREAD_SLOTS = 1 << 16, ABI_THREAD_PROBES = 16 };
+
+struct abi_process {
+    uint32_t state;
+    uint32_t inner_pid;
+    uint64_t spare_contexts; /* a stack of those that ended threads left, as in abi/heap.h */
+    /* By the low bits of the tid, or in one of the next few slots. */
+    struct abi_context *threads[ABI_THREAD_SLOTS + ABI_THREAD_PROBES];
+};
+
+_Static_assert(sizeof(struct abi_config) <= ABI_PENDING_AT - ABI_CONFIG_AT, "config fits");
+_Static_assert(sizeof(struct abi_pending) <= ABI_ZEROES_AT - ABI_PAGE - ABI_PENDING_AT, "pending fits");
+_Static_assert(sizeof(struct abi_process) <= ABI_SHARED_AT - ABI_PROCESS_AT, "process fits");

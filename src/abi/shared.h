@@ -1,0 +1,150 @@
+/* abi/shared.h: the sparse file that dowse and its targets all map. It holds no code.
+ * A target can scribble on any of it, so whatever runs in dowse checks each offset and length that it reads here. */
+#pragma once
+
+#include "abi/context.h"
+#include "abi/heap.h"
+
+enum {
+    ABI_GLOBALS_AT = 256 * 1024,
+    ABI_GLOBALS_LIMIT = 16 << 20,
+    ABI_SPECULATION_LIMIT = 4096,
+    ABI_REQUEST_SLOTS = 64,
+    ABI_VARIABLE_CLASSES = 128,
+};
+
+struct abi_area {
+    uint64_t offset, size;
+};
+
+/* Where the parts after the globals lie. The sizes of `names` and of the buckets are powers of two. */
+struct abi_layout {
+    struct abi_area sites, probes, names, tables, stack_buckets, stack_nodes, variable_buckets, variable_nodes, heap;
+    uint64_t pool_offset; /* from the heap's start; the contexts lie before it */
+    uint64_t size;
+};
+
+/* `owner` is a robust futex: the kernel sets the first flag when dowse dies. Either flag silences every probe. */
+#define ABI_OWNER_DIED UINT32_C(0x40000000)
+#define ABI_OWNER_STOPPED UINT32_C(0x80000000)
+#define ABI_OWNER_QUIET (ABI_OWNER_DIED | ABI_OWNER_STOPPED)
+
+/* nanoseconds = (cycles * multiplier >> 32) + offset */
+struct abi_clock {
+    uint64_t multiplier, offset;
+};
+
+enum abi_request_kind {
+    ABI_REQUEST_LOADER, /* the set of libraries is changing */
+    ABI_REQUEST_FORKED, /* this is a new child, to follow */
+    ABI_REQUEST_EXEC,   /* this thread is about to exec `text` */
+    ABI_REQUEST_PROGENY,
+    ABI_REQUEST_MOUNT,
+    ABI_REQUEST_FILESYSTEM,
+};
+
+enum abi_request_state {
+    ABI_REQUEST_FREE,
+    ABI_REQUEST_CLAIMED,
+    ABI_REQUEST_ASKED,
+    ABI_REQUEST_TAKEN,   /* dowse is working on it */
+    ABI_REQUEST_SYSCALL, /* dowse wants the thread to make the call in `values`, and go back to TAKEN */
+    ABI_REQUEST_ANSWERED,
+};
+
+struct abi_request {
+    uint32_t state; /* a futex */
+    uint32_t kind;
+    uint32_t token, inner_pid, inner_tid;
+    int64_t values[7]; /* the first is also the result */
+    char text[1024];
+};
+
+/* The first are those of `enum trace_drop`. */
+enum abi_counter {
+    ABI_DROPPED_RECORDS,
+    ABI_DROPPED_AGGREGATIONS,
+    ABI_DROPPED_VARIABLES,
+    ABI_DROPPED_AT_LOCK,
+    ABI_DROPPED_SPECULATIONS,
+    ABI_DROPPED_STACKS,
+    ABI_DROPPED_FIRINGS,
+    ABI_DOUBLE_ERRORS,
+    ABI_CUT_STRINGS,
+    ABI_CHILDREN,
+    ABI_UNANSWERED_REQUESTS,
+    ABI_SECCOMP_FILTERS,
+    ABI_COUNTERS
+};
+
+struct abi_shared {
+    /* Read by every firing, and rarely written. */
+    uint32_t owner;
+    uint32_t clock; /* the offset of the one in use, within `clocks` */
+    uint64_t epoch; /* a serial number, above the offset of the aggregation shard in use */
+    struct abi_clock clocks[2];
+    uint64_t wall_offset;
+
+    _Alignas(64) uint32_t doorbell; /* a futex: 0 while dowse sleeps with nothing to do */
+    uint32_t drained;               /* a futex: changes whenever dowse has consumed records */
+    uint32_t wants_snapshot;
+    uint32_t abandoned;   /* dowse will consume no more records */
+    uint64_t exit_status; /* 0, or bit 32 and the status of the first exit() */
+    _Alignas(64) uint64_t counters[ABI_COUNTERS];
+    _Alignas(64) uint64_t thread_serial;
+    uint32_t stack_node_count;
+    _Alignas(64) uint64_t variables_used;
+    uint64_t free_variables[ABI_VARIABLE_CLASSES];
+    uint32_t speculations[ABI_SPECULATION_LIMIT]; /* odd while in use */
+    struct abi_request requests[ABI_REQUEST_SLOTS];
+};
+
+_Static_assert(sizeof(struct abi_shared) <= ABI_GLOBALS_AT, "the globals follow");
+
+enum abi_site_flag {
+    ABI_SITE_NO_FRAME = 1,     /* the return address is on top of the stack */
+    ABI_SITE_LAST = 2,         /* of the sites at one tail jump */
+    ABI_SITE_LANDS = 4,        /* `destination` is known to be armed for pending returns */
+    ABI_SITE_COMPUTED = 8,     /* the trampoline supplies the destination */
+    ABI_SITE_FIRED_EARLY = 16, /* set by the agent: a return fired at the jump, with no value */
+    ABI_SITE_GO = 32,
+};
+
+/* One probe, or one hook, at one address of one process and its forks. */
+struct abi_site {
+    uint64_t pc;
+    uint64_t bias; /* of its module */
+    uint32_t probe;
+    int32_t offset;   /* from its function's entry */
+    uint32_t routine; /* in the region: the clauses, where the agent calls them; else 0 */
+    uint32_t flags;
+    /* A tail jump's; a computed one has the destination seen when it was armed, which may be a lazy binding stub
+     * that leads to `bound_destination`. An entry hook's `destination` is the function's first byte. */
+    uint64_t destination, bound_destination;
+    uint32_t ranges, range_count; /* in the tables: struct abi_range, the function's own code, its entry first */
+    /* A system call's: its number, or -1 if only the running thread knows. */
+    int32_t syscall;
+    uint32_t unused;
+};
+
+struct abi_probe {
+    uint32_t fields[4]; /* offsets into the names */
+};
+
+/* Stacks form a tree that grows outwards from the innermost frame. A stack's id is its outermost node's index. */
+struct abi_stack_node {
+    uint64_t pc;     /* with ABI_STACK_EXACT unless it is a return address */
+    uint32_t parent; /* the next frame inwards, or ABI_STACK_ROOT and an address space */
+    uint32_t next;   /* in its bucket */
+    uint32_t first_child;
+    struct abi_unwind_rule rule;
+};
+
+#define ABI_STACK_EXACT (UINT64_C(1) << 63)
+#define ABI_STACK_ROOT UINT32_C(0x80000000)
+#define ABI_STACK_CUT_SHORT (UINT64_C(1) << 32) /* in an id */
+
+struct abi_variable_bucket {
+    uint32_t lock;  /* the low bits of the holder's `thread_key`, or 0 */
+    uint32_t first; /* in units of 16 bytes; 0 for none */
+};

@@ -1,0 +1,15 @@
+/* One read-only blob that starts with its header. The distances are those of abi/region.h, which header.c checks. */
+SECTIONS {
+    . = 0;
+    agent_region = .;
+    .text : { KEEP(*(.header)) *(.text .text.*) *(.rodata .rodata.*) }
+    .data : { *(.data .data.* .bss .bss.* .got .got.*) }
+    .rela : { *(.rela.*) }
+    agent_config = agent_region + 16M;
+    agent_pending = agent_region + 17M;
+    agent_process = agent_region + 22M;
+    agent_shared = agent_region + 23M;
+    /DISCARD/ : { *(.eh_frame .note.* .comment) }
+}
+ASSERT(SIZEOF(.text) <= 64K, "the agent overlaps the compiled clauses")
+ASSERT(SIZEOF(.data) == 0 && SIZEOF(.rela) == 0, "the agent has writable data or relocations")

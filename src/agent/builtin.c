@@ -1,0 +1,212 @@
+/* agent/builtin.c: the built-in variables and subroutines that ask the kernel, the CPU or dowse. */
+#include "agent/agent.h"
+
+#include <linux/fcntl.h>
+
+enum { CLOCK_MONOTONIC_ID = 1, CLOCK_THREAD_ID = 3, DEEPEST_STACK = 1024, LONGEST_CHILL = 500 * AGENT_MILLISECOND };
+
+static uint64_t read_clock(long clock) {
+    long time[2] = {0, 0};
+    if (agent_config.clock_gettime && clock == CLOCK_MONOTONIC_ID)
+        ((int (*)(long, long *))agent_config.clock_gettime)(clock, time);
+    else
+        agent_syscall3(__NR_clock_gettime, clock, (long)time, 0);
+    return (uint64_t)time[0] * 1000 * AGENT_MILLISECOND + (uint64_t)time[1];
+}
+
+uint64_t agent_now(void) {
+    const struct abi_clock *clock = &agent_shared.clocks[LOAD(&agent_shared.clock) != 0];
+    if (!clock->multiplier)
+        return read_clock(CLOCK_MONOTONIC_ID);
+    return (uint64_t)((__uint128_t)__builtin_ia32_rdtsc() * clock->multiplier >> 32) + clock->offset; /* x86-64 */
+}
+
+/* x86-64: Linux keeps the CPU's number in the limit of this segment, as its own vDSO does. */
+static uint64_t read_cpu(void) {
+    uint32_t limit = 0;
+    __asm__ volatile("lsl %1, %0" : "+r"(limit) : "r"(0x7b) : "cc");
+    return limit & 0xfff;
+}
+
+static uint64_t ask_kernel(struct abi_context *context, long number, long first, long second) {
+    if (!agent_may_call(number))
+        return agent_set_fault(&context->call, ABI_FAULT_NO_PRIVILEGE, 0);
+    return (uint64_t)agent_syscall3(number, first, second, 0);
+}
+
+uint64_t agent_builtin(struct abi_context *context, uint64_t builtin) {
+    static const uint16_t syscalls[] = {
+        [ABI_BUILTIN_PPID] = __NR_getppid, [ABI_BUILTIN_PGID] = __NR_getpgid, [ABI_BUILTIN_SID] = __NR_getsid,
+        [ABI_BUILTIN_UID] = __NR_getuid,   [ABI_BUILTIN_GID] = __NR_getgid,   [ABI_BUILTIN_EUID] = __NR_geteuid,
+        [ABI_BUILTIN_EGID] = __NR_getegid};
+    switch (builtin) {
+    case ABI_BUILTIN_CPU:
+        return read_cpu();
+    case ABI_BUILTIN_TIMESTAMP:
+        return agent_now();
+    case ABI_BUILTIN_VTIMESTAMP:
+        if (!agent_may_call(__NR_clock_gettime))
+            return agent_set_fault(&context->call, ABI_FAULT_NO_PRIVILEGE, 0);
+        return read_clock(CLOCK_THREAD_ID);
+    case ABI_BUILTIN_UCALLER:
+        agent_user_stack(context, 2);
+        return context->walk.depth == 2 ? context->walk.pc & ~ABI_STACK_EXACT : 0;
+    case ABI_BUILTIN_USTACKDEPTH:
+        agent_user_stack(context, DEEPEST_STACK);
+        return context->walk.depth;
+    default:
+        return ask_kernel(context, syscalls[builtin], 0, 0);
+    }
+}
+
+uint64_t agent_user_register(struct abi_context *context, uint64_t number) {
+    const struct abi_frame *frame = context->busy;
+    if (agent_config.answer)
+        return 0;
+    if (number == ABI_RSP)
+        return agent_stack_pointer(frame);
+    if (number == ABI_RIP)
+        return agent_config.sites[context->site].pc;
+    if (number == ABI_FLAGS) /* x86-64: lahf's byte, overflow, and interrupts, which a program always has on */
+        return (frame->flags >> 8 & 0xff) | (frame->flags & 1) << 11 | 1 << 9;
+    return frame->registers[number % ABI_RIP];
+}
+
+uint64_t agent_rand(struct abi_call *call) {
+    struct abi_context *context = agent_context_of(call);
+    context->random = (context->random ? context->random : agent_now() + context->tid) + ABI_HASH_MULTIPLIER;
+    uint64_t mixed = (context->random ^ context->random >> 31) * ABI_HASH_MULTIPLIER;
+    return (mixed ^ mixed >> 29) * ABI_HASH_MULTIPLIER >> 33;
+}
+
+uint64_t agent_raise(struct abi_call *call) {
+    struct abi_context *context = agent_context_of(call);
+    long process =
+        agent_config.answer ? agent_config.identity.memory_pid : (long)ask_kernel(context, __NR_getpid, 0, 0);
+    if (call->fault)
+        return 0;
+    if (call->arguments[0].integer <= 0 || call->arguments[0].integer > 64)
+        return agent_set_fault(call, ABI_FAULT_ILLEGAL_OPERATION, 0);
+    if (!process)
+        process = agent_config.identity.pid;
+    /* The signal may stop the thread here, for as long as the user likes. */
+    agent_start_waiting(context);
+    ask_kernel(context, __NR_kill, process, call->arguments[0].integer);
+    agent_stop_waiting(context);
+    return 0;
+}
+
+uint64_t agent_chill(struct abi_call *call) {
+    uint64_t duration = (uint64_t)call->arguments[0].integer;
+    if (duration > LONGEST_CHILL)
+        return agent_set_fault(call, ABI_FAULT_ILLEGAL_OPERATION, 0);
+    uint64_t start = agent_now();
+    while (start && agent_now() - start < duration)
+        __builtin_ia32_pause();
+    agent_context_of(call)->now = 0;
+    return 0;
+}
+
+uint64_t agent_speculation(struct abi_call *call) {
+    (void)call;
+    for (uint32_t i = 0; i < agent_config.program.speculation_count; i++) {
+        uint32_t use = LOAD(&agent_shared.speculations[i]);
+        if (use % 2 == 0 && EXCHANGE_IF(&agent_shared.speculations[i], use, use + 1))
+            return i + 1;
+    }
+    agent_count(ABI_DROPPED_SPECULATIONS);
+    return 0;
+}
+
+uint64_t agent_speculation_ticket(struct abi_call *call) {
+    uint64_t id = (uint64_t)call->arguments[0].integer;
+    if (id > agent_config.program.speculation_count)
+        return agent_set_fault(call, ABI_FAULT_ILLEGAL_OPERATION, 0);
+    uint32_t use = id ? LOAD(&agent_shared.speculations[id - 1]) : 0;
+    return use % 2 ? (uint64_t)use << 32 | id : 0;
+}
+
+uint64_t agent_speculation_release(struct abi_call *call) {
+    uint64_t ticket = agent_speculation_ticket(call);
+    uint32_t use = (uint32_t)(ticket >> 32);
+    return ticket && EXCHANGE_IF(&agent_shared.speculations[(uint32_t)ticket - 1], use, use + 1) ? ticket : 0;
+}
+
+uint64_t agent_psargs(struct abi_call *call) {
+    agent_copy_string(NULL, call->result, agent_config.arguments, ABI_NAME_SIZE);
+    return 0;
+}
+
+static uint64_t read_link(struct abi_call *call, const char *path, const char *otherwise) {
+    if (!agent_may_call(__NR_readlink))
+        return agent_set_fault(call, ABI_FAULT_NO_PRIVILEGE, 0);
+    long length = agent_syscall3(__NR_readlink, (long)path, (long)call->result, call->string_size - 1);
+    if (length < 0)
+        agent_copy_string(NULL, call->result, otherwise, UINT64_MAX);
+    else
+        call->result[length] = '\0';
+    return 0;
+}
+
+uint64_t agent_cwd(struct abi_call *call) {
+    return read_link(call, "/proc/thread-self/cwd", "<unknown>");
+}
+
+uint64_t agent_fd_path(struct abi_call *call) {
+    static const char folder[] = "/proc/thread-self/fd/";
+    char *start = (char *)agent_context_of(call)->window + 64;
+    *start = '\0';
+    uint32_t descriptor = (uint32_t)call->arguments[0].integer;
+    do
+        *--start = (char)('0' + descriptor % 10);
+    while (descriptor /= 10);
+    start -= sizeof(folder) - 1;
+    agent_copy_bytes(NULL, start, folder, sizeof(folder) - 1);
+    return read_link(call, start, "<none>");
+}
+
+uint64_t agent_fd_flags(struct abi_call *call) {
+    int64_t flags = (int64_t)ask_kernel(agent_context_of(call), __NR_fcntl, call->arguments[0].integer, F_GETFL);
+    return flags < 0 ? 0 : (uint64_t)flags;
+}
+
+uint64_t agent_fd_offset(struct abi_call *call) {
+    enum { FROM_HERE = 1 };
+    if (!agent_may_call(__NR_lseek))
+        return agent_set_fault(call, ABI_FAULT_NO_PRIVILEGE, 0);
+    long offset = agent_syscall3(__NR_lseek, call->arguments[0].integer, 0, FROM_HERE);
+    return offset < 0 ? 0 : (uint64_t)offset;
+}
+
+/* These need files of /proc opened, which would take a descriptor from the program; so dowse answers them. */
+static uint64_t ask_dowse(struct abi_call *call, enum abi_request_kind kind) {
+    struct abi_context *context = agent_context_of(call);
+    struct abi_request *request = agent_request_open(kind);
+    if (!request)
+        return agent_set_fault(call, ABI_FAULT_ILLEGAL_OPERATION, 0);
+    request->values[1] = call->arguments[0].integer;
+    if (kind != ABI_REQUEST_PROGENY)
+        agent_copy_string(NULL, request->text, call->arguments[0].place, sizeof(request->text) - 1);
+    agent_start_waiting(context);
+    bool is_answered = agent_request_ask(request);
+    agent_stop_waiting(context);
+    if (!is_answered)
+        return agent_set_fault(call, ABI_FAULT_ILLEGAL_OPERATION, 0);
+    uint64_t result = (uint64_t)request->values[0];
+    if (kind != ABI_REQUEST_PROGENY)
+        agent_copy_string(NULL, call->result, request->text, sizeof(request->text));
+    agent_request_close(request);
+    return result;
+}
+
+uint64_t agent_progenyof(struct abi_call *call) {
+    return call->arguments[0].integer == agent_context_of(call)->pid || ask_dowse(call, ABI_REQUEST_PROGENY);
+}
+
+uint64_t agent_path_mount(struct abi_call *call) {
+    return ask_dowse(call, ABI_REQUEST_MOUNT);
+}
+
+uint64_t agent_path_filesystem(struct abi_call *call) {
+    return ask_dowse(call, ABI_REQUEST_FILESYSTEM);
+}

@@ -1,0 +1,79 @@
+/* agent/gates.S: the handlers that trampolines call to reach the agent's C code. Each builds a struct abi_frame,
+ * calls `agent_on_NAME` with it, and restores the program's registers and flags. header.c checks the numbers. */
+    .text
+
+.macro open_frame name
+    .globl agent_\name\()_gate
+    .hidden agent_\name\()_gate
+    .p2align 4
+agent_\name\()_gate:
+    lea -136(%rsp), %rsp
+    mov %rax, (%rsp)
+    mov %rcx, 16(%rsp)
+    lahf
+    seto %al
+    mov %eax, 128(%rsp)
+.endm
+
+.macro close_frame
+    mov 128(%rsp), %eax
+    add $127, %al
+    sahf
+    mov (%rsp), %rax
+    mov 16(%rsp), %rcx
+    lea 136(%rsp), %rsp
+    ret
+.endm
+
+.macro gate name
+    open_frame \name
+    lea agent_on_\name(%rip), %rax
+    jmp call_agent
+.endm
+
+/* Most calls and returns have nothing pending, and learn so here. The hash is that of tail.c. */
+.macro pending_gate name
+    open_frame \name
+    lea 288(%rsp), %rcx
+    imul $0x9e3779b1 - (1 << 32), %ecx, %eax
+    shr $18, %eax
+    shl $4, %eax
+    lea agent_pending(%rip), %rcx
+    add %rcx, %rax
+    lea 288(%rsp), %rcx
+    cmp %rcx, (%rax)
+    je 1f
+    cmp %rcx, 8(%rax)
+    je 1f
+    close_frame
+1:  lea agent_on_\name(%rip), %rax
+    jmp call_agent
+.endm
+
+    gate loader
+    gate syscall_entry
+    gate syscall_return
+    gate tail_jump
+    pending_gate tail_entry
+    pending_gate tail_return
+
+call_agent:
+    mov %rdx, 8(%rsp)
+    mov %rbx, 24(%rsp)
+    mov %rsi, 32(%rsp)
+    mov %rdi, 40(%rsp)
+    mov %rbp, 48(%rsp)
+    .irp n, 8, 9, 10, 11, 12, 13, 14, 15
+    mov %r\n, 8 * \n(%rsp)
+    .endr
+    mov %rsp, %rdi
+    call *%rax
+    mov 8(%rsp), %rdx
+    mov 32(%rsp), %rsi
+    mov 40(%rsp), %rdi
+    .irp n, 8, 9, 10, 11
+    mov 8 * \n(%rsp), %r\n
+    .endr
+    close_frame
+
+    .section .note.GNU-stack, "", @progbits

@@ -1,0 +1,14 @@
+/* agent/header.c: the struct abi_agent_header that starts the agent. */
+#include "agent/agent.h"
+
+_Static_assert(ABI_CONFIG_AT == 16 << 20 && ABI_PENDING_AT == 17 << 20 && ABI_PROCESS_AT == 22 << 20 &&
+                   ABI_SHARED_AT == 23 << 20 && ABI_CLAUSES_AT == 64 << 10,
+               "as in agent.ld");
+_Static_assert(ABI_FRAME_SAVED == 136 && ABI_FRAME_DEPTH == 288 && ABI_PENDING_BITS == 15 &&
+                   sizeof(struct abi_mapping_header) == 32,
+               "as in gates.S");
+
+#define ENTRY_POINT(constant, name, ...) ".long agent_" #name " - header\n"
+
+__asm__(".section .header, \"ax\"\n"
+        "header: .zero 32\n" ABI_ENTRY_POINTS(ENTRY_POINT) ABI_SUBROUTINES(ENTRY_POINT) ".text\n");

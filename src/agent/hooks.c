@@ -1,0 +1,137 @@
+/* agent/hooks.c: what dowse must know of a process even where no probe is: libraries, threads, children, exec and
+ * seccomp. */
+#include "agent/agent.h"
+
+#include <linux/prctl.h>
+#include <linux/sched.h>
+#include <linux/seccomp.h>
+
+enum { CLONE_UNDER_WAY = 1, CLONE_IS_PROCESS = 2, CLONE_BORROWS_WORD = 4, CLONE_KEEPS_WORD = 8 };
+
+static void ask(enum abi_request_kind kind) {
+    struct abi_request *request = agent_request_open(kind);
+    if (request && agent_request_ask(request))
+        agent_request_close(request);
+}
+
+/* Runs before there is a script too, so it needs no context. */
+void agent_on_loader(void) {
+    agent_go_quiet();
+    if (LOAD(&agent_process.state) == ABI_PROCESS_FORKED)
+        agent_thread();
+    if (LOAD(&agent_process.state) == ABI_PROCESS_TRACED)
+        ask(ABI_REQUEST_LOADER);
+}
+
+/* A clone that shares memory but gets no thread pointer of its own reads its parent's tid word. */
+static void before_clone(uint64_t flags) {
+    struct abi_context *context = agent_thread();
+    if (!context)
+        return;
+    context->clone_state = CLONE_UNDER_WAY | (flags & CLONE_THREAD ? 0 : CLONE_IS_PROCESS);
+    if ((flags & CLONE_VM) && !(flags & CLONE_SETTLS)) {
+        context->clone_state |= flags & CLONE_VFORK ? CLONE_BORROWS_WORD : CLONE_KEEPS_WORD;
+        context->shared_word++;
+        COMPILER_FENCE();
+        context->key = ABI_NO_KEY;
+    }
+}
+
+static void after_clone(int64_t result) {
+    if (result == 0) {
+        if (LOAD(&agent_process.state) == ABI_PROCESS_FORKED)
+            agent_thread();
+        return;
+    }
+    struct abi_context *context = agent_thread();
+    if (!context || !context->clone_state)
+        return;
+    if (result > 0 && (context->clone_state & CLONE_IS_PROCESS))
+        agent_count(ABI_CHILDREN);
+    if ((context->clone_state & CLONE_BORROWS_WORD) || ((context->clone_state & CLONE_KEEPS_WORD) && result < 0))
+        context->shared_word--;
+    context->clone_state = 0;
+}
+
+/* `clone3` keeps its flags in memory. If that cannot be read, assume the worst that a vfork does. */
+static uint64_t clone3_flags(uint64_t arguments) {
+    const struct abi_context *context = agent_thread();
+    uint64_t flags = 0;
+    return context && agent_peek(context->tid, &flags, arguments, sizeof(flags)) ? flags : CLONE_VM | CLONE_VFORK;
+}
+
+static void before_exec(uint64_t path) {
+    struct abi_context *context = agent_thread();
+    if (!context)
+        return;
+    /* A search of PATH tries many that do not exist. */
+    enum { NO_SUCH_FILE = -2, WORKING_DIRECTORY = -100 };
+    if (!path || agent_syscall3(__NR_faccessat, WORKING_DIRECTORY, (long)path, 0) != NO_SUCH_FILE) {
+        struct abi_request *request = agent_request_open(ABI_REQUEST_EXEC);
+        if (request)
+            request->values[1] = (int64_t)path;
+        if (request && agent_request_ask(request))
+            agent_request_close(request);
+    }
+    if (context->pid != agent_config.identity.pid)
+        agent_end_thread(); /* a vfork child, about to leave its parent's memory */
+}
+
+/* The new filter may kill for any call that the agent makes, so it makes no more. Strict mode also forbids reading
+ * the cycle counter, so that thread fires nothing. */
+static void before_seccomp(bool is_strict) {
+    struct abi_context *context = agent_thread();
+    if (context)
+        agent_count(ABI_SECCOMP_FILTERS);
+    if (context && is_strict) {
+        context->silenced = true;
+        context->key = ABI_NO_KEY;
+    }
+    for (size_t i = 0; i < ABI_SYSCALL_LIMIT / 64; i++)
+        STORE(&agent_config.allowed_syscalls[i], 0);
+}
+
+void agent_on_syscall_entry(struct abi_frame *frame) {
+    const uint64_t *registers = frame->registers;
+    uint64_t first = registers[ABI_RDI];
+    switch ((uint32_t)registers[ABI_RAX]) {
+    case __NR_fork:
+        before_clone(0);
+        break;
+    case __NR_vfork:
+        before_clone(CLONE_VM | CLONE_VFORK);
+        break;
+    case __NR_clone:
+        before_clone(first);
+        break;
+    case __NR_clone3:
+        before_clone(clone3_flags(first));
+        break;
+    case __NR_execve:
+        before_exec(first);
+        break;
+    case __NR_execveat:
+        before_exec(0);
+        break;
+    case __NR_exit:
+    case __NR_exit_group:
+        agent_end_thread();
+        break;
+    case __NR_seccomp:
+        if ((uint32_t)first == SECCOMP_SET_MODE_STRICT
+                ? !(uint32_t)registers[ABI_RSI]
+                : (uint32_t)first == SECCOMP_SET_MODE_FILTER && registers[ABI_RDX])
+            before_seccomp((uint32_t)first == SECCOMP_SET_MODE_STRICT);
+        break;
+    case __NR_prctl:
+        if ((uint32_t)first == PR_SET_SECCOMP && (registers[ABI_RSI] == SECCOMP_MODE_STRICT || registers[ABI_RDX]))
+            before_seccomp(registers[ABI_RSI] == SECCOMP_MODE_STRICT);
+        break;
+    default:
+        break;
+    }
+}
+
+void agent_on_syscall_return(struct abi_frame *frame) {
+    after_clone((int64_t)frame->registers[ABI_RAX]);
+}

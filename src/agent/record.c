@@ -1,0 +1,62 @@
+/* agent/record.c: finds room for a context's next record. Compiled clauses call it only at `limit`. */
+#include "agent/agent.h"
+
+enum { LARGEST_CLASS = 6, LINK_SIZE = 8, RING_AT = 1 << 20 };
+
+static bool start_block(struct abi_context *context, uint64_t size) {
+    uint32_t least_class = context->cursor ? LEAST(context->block_class + 1, LARGEST_CLASS) : 0;
+    uint32_t number = agent_take_block(size + LINK_SIZE, least_class);
+    if (!number)
+        return false;
+    struct abi_block *block = agent_block(number);
+    block->words[0] = 0;
+    context->block_class = block->size_class;
+    context->block_end = (char *)block + abi_block_size(block->size_class) - LINK_SIZE;
+    if (context->cursor)
+        STORE((uint64_t *)context->cursor, (uint64_t)number << 32 | ABI_RECORD_LINK);
+    else
+        STORE(&context->first_block, number);
+    context->cursor = context->counted_to = (char *)block->words;
+    return true;
+}
+
+static bool find_room(struct abi_context *context, uint64_t size) {
+    uint64_t capacity = agent_config.program.buffer_size;
+    uint64_t backlog = context->written - LOAD(&context->consumed);
+    if (backlog + size > LEAST(capacity / 4, RING_AT))
+        agent_ring();
+    if (backlog + size > capacity || (context->cursor + size > context->block_end && !start_block(context, size)))
+        return false;
+    context->limit = context->cursor + LEAST((uint64_t)(context->block_end - context->cursor), capacity - backlog);
+    return true;
+}
+
+static OUT_OF_LINE bool wait_for_room(struct abi_context *context, uint64_t size) {
+    if (!agent_config.program.waits_for_buffer || agent_config.answer || size > agent_config.program.buffer_size)
+        return false;
+    bool found = false;
+    agent_start_waiting(context);
+    while (!found && !(LOAD(&agent_shared.owner) & ABI_OWNER_DIED) && !LOAD(&agent_shared.abandoned)) {
+        uint32_t drained = LOAD(&agent_shared.drained);
+        found = find_room(context, size);
+        if (!found)
+            agent_doze(&agent_shared.drained, drained);
+    }
+    agent_stop_waiting(context);
+    return found;
+}
+
+/* With no room the clause still runs, for its variables and aggregations, and writes its record where nobody reads. */
+char *agent_reserve_record(struct abi_context *context, uint64_t size) {
+    if (context->discarding)
+        context->cursor = context->counted_to;
+    context->discarding = false;
+    context->written += (uint64_t)(context->cursor - context->counted_to);
+    context->counted_to = context->cursor;
+    if (!find_room(context, size) && !wait_for_room(context, size)) {
+        agent_count(ABI_DROPPED_RECORDS);
+        context->discarding = true;
+        context->cursor = context->limit = (char *)context + agent_config.program.discard;
+    }
+    return context->cursor;
+}

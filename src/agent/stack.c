@@ -1,0 +1,210 @@
+/* agent/stack.c: walks the calling thread's stack by flattened unwind tables, and interns it as it goes.
+ * A node of the shared tree remembers its frame's rule, so a stack seen before costs no search. x86-64 only. */
+#include "agent/agent.h"
+
+/* In a ucontext, as words. */
+enum { SIGNAL_RBP = 15, SIGNAL_RBX = 16, SIGNAL_RSP = 20, SIGNAL_RIP = 21 };
+
+const struct abi_module *agent_module_at(uint64_t pc) {
+    const struct abi_module *end = agent_config.modules + LOAD(&agent_config.module_count);
+    for (const struct abi_module *module = agent_config.modules; module < end; module++)
+        if (pc >= module->start && pc < module->end)
+            return module;
+    return NULL;
+}
+
+/* The last of `count` sorted items, each starting with a 32-bit offset, that starts at or before `offset`. */
+static const void *find_last(uint32_t table, uint32_t count, uint64_t item_size, uint64_t offset) {
+    const char *items = agent_config.tables + table;
+    uint32_t low = 0;
+    for (uint32_t high = count; low < high;) {
+        uint32_t middle = (low + high) / 2;
+        if (*(const uint32_t *)(items + middle * item_size) <= offset)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low ? items + (low - 1) * item_size : NULL;
+}
+
+/* Generated code has no tables, and often keeps frame pointers. */
+static void find_rule(uint64_t pc, struct abi_unwind_rule *rule) {
+    const struct abi_module *module = agent_module_at(pc);
+    const struct abi_unwind_row *row =
+        module ? find_last(module->rows, module->row_count, sizeof(*row), pc - module->start) : NULL;
+    if (row && row->rule.kind != ABI_UNWIND_UNKNOWN)
+        *rule = row->rule;
+    else if (!module || module->has_frame_pointers)
+        *rule = (struct abi_unwind_rule){16, -16, ABI_UNWIND_SAME, ABI_UNWIND_REGISTER, ABI_RBP};
+    else
+        rule->kind = ABI_UNWIND_UNKNOWN;
+}
+
+static OUT_OF_LINE uint32_t add_node(uint32_t *bucket, uint32_t first, uint32_t parent, uint64_t pc) {
+    uint32_t limit = (uint32_t)(agent_config.layout.stack_nodes.size / sizeof(struct abi_stack_node));
+    if (LOAD(&agent_shared.stack_node_count) >= limit)
+        return 0;
+    uint32_t number = __atomic_add_fetch(&agent_shared.stack_node_count, 1, __ATOMIC_RELAXED);
+    if (number >= limit)
+        return 0;
+    struct abi_stack_node *node = &agent_config.stack_nodes[number];
+    node->pc = pc;
+    node->parent = parent;
+    node->next = first;
+    find_rule(pc & ABI_STACK_EXACT ? pc - ABI_STACK_EXACT : pc - 1, &node->rule);
+    if (!EXCHANGE_IF(bucket, first, number))
+        return UINT32_MAX;
+    if (!(parent & ABI_STACK_ROOT))
+        EXCHANGE_IF(&agent_config.stack_nodes[parent].first_child, 0, number);
+    return number;
+}
+
+static OUT_OF_LINE uint32_t find_node(uint32_t parent, uint64_t pc) {
+    uint64_t hash = (pc ^ (uint64_t)parent << 24) * ABI_HASH_MULTIPLIER;
+    uint64_t count = agent_config.layout.stack_buckets.size / sizeof(uint32_t);
+    uint32_t *bucket = &agent_config.stack_buckets[(hash >> 32) * count >> 32];
+    uint32_t number = UINT32_MAX;
+    while (number == UINT32_MAX) {
+        uint32_t first = LOAD(bucket);
+        for (number = first; number; number = agent_config.stack_nodes[number].next)
+            if (agent_config.stack_nodes[number].pc == pc && agent_config.stack_nodes[number].parent == parent)
+                return number;
+        number = add_node(bucket, first, parent, pc);
+    }
+    return number;
+}
+
+/* Coroutine and signal stacks are copied a piece at a time. Returns 0 if it cannot be read. */
+static OUT_OF_LINE uint64_t peek_word(struct abi_context *context, uint64_t address) {
+    uint64_t start = address & ~(uint64_t)(sizeof(context->window) - 1);
+    if (address % 8)
+        return agent_peek(context->tid, &context->walk.word, address, 8) ? context->walk.word : 0;
+    if (context->window_address != start) {
+        context->window_address = agent_peek(context->tid, context->window, start, sizeof(context->window)) ? start : 0;
+        if (!context->window_address)
+            return 0;
+    }
+    return context->window[(address - start) / 8];
+}
+
+static inline uint64_t read_word(struct abi_context *context, uint64_t address) {
+    if (__builtin_expect(address - context->walk.direct_start < context->walk.direct_size, 1))
+        return *(const unaligned_word *)address;
+    return peek_word(context, address);
+}
+
+/* A signal arrived in one of dowse's trampolines, or in an outer firing: carry on from the program's own code. */
+static OUT_OF_LINE void leave_own_code(struct abi_context *context) {
+    struct abi_walk *walk = &context->walk;
+    if (walk->pc - (uint64_t)agent_region < ABI_CONFIG_AT) {
+        const struct abi_frame *nearest = NULL;
+        for (const struct abi_context *outer = agent_thread(); outer && outer != context; outer = outer->nested)
+            if ((uint64_t)outer->busy >= walk->sp && (uint64_t)outer->busy - walk->sp < ABI_PAGE)
+                nearest = outer->busy;
+        if (!nearest)
+            return;
+        walk->pc = agent_site(nearest)->pc;
+        walk->sp = agent_stack_pointer(nearest);
+        walk->rbp = nearest->registers[ABI_RBP];
+        walk->rbx = nearest->registers[ABI_RBX];
+        return;
+    }
+    const struct abi_module *module = agent_module_at(walk->pc);
+    const struct abi_origin *origin =
+        module ? find_last(module->origins, module->origin_count, sizeof(*origin), walk->pc - module->start) : NULL;
+    if (origin) {
+        walk->pc = origin->pc;
+        walk->sp += origin->stack_depth;
+    }
+}
+
+/* The rules that few frames have. Returns false where the walk cannot go on. */
+static OUT_OF_LINE bool step_rarely(struct abi_context *context, const struct abi_unwind_rule *rule, bool is_first) {
+    struct abi_walk *walk = &context->walk;
+    if (rule->kind == ABI_UNWIND_SIGNAL) {
+        walk->rbp = read_word(context, walk->sp + 8 * SIGNAL_RBP);
+        walk->rbx = read_word(context, walk->sp + 8 * SIGNAL_RBX);
+        walk->pc = read_word(context, walk->sp + 8 * SIGNAL_RIP);
+        walk->sp = read_word(context, walk->sp + 8 * SIGNAL_RSP);
+        leave_own_code(context);
+        walk->pc |= ABI_STACK_EXACT;
+        return walk->sp != 0;
+    }
+    uint64_t cfa = (uint64_t)(int64_t)rule->cfa_offset;
+    if (rule->kind == ABI_UNWIND_PLT)
+        cfa = walk->sp + (walk->pc % 16 >= 11 ? 16 : 8);
+    else if (rule->cfa_register == ABI_RSP)
+        cfa += walk->sp;
+    else if (rule->cfa_register == ABI_RBP || rule->cfa_register == ABI_RBX)
+        cfa += rule->cfa_register == ABI_RBP ? walk->rbp : walk->rbx;
+    else if (is_first && rule->cfa_register < ABI_RIP)
+        cfa += context->busy->registers[rule->cfa_register];
+    else
+        return false;
+    uint64_t saved = cfa;
+    if (rule->kind == ABI_UNWIND_INDIRECT) {
+        cfa = read_word(context, cfa);
+        saved = walk->rbp;
+    }
+    if (rule->rbx_offset != ABI_UNWIND_SAME)
+        walk->rbx = read_word(context, saved + (uint64_t)rule->rbx_offset);
+    if (rule->rbp_offset != ABI_UNWIND_SAME)
+        walk->rbp = read_word(context, saved + (uint64_t)rule->rbp_offset);
+    walk->pc = read_word(context, cfa - 8);
+    walk->sp = cfa;
+    return true;
+}
+
+static inline bool step(struct abi_context *context, const struct abi_unwind_rule *rule, bool is_first) {
+    struct abi_walk *walk = &context->walk;
+    if (rule->kind != ABI_UNWIND_REGISTER || (rule->cfa_register | 1) != ABI_RSP)
+        return rule->kind != ABI_UNWIND_UNKNOWN && step_rarely(context, rule, is_first);
+    uint64_t cfa = (rule->cfa_register == ABI_RSP ? walk->sp : walk->rbp) + (uint64_t)(int64_t)rule->cfa_offset;
+    if (cfa <= walk->sp)
+        return false;
+    if (rule->rbp_offset != ABI_UNWIND_SAME)
+        walk->rbp = read_word(context, cfa + (uint64_t)rule->rbp_offset);
+    if (rule->rbx_offset != ABI_UNWIND_SAME)
+        walk->rbx = read_word(context, cfa + (uint64_t)rule->rbx_offset);
+    walk->pc = read_word(context, cfa - 8);
+    walk->sp = cfa;
+    return true;
+}
+
+static void start_walk(struct abi_context *context) {
+    struct abi_walk *walk = &context->walk;
+    const struct abi_frame *frame = context->busy;
+    uint64_t end = agent_stack_end(context);
+    walk->direct_start = (uint64_t)frame;
+    walk->direct_size = end ? end - 7 - (uint64_t)frame : 0;
+    context->window_address = 0;
+    walk->pc = agent_config.sites[context->site].pc | ABI_STACK_EXACT;
+    walk->sp = agent_stack_pointer(frame);
+    walk->rbp = frame->registers[ABI_RBP];
+    walk->rbx = frame->registers[ABI_RBX];
+}
+
+/* Returns the stack's id, and leaves its depth and its last pc in the context's `walk`. */
+uint64_t agent_user_stack(struct abi_context *context, uint64_t frame_limit) {
+    static const struct abi_unwind_rule no_frame = {8, ABI_UNWIND_SAME, ABI_UNWIND_SAME, ABI_UNWIND_REGISTER, ABI_RSP};
+    struct abi_walk *walk = &context->walk;
+    walk->depth = 0;
+    if (agent_config.answer || frame_limit == 0)
+        return 0;
+    start_walk(context);
+    const struct abi_stack_node *nodes = agent_config.stack_nodes;
+    uint32_t number = find_node(ABI_STACK_ROOT | agent_config.identity.address_space, walk->pc);
+    bool has_no_frame = agent_config.sites[context->site].flags & ABI_SITE_NO_FRAME;
+    for (uint64_t depth = 1; number; depth++) {
+        const struct abi_unwind_rule *rule = &nodes[number].rule;
+        walk->depth = depth;
+        if (depth == frame_limit || rule->kind == ABI_UNWIND_END)
+            return number;
+        if (!step(context, depth == 1 && has_no_frame ? &no_frame : rule, depth == 1) || !(walk->pc << 1))
+            return rule->cfa_register == ABI_RBP && !walk->rbp ? number : number | ABI_STACK_CUT_SHORT;
+        uint32_t child = LOAD(&nodes[number].first_child);
+        number = nodes[child].pc == walk->pc ? child : find_node(number, walk->pc);
+    }
+    agent_count(ABI_DROPPED_STACKS);
+    return 0;
+}

@@ -1,0 +1,124 @@
+/* agent/tail.c: return probes of functions that leave by a jump.
+ *
+ * If the jump lands in code whose exits are armed, the probe is noted under the stack pointer, and fires when that code
+ * returns from the same frame: with the true value and at the true time. Otherwise it fires at the jump, with the value
+ * 0, as under DTrace. A frame that longjmp or an exception left is noticed when a new call reuses its stack pointer. */
+#include "agent/agent.h"
+
+/* The pair of slots for a stack pointer; gates.S has the same hash. */
+static uint32_t pair_of(uint64_t stack_pointer) {
+    return ((uint32_t)stack_pointer * UINT32_C(0x9e3779b1)) >> (33 - ABI_PENDING_BITS) << 1;
+}
+
+static void forget(const struct abi_pending_returns *returns) {
+    STORE(&agent_pending.stack_pointers[returns - agent_pending.returns], 0);
+}
+
+static struct abi_pending_returns *find(const struct abi_frame *frame) {
+    uint64_t stack_pointer = agent_stack_pointer(frame);
+    uint32_t slot = pair_of(stack_pointer);
+    if (agent_pending.stack_pointers[slot] != stack_pointer && agent_pending.stack_pointers[++slot] != stack_pointer)
+        return NULL;
+    struct abi_pending_returns *returns = &agent_pending.returns[slot];
+    if (returns->return_address == *(const uint64_t *)stack_pointer)
+        return returns;
+    forget(returns);
+    return NULL;
+}
+
+static struct abi_pending_returns *claim(const struct abi_frame *frame) {
+    uint64_t stack_pointer = agent_stack_pointer(frame);
+    uint32_t slot = pair_of(stack_pointer);
+    if (!EXCHANGE_IF(&agent_pending.stack_pointers[slot], 0, stack_pointer) &&
+        !EXCHANGE_IF(&agent_pending.stack_pointers[++slot], 0, stack_pointer))
+        return NULL;
+    struct abi_pending_returns *returns = &agent_pending.returns[slot];
+    returns->return_address = *(const uint64_t *)stack_pointer;
+    returns->count = 0;
+    return returns;
+}
+
+static void fire(struct abi_frame *frame, uint32_t site_index, bool has_returned) {
+    struct abi_context *context = agent_begin(frame);
+    if (!context)
+        return;
+    struct abi_site *site = &agent_config.sites[site_index];
+    if (!has_returned && !(site->flags & ABI_SITE_FIRED_EARLY))
+        site->flags |= ABI_SITE_FIRED_EARLY;
+    context->arguments[0] = has_returned; /* the routine reads its arguments from the frame only if so */
+    agent_finish(context, site_index);
+}
+
+static void fire_all(struct abi_frame *frame, struct abi_pending_returns *returns, bool has_returned) {
+    while (returns->count > 0)
+        fire(frame, returns->sites[--returns->count], has_returned);
+    forget(returns);
+}
+
+static bool stays_inside(const struct abi_site *site, uint64_t destination) {
+    const struct abi_range *ranges = (const struct abi_range *)(agent_config.tables + site->ranges);
+    for (uint32_t i = 0; i < site->range_count; i++)
+        if (destination >= ranges[i].start && destination < ranges[i].end)
+            return destination != ranges[0].start;
+    return false;
+}
+
+static bool is_landing(uint64_t destination) {
+    const struct abi_module *module = agent_module_at(destination);
+    if (!module)
+        return false;
+    const struct abi_landing *landings = (const struct abi_landing *)(agent_config.tables + module->landings);
+    uint32_t offset = (uint32_t)(destination - module->start);
+    uint32_t low = 0;
+    for (uint32_t high = module->landing_count; low < high;) {
+        uint32_t middle = (low + high) / 2;
+        if (landings[middle].end <= offset)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low < module->landing_count && landings[low].start <= offset;
+}
+
+void agent_on_tail_jump(struct abi_frame *frame) {
+    const struct abi_site *site = agent_site(frame);
+    uint64_t destination = site->destination;
+    bool lands = site->flags & ABI_SITE_LANDS;
+    if ((site->flags & ABI_SITE_COMPUTED) && frame->destination != destination) {
+        destination = frame->destination;
+        if (stays_inside(site, destination))
+            return;
+        lands = !(site->flags & ABI_SITE_GO) && is_landing(destination);
+    } else if (lands && (site->flags & ABI_SITE_COMPUTED)) {
+        destination = site->bound_destination;
+    }
+    if (!agent_thread())
+        return;
+    struct abi_pending_returns *returns = find(frame);
+    if (site->routine) {
+        if (lands && !returns)
+            returns = claim(frame);
+        if (lands && returns && returns->count < ABI_PENDING_SITES)
+            returns->sites[returns->count++] = (uint32_t)frame->site;
+        else
+            fire(frame, (uint32_t)frame->site, false);
+    }
+    if (returns && lands)
+        returns->destination = destination;
+    else if (returns && (site->flags & ABI_SITE_LAST))
+        fire_all(frame, returns, false);
+}
+
+void agent_on_tail_entry(struct abi_frame *frame) {
+    struct abi_pending_returns *returns = agent_thread() ? find(frame) : NULL;
+    if (returns && returns->destination == agent_site(frame)->destination)
+        returns->destination = 0;
+    else if (returns)
+        forget(returns);
+}
+
+void agent_on_tail_return(struct abi_frame *frame) {
+    struct abi_pending_returns *returns = agent_thread() ? find(frame) : NULL;
+    if (returns)
+        fire_all(frame, returns, true);
+}

@@ -1,0 +1,110 @@
+/* x86/firing_private.h: what the files of the clause compiler share.
+ *
+ * rbx is the context. rax, rcx and rdx are scratch within one IR instruction. IR registers live in r12 to r15 and rbp,
+ * which the agent's C code preserves, and then in the context. No other register is touched on the fast path, so a
+ * handler saves few, and reads most arguments where the program left them. */
+#pragma once
+
+#include "base/map.h"
+#include "x86/assembler.h"
+#include "x86/firing.h"
+
+enum { HOME_REGISTERS = 5 };
+
+/* What is worked out once for each clause. */
+struct clause_plan {
+    uint32_t *homes;     /* by IR register: below HOME_REGISTERS a machine register, else a spill slot above that */
+    uint32_t home_count; /* how many of both it uses */
+    uint64_t record_size;
+    uint32_t clock_reads;
+    uint64_t arguments_read; /* a bit for each; the last stands for all above it */
+    size_t body_start;       /* the first instruction after the predicate */
+    bool needs_probe, needs_site, needs_all_registers, aggregates, allocates, exits;
+};
+
+struct firing_compiler {
+    struct firing_setup setup;
+    const struct ir_program *program;
+    struct arena arena;
+    struct assembler assembler;
+    struct abi_program layout;
+    struct clause_plan *plans;
+    uint32_t *shard_offsets, *bounds_offsets; /* by aggregation */
+    uint32_t *variable_offsets;               /* by variable: a `self->` one with no key, in the thread's block */
+    uint32_t thunks[ABI_ENTRY_POINT_COUNT];
+    struct map compiled;
+};
+
+/* A rare path, put after the common one. */
+struct cold_path {
+    enum { COLD_FAULT, COLD_RESERVE, COLD_AGGREGATE } kind;
+    asm_label start, resume;
+    const struct ir_instruction *instruction;
+    enum abi_fault fault; /* COLD_FAULT: none if the agent has set it already */
+    asm_label dropped;    /* COLD_AGGREGATE */
+    uint32_t clause;
+};
+
+struct emitter {
+    struct firing_compiler *compiler;
+    struct assembler *as;
+    const struct firing *firing;
+    uint32_t saved; /* a bit for each abi_register that the frame holds */
+    VECTOR(struct cold_path) cold;
+    /* The clause under way. */
+    const struct ir_clause *clause;
+    const struct clause_plan *plan;
+    const struct ir_instruction *instruction;
+    asm_label first_label, clause_end;
+};
+
+#define CONTEXT(field) asm_memory(RBX, offsetof(struct abi_context, field), sizeof(((struct abi_context *)0)->field))
+#define CONTEXT_POINTER(field) asm_memory(RBX, offsetof(struct abi_context, field), 8)
+#define SHARED(field)                                                                                                  \
+    asm_in_region(ABI_SHARED_AT + offsetof(struct abi_shared, field), sizeof(((struct abi_shared *)0)->field))
+#define CONFIG_POINTER(field) asm_in_region(ABI_CONFIG_AT + offsetof(struct abi_config, field), 8)
+#define R64(name) asm_register(name)
+#define R32(name) asm_sized_register(name, 4)
+#define IMMEDIATE(value) asm_immediate((int64_t)(value))
+
+/* firing_layout.c */
+bool firing_plan(struct firing_compiler *compiler, struct error *err);
+
+/* firing_operand.c */
+ZydisRegister machine_register(enum abi_register number);
+enum abi_register home_register(uint32_t home);
+/* A register, memory, or an immediate that fits 32 bits; a larger one is first loaded into `scratch`. */
+asm_operand emit_source(struct emitter *e, struct ir_operand scalar, ZydisRegister scratch);
+void emit_load(struct emitter *e, ZydisRegister target, struct ir_operand scalar);
+/* Stores the low bytes of a scalar, as many as `memory` has. */
+void emit_store(struct emitter *e, asm_operand memory, struct ir_operand scalar, ZydisRegister scratch);
+/* The result's own register if it has one, else rax. */
+ZydisRegister result_register(const struct emitter *e);
+void emit_result(struct emitter *e, ZydisRegister value);
+/* Not for a probe's field. */
+asm_operand place_memory(const struct emitter *e, struct ir_operand place, unsigned size);
+void emit_place_address(struct emitter *e, ZydisRegister target, struct ir_operand place);
+/* Calls the agent with the context, rax, rdx and rcx as arguments. The result is in rax. */
+void emit_call(struct emitter *e, enum abi_entry_point function);
+/* Jumps, by `jump`, to where the clause is abandoned. */
+void emit_fault_jump(struct emitter *e, ZydisMnemonic jump, enum abi_fault fault);
+/* After a call that may have set a fault. */
+void emit_fault_check(struct emitter *e);
+/* From a handler's frame into the context. Changes rax. */
+void emit_note_site(struct emitter *e, bool with_probe);
+
+/* firing_instruction.c */
+void emit_instruction(struct emitter *e);
+
+/* firing_probe.c: what a clause reads of the probe and the program. */
+void emit_argument(struct emitter *e);
+void emit_builtin(struct emitter *e);
+void emit_timestamp(struct emitter *e); /* into rax */
+
+/* firing_data.c: variables, aggregations and records. */
+void emit_variable(struct emitter *e);
+void emit_aggregate(struct emitter *e);
+void emit_aggregate_lookup(struct emitter *e, asm_label dropped);
+void emit_record_start(struct emitter *e);
+void emit_record_action(struct emitter *e);
+void emit_record_end(struct emitter *e);
