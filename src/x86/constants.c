@@ -1,0 +1,140 @@
+/* Reads constants out of code: the numbers of system calls, and the functions that an IFUNC resolver chooses from. */
+#include "x86/operands.h"
+
+#include <string.h>
+
+enum {
+    VISIT_LIMIT = 512,
+    SYSCALL_LIMIT = 1024,
+    /* A longer stray is data that shares a segment with code. */
+    STRAY_LIMIT = 4 << 20,
+    HELPER_DEPTH = 2,
+};
+
+/* The question: what does this register hold just before this instruction? */
+struct visit {
+    const struct instruction *before;
+    ZydisRegister wanted;
+};
+
+struct trace {
+    struct code *code;
+    struct visit visits[VISIT_LIMIT];
+    size_t visit_count;
+    bool has_value;
+    uint64_t value;
+};
+
+static bool ask(struct trace *trace, const struct instruction *before, ZydisRegister wanted) {
+    for (size_t i = 0; i < trace->visit_count; i++)
+        if (trace->visits[i].before == before && trace->visits[i].wanted == wanted)
+            return true;
+    if (trace->visit_count == VISIT_LIMIT)
+        return false;
+    trace->visits[trace->visit_count++] = (struct visit){before, wanted};
+    return true;
+}
+
+static bool answer(struct trace *trace, uint64_t value) {
+    bool agrees = !trace->has_value || trace->value == value;
+    trace->has_value = true;
+    trace->value = value;
+    return agrees;
+}
+
+/* Each of these returns false once the value is known not to be one constant. */
+static bool trace_through(struct trace *trace, const struct instruction *instruction, ZydisRegister wanted) {
+    struct operands operands;
+    if (!operands_decode(trace->code, instruction->address, &operands))
+        return false;
+    if (!operands_change(&operands, wanted))
+        return ask(trace, instruction, wanted);
+    if (operands_register(&operands, 0) != wanted || operands.items[0].size < 32)
+        return false;
+    ZydisRegister source = operands_register(&operands, 1);
+    if (operands.instruction.mnemonic == ZYDIS_MNEMONIC_XOR)
+        return source == wanted && answer(trace, 0);
+    if (operands.instruction.mnemonic != ZYDIS_MNEMONIC_MOV)
+        return false;
+    if (operands.items[1].type == ZYDIS_OPERAND_TYPE_IMMEDIATE)
+        return answer(trace, operands.items[1].imm.value.u);
+    return source && ask(trace, instruction, source);
+}
+
+static bool trace_ways_in(struct trace *trace, struct visit visit) {
+    const struct instruction *previous = visit.before - 1;
+    if ((visit.before->flags & IS_ENTERED) || !(visit.before->flags & IS_CODE))
+        return false;
+    if (instruction_runs_on(previous) && (previous->flags & IS_CODE) && !trace_through(trace, previous, visit.wanted))
+        return false;
+    size_t count;
+    const struct branch *branches = flow_branches_to(trace->code, visit.before, &count);
+    for (size_t i = 0; i < count; i++)
+        if (!trace_through(trace, flow_instruction_at(trace->code, branches[i].from->address), visit.wanted))
+            return false;
+    return true;
+}
+
+static int syscall_number(struct code *code, const struct instruction *syscall) {
+    struct trace trace = {.code = code};
+    ask(&trace, syscall, ZYDIS_REGISTER_RAX);
+    for (size_t i = 0; i < trace.visit_count; i++)
+        if (!trace_ways_in(&trace, trace.visits[i]))
+            return CODE_SYSCALL_UNKNOWN;
+    return trace.has_value && trace.value < SYSCALL_LIMIT ? (int)trace.value : CODE_SYSCALL_UNKNOWN;
+}
+
+static void piece_syscalls(struct code *code, struct piece *piece, code_syscall_vector *syscalls) {
+    struct body *body = piece->body;
+    flow_analyse(code, body);
+    for (const struct instruction *instruction = piece->instructions; instruction->length; instruction++) {
+        if (instruction->kind != INSTRUCTION_SYSCALL || !(instruction->flags & IS_CODE))
+            continue;
+        int number = syscall_number(code, instruction);
+        /* Outside functions, two bytes that nothing is seen to reach may well be data. */
+        if (body->is_stray && !(instruction->flags & IS_CERTAIN) && number == CODE_SYSCALL_UNKNOWN)
+            continue;
+        VECTOR_PUSH(syscalls,
+                    {instruction->address, body->is_stray ? SIZE_MAX : (size_t)(body - code->bodies), number});
+    }
+}
+
+static bool has_syscall_bytes(const struct piece *piece) {
+    const uint8_t *end = piece_bytes(piece, piece->end);
+    for (const uint8_t *at = piece->bytes + 1; at < end && (at = memchr(at, 0x05, (size_t)(end - at))); at++)
+        if (at[-1] == 0x0f)
+            return true;
+    return false;
+}
+
+void code_syscalls(struct code *code, code_syscall_vector *syscalls) {
+    VECTOR_EACH (piece, &code->pieces)
+        if ((!piece->body->is_stray || piece->end - piece->start <= STRAY_LIMIT) && has_syscall_bytes(piece))
+            piece_syscalls(code, piece, syscalls);
+}
+
+static void collect_choices(struct code *code, struct body *body, unsigned depth, address_vector *choices) {
+    flow_analyse(code, body);
+    size_t known = choices->count;
+    BODY_EACH (instruction, body) {
+        uint64_t address = instruction->flags & IS_CODE ? operands_address_taken(code, instruction) : 0;
+        if (module_is_entry(code, address))
+            VECTOR_PUSH(choices, address);
+    }
+    if (choices->count > known || depth == 0)
+        return;
+    /* It leaves the choice to a helper. */
+    BODY_EACH (instruction, body)
+        if ((instruction->kind == INSTRUCTION_CALL || instruction->kind == INSTRUCTION_JUMP) &&
+            module_is_entry(code, instruction_target(instruction)))
+            collect_choices(code, module_piece_at(code, instruction_target(instruction))->body, depth - 1, choices);
+}
+
+void code_ifunc_choices(struct code *code, size_t resolver, address_vector *entries) {
+    address_vector choices = {0};
+    collect_choices(code, &code->bodies[resolver], HELPER_DEPTH, &choices);
+    addresses_sort(&choices);
+    VECTOR_EACH (choice, &choices)
+        VECTOR_PUSH(entries, *choice);
+    VECTOR_FREE(&choices);
+}

@@ -1,0 +1,185 @@
+/* Finds where a body's indirect jumps may land.
+ *
+ * Compilers hoist a table's address out of loops and spill it, so the targets do not rest on tracing a jump back to
+ * its table. Instead every address that the body takes is tried as a table of offsets: from the table itself, as gcc,
+ * clang and rustc write a switch, or from a label, as a computed goto in a library has it. Tables of whole addresses
+ * need no search, since their entries are relocated (the source's labels) or are found as words in the data.
+ * Tracing back only tells a switch from a tail call, and both from arithmetic that could land anywhere. */
+#include "x86/operands.h"
+
+#include <string.h>
+
+enum { TRACE_DISTANCE = 24, TABLE_ENTRY_LIMIT = 1 << 16, LABEL_LIMIT = 64 };
+
+struct search {
+    struct code *code;
+    struct body *body;
+    address_vector taken; /* sorted: the addresses that the body takes */
+    address_vector *targets;
+    bool has_table, takes_own_address;
+};
+
+static bool starts_instruction(const struct body *body, uint64_t address) {
+    const struct instruction *instruction = sweep_find_in(body, address);
+    return instruction && instruction->address == address && instruction->kind != INSTRUCTION_INVALID;
+}
+
+static bool read_offset(const struct code *code, uint64_t at, uint64_t base, uint64_t *target) {
+    const uint8_t *bytes = module_bytes(code, at, sizeof(int32_t));
+    if (bytes)
+        *target = base + (uint64_t)(int64_t)decode_int32(bytes);
+    return bytes;
+}
+
+static bool starts_own_table(const struct search *search, uint64_t at) {
+    uint64_t target;
+    return addresses_contain(&search->taken, at) && read_offset(search->code, at, at, &target) &&
+           starts_instruction(search->body, target);
+}
+
+/* No table says how long it is. Reading too far only adds targets, so where the next table merely seems to start,
+ * this one goes on for as long as it leads to instructions of the body. */
+static void read_switch_table(struct search *search, uint64_t table) {
+    const address_vector *tables = &search->code->tables;
+    size_t index = addresses_lower_bound(tables, table);
+    if (index == tables->count || tables->items[index] != table)
+        return;
+    uint64_t next_table = index + 1 < tables->count ? tables->items[index + 1] : UINT64_MAX;
+    uint64_t target;
+    for (uint64_t at = table; at < table + TABLE_ENTRY_LIMIT * sizeof(int32_t); at += sizeof(int32_t)) {
+        if (!read_offset(search->code, at, table, &target) || !module_piece_at(search->code, target))
+            return;
+        if (at >= next_table && starts_own_table(search, at))
+            return;
+        if (starts_instruction(search->body, target) && target != table) {
+            VECTOR_PUSH(search->targets, target);
+            search->has_table = true;
+        } else if (at >= next_table || sweep_find_in(search->body, target)) {
+            return;
+        }
+    }
+}
+
+static void read_label_table(struct search *search, uint64_t table, uint64_t label) {
+    uint64_t target;
+    for (uint64_t at = table; at < table + TABLE_ENTRY_LIMIT * sizeof(int32_t); at += sizeof(int32_t)) {
+        if (!read_offset(search->code, at, label, &target) || !starts_instruction(search->body, target))
+            return;
+        if (target != label) {
+            VECTOR_PUSH(search->targets, target);
+            search->has_table = true;
+        }
+    }
+}
+
+static void read_label_tables(struct search *search) {
+    size_t labels = 0;
+    VECTOR_EACH (label, &search->taken) {
+        if (!starts_instruction(search->body, *label))
+            continue;
+        search->takes_own_address = true;
+        if (++labels > LABEL_LIMIT)
+            return;
+        VECTOR_EACH (table, &search->taken)
+            if (*table != *label && *table % sizeof(int32_t) == 0)
+                read_label_table(search, *table, *label);
+    }
+}
+
+/* The nearest instruction in the straight line before `user` that sets the register, through any copies. */
+static const struct instruction *find_setter(const struct code *code, const struct instruction *user,
+                                             ZydisRegister wanted, struct operands *operands) {
+    for (const struct instruction *at = user - 1; user - at <= TRACE_DISTANCE && instruction_runs_on(at); at--) {
+        if (!operands_decode(code, at->address, operands) || !operands_change(operands, wanted))
+            continue;
+        if (operands->instruction.mnemonic != ZYDIS_MNEMONIC_MOV || !operands_register(operands, 1))
+            return at;
+        wanted = operands_register(operands, 1);
+    }
+    return NULL;
+}
+
+static bool is_signed_load(const struct code *code, const struct instruction *user, ZydisRegister wanted) {
+    struct operands operands;
+    if (!wanted || !find_setter(code, user, wanted, &operands))
+        return false;
+    if (operands.instruction.mnemonic != ZYDIS_MNEMONIC_MOVSXD && operands.instruction.mnemonic != ZYDIS_MNEMONIC_CDQE)
+        return false;
+    const struct instruction *extension = find_setter(code, user, wanted, &operands);
+    if (extension->flags & HAS_MEMORY)
+        return true;
+    const struct instruction *load = find_setter(code, extension, operands_register(&operands, 1), &operands);
+    return load && (load->flags & HAS_MEMORY);
+}
+
+/* Whether an indexed operand reads a table of the body's own addresses. */
+static bool reads_address_table(const struct search *search, const struct instruction *reader,
+                                const ZydisDecodedOperand *operand) {
+    if (operand->type != ZYDIS_OPERAND_TYPE_MEMORY || operand->mem.scale != sizeof(uint64_t))
+        return false;
+    if (search->body->is_go)
+        return true;
+    uint64_t table = (uint64_t)operand->mem.disp.value;
+    if (operand->mem.base != ZYDIS_REGISTER_NONE) {
+        struct operands operands;
+        const struct instruction *setter = find_setter(search->code, reader, operand->mem.base, &operands);
+        uint64_t base = setter ? operands_address_taken(search->code, setter) : 0;
+        if (!base)
+            return false;
+        table += base;
+    }
+    uint64_t first;
+    const uint8_t *bytes = module_bytes(search->code, table, sizeof(first));
+    if (!bytes)
+        return false;
+    memcpy(&first, bytes, sizeof(first));
+    return first != search->body->pieces->start && starts_instruction(search->body, first);
+}
+
+static void classify_sum(struct search *search, struct instruction *jump, const struct instruction *sum,
+                         const struct operands *operands) {
+    bool is_lea = sum->flags & IS_LEA;
+    ZydisRegister left = is_lea ? operands->items[1].mem.base : operands_register(operands, 0);
+    ZydisRegister right = is_lea ? operands->items[1].mem.index : operands_register(operands, 1);
+    if (search->has_table && (is_signed_load(search->code, sum, left) || is_signed_load(search->code, sum, right)))
+        jump->flags |= IS_SWITCH;
+    else if (search->has_table || search->takes_own_address || module_frame_is_gone(search->code, jump->address) == 0)
+        search->body->is_opaque = true;
+}
+
+static void classify(struct search *search, struct instruction *jump) {
+    struct operands operands;
+    if (!operands_decode(search->code, jump->address, &operands))
+        return;
+    ZydisRegister destination = operands_register(&operands, 0);
+    const struct instruction *setter = destination ? find_setter(search->code, jump, destination, &operands) : jump;
+    if (!setter || (setter->flags & IS_RIP_RELATIVE))
+        return;
+    ZydisMnemonic mnemonic = operands.instruction.mnemonic;
+    if (mnemonic == ZYDIS_MNEMONIC_ADD || mnemonic == ZYDIS_MNEMONIC_SUB || mnemonic == ZYDIS_MNEMONIC_LEA)
+        classify_sum(search, jump, setter, &operands);
+    else if (setter == jump || mnemonic == ZYDIS_MNEMONIC_MOV)
+        jump->flags |= reads_address_table(search, setter, &operands.items[setter == jump ? 0 : 1]) ? IS_SWITCH : 0;
+}
+
+static bool is_computed_jump(const struct instruction *instruction) {
+    return instruction->kind == INSTRUCTION_JUMP_INDIRECT && !(instruction->flags & IS_RIP_RELATIVE);
+}
+
+void jump_table_targets(struct code *code, struct body *body, address_vector *targets) {
+    struct search search = {.code = code, .body = body, .targets = targets};
+    BODY_EACH (instruction, body) {
+        uint64_t address = operands_address_taken(code, instruction);
+        if (address)
+            VECTOR_PUSH(&search.taken, address);
+    }
+    addresses_sort(&search.taken);
+    VECTOR_EACH (table, &search.taken)
+        read_switch_table(&search, *table);
+    if (!body->is_stray)
+        read_label_tables(&search);
+    BODY_EACH (instruction, body)
+        if (is_computed_jump(instruction))
+            classify(&search, instruction);
+    VECTOR_FREE(&search.taken);
+}

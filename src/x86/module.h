@@ -1,0 +1,119 @@
+/* x86/module.h: the inside of `struct code`, for the files of this folder that analyse and patch it.
+ *
+ * Pieces tile the executable segments. Each is one range of a function with the padding after it, or a stray: bytes
+ * that no known function owns. A body is a function, or one stray. Knowledge grows on demand, in three steps:
+ *     references  one pass over all the bytes, which finds whatever might point from one body into another
+ *     sweep       the instructions of a piece
+ *     flow        which of a body's instructions are code, and how control reaches each */
+#pragma once
+
+#include "x86/code.h"
+#include "x86/decode.h"
+
+struct piece {
+    uint64_t start, end;
+    uint64_t limit; /* the end of the padding after it */
+    const uint8_t *bytes;
+    struct body *body;
+    struct piece *next;               /* of the same body */
+    struct instruction *instructions; /* NULL until swept; there is a guard before the first and after the last */
+    uint32_t instruction_count;
+    bool is_irregular; /* the sweep met data, so it may have missed instructions */
+    bool is_called;    /* something seems to call its start, or to take that address */
+};
+
+struct branch {
+    uint64_t target;
+    struct instruction *from;
+};
+
+typedef VECTOR(struct branch) branch_vector;
+
+struct body {
+    struct piece *pieces; /* the entry's first; NULL if the function lies in no executable segment */
+    bool is_stray, is_go;
+    bool is_analysed;
+    bool is_opaque;         /* it has an indirect jump that may land on any of its instructions */
+    uint64_t undecoded_at;  /* 0, or a place that may run and is not understood */
+    branch_vector branches; /* into it, from other bodies; once `has_own_branches`, all of them, by target */
+    bool has_own_branches;
+    bool has_exits;
+    code_exit_vector exits;
+    const char *exits_failure;
+};
+
+enum reference_kind { REFERENCE_BRANCH, REFERENCE_CALL, REFERENCE_ADDRESS, REFERENCE_TABLE, REFERENCE_WORD };
+
+/* Bytes that look like a way from one body into another. They may be part of some other instruction. */
+struct reference {
+    uint64_t target;
+    uint64_t source; /* the last byte of the instruction; for a word in data, 0 */
+    enum reference_kind kind;
+};
+
+typedef VECTOR(struct reference) reference_vector;
+
+struct code {
+    struct code_source source;
+    struct arena arena;
+    VECTOR(struct piece) pieces; /* by address */
+    struct body *bodies;         /* the source's functions, then the strays */
+    struct code_range extent;    /* of the pieces */
+    uint32_t *first_piece;       /* for each block of the extent, the first piece that ends after its start */
+    bool has_references;
+    reference_vector references;      /* by target */
+    address_vector tables;            /* sorted: what seem to be tables of 32-bit offsets to code */
+    VECTOR(struct instruction) swept; /* scratch */
+};
+
+/* code.c */
+struct piece *module_piece_at(const struct code *code, uint64_t address);
+/* NULL unless one segment holds all `size` bytes. */
+const uint8_t *module_bytes(const struct code *code, uint64_t address, size_t size);
+bool module_is_entry(const struct code *code, uint64_t address);
+int module_frame_is_gone(const struct code *code, uint64_t address);
+
+static inline bool piece_holds(const struct piece *piece, uint64_t address) {
+    return address >= piece->start && address < piece->limit;
+}
+
+static inline const uint8_t *piece_bytes(const struct piece *piece, uint64_t address) {
+    return piece->bytes + (address - piece->start);
+}
+
+static inline const uint8_t *instruction_bytes(const struct code *code, const struct instruction *instruction) {
+    return piece_bytes(module_piece_at(code, instruction->address), instruction->address);
+}
+
+/* Declares `instruction`, which points to each one of a swept body in turn. `break` leaves only one piece. */
+#define BODY_EACH(instruction, body)                                                                                   \
+    for (const struct piece *piece_ = (body)->pieces; piece_; piece_ = piece_->next)                                   \
+        for (struct instruction *instruction = piece_->instructions; instruction->length; instruction++)
+
+/* sweep.c */
+void sweep_piece(struct code *code, struct piece *piece);
+/* The instruction of a swept piece that holds the address, which the piece must hold. */
+struct instruction *sweep_find(const struct piece *piece, uint64_t address);
+/* The same in a swept body; NULL if the address is not the body's. */
+struct instruction *sweep_find_in(const struct body *body, uint64_t address);
+
+/* references.c */
+/* Appends those from other bodies, and from data, into the piece. */
+void references_into(struct code *code, const struct piece *piece, reference_vector *found);
+
+/* jump_table.c */
+/* Appends where the indirect jumps of a swept body may land in it. Sets IS_SWITCH and `is_opaque`. */
+void jump_table_targets(struct code *code, struct body *body, address_vector *targets);
+
+/* flow.c */
+void flow_analyse(struct code *code, struct body *body);
+/* The instruction that holds the address, with its body analysed; NULL outside executable segments. */
+struct instruction *flow_instruction_at(struct code *code, uint64_t address);
+/* The direct jumps and branches to an analysed instruction. Those to a function's entry from others are left out. */
+const struct branch *flow_branches_to(struct code *code, const struct instruction *target, size_t *count);
+
+/* exits.c */
+/* NULL unless the address is one of the body's exits. */
+const struct code_exit *exits_find(struct code *code, struct body *body, uint64_t address);
+/* Where control comes to if it runs on from the last instruction of a piece. */
+uint64_t exits_fall_target(const struct code *code, const struct instruction *last);

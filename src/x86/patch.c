@@ -1,0 +1,238 @@
+/* Places each point at an instruction, and has those instructions caught: first all that a plain window serves, so
+ * that no relay takes their room, then the rest with growing effort. */
+#include "base/map.h"
+#include "x86/plan.h"
+
+enum {
+    FUEL_PER_POINT = 20000,
+    GO_CHECK_LIMIT = 8, /* instructions in the longest stack check */
+    TANGLE_RADIUS = 16,
+};
+
+/* The block that saves the arguments, calls morestack, restores them and starts the function again. */
+static bool is_morestack_tail(struct code *code, uint64_t address, uint64_t entry) {
+    const struct instruction *at = flow_instruction_at(code, address);
+    bool calls = false;
+    for (; at && instruction_runs_on(at) && at->kind != INSTRUCTION_BRANCH; at++)
+        calls |= at->kind == INSTRUCTION_CALL;
+    return calls && at->kind == INSTRUCTION_JUMP && instruction_target(at) == entry;
+}
+
+static struct instruction *after_stack_check(struct code *code, struct instruction *entry) {
+    struct instruction *after = entry;
+    for (struct instruction *at = entry; at - entry < GO_CHECK_LIMIT && instruction_runs_on(at); at++) {
+        if (at->kind != INSTRUCTION_BRANCH)
+            continue;
+        if (!is_morestack_tail(code, instruction_target(at), entry->address))
+            break;
+        after = at + 1;
+    }
+    return after;
+}
+
+/* Finds the hook's instruction, or returns why there is none. */
+static const char *anchor(struct code *code, struct hook *hook) {
+    struct patch_point *point = hook->point;
+    struct instruction *instruction = flow_instruction_at(code, point->address);
+    if (!instruction)
+        return "it lies outside the executable code";
+    if (instruction->address != point->address)
+        return "no instruction starts there";
+    if (!(instruction->flags & IS_CODE))
+        return instruction->kind == INSTRUCTION_INVALID ? "the instruction does not decode" : "nothing reaches it";
+    if (point->moment == PATCH_ENTRY && !module_is_entry(code, point->address))
+        return "no function starts there";
+    if (point->moment == PATCH_ENTRY && (instruction->flags & IS_GO))
+        instruction = after_stack_check(code, instruction);
+    if (point->moment == PATCH_AFTER) {
+        if (instruction->kind != INSTRUCTION_SYSCALL)
+            return "it is not a system call";
+        instruction++;
+    }
+    if (instruction->address != point->address && (instruction->flags & (IS_CODE | IS_ENTERED)) != IS_CODE)
+        return "other ways lead to the instruction after it";
+    hook->instruction = instruction;
+    point->fires_at = instruction->address;
+    if (point->moment != PATCH_EXIT)
+        return NULL;
+    if (point->function < code->source.function_count)
+        hook->exit = exits_find(code, &code->bodies[point->function], point->address);
+    if (hook->exit && hook->exit->kind == CODE_EXIT_FALL)
+        point->fires_at = hook->exit->target;
+    return hook->exit ? NULL : "the function does not leave there";
+}
+
+static int compare_hooks(const void *a, const void *b) {
+    const struct hook *left = a;
+    const struct hook *right = b;
+    if (left->instruction != right->instruction)
+        return compare_u64(left->instruction->address, right->instruction->address);
+    if (left->point->moment != right->point->moment)
+        return compare_u64(left->point->moment, right->point->moment);
+    return (left->point > right->point) - (left->point < right->point);
+}
+
+static void list_hooks(struct patch_plan *plan, struct patch_point *points, size_t count) {
+    plan->hook_count = 0;
+    for (struct patch_point *point = points; point < points + count; point++) {
+        struct hook hook = {.point = point};
+        if (!point->refusal)
+            point->refusal = anchor(plan->code, &hook);
+        if (!point->refusal)
+            plan->hooks[plan->hook_count++] = hook;
+    }
+    qsort(plan->hooks, plan->hook_count, sizeof(*plan->hooks), compare_hooks);
+}
+
+/* Moves the entries of a function that starts with endbr64 to the next instruction, where that makes no difference.
+ * Returns how many hooks it placed. */
+static size_t place_after_endbr(struct planner *planner, struct hook *first, const struct hook *end) {
+    struct instruction *entry = first->instruction;
+    if (entry->length != 4 || (entry->flags & IS_TARGET) || (entry[1].flags & (IS_TARGET | IS_ENTERED)) ||
+        !decode_is_endbr(instruction_bytes(planner->code, entry), entry->length))
+        return 0;
+    struct hook *hook = first;
+    for (; hook < end && hook->instruction == entry; hook++)
+        if (hook->point->moment != PATCH_ENTRY || hook->is_placed)
+            return 0;
+    if (!window_open_at(planner, entry + 1))
+        return 0;
+    for (struct hook *moved = first; moved < hook; moved++) {
+        moved->instruction = entry + 1;
+        moved->point->fires_at = entry[1].address;
+        moved->is_placed = true;
+    }
+    return (size_t)(hook - first);
+}
+
+/* Branches must pass by the hooks for an entry and for the end of a system call. */
+static bool must_redirect(const struct hook *hook) {
+    return hook->point->moment < PATCH_BEFORE && (hook->instruction->flags & IS_TARGET);
+}
+
+static bool place(struct planner *planner, struct hook *hook, enum effort effort) {
+    struct checkpoint checkpoint = planner_checkpoint(planner);
+    if (!window_catch(planner, hook->instruction, hook->exit, effort))
+        return false;
+    return !must_redirect(hook) || window_redirect_branches(planner, hook->instruction, effort) ||
+           planner_undo(planner, checkpoint);
+}
+
+static void refuel(struct planner *planner) {
+    planner->fuel = FUEL_PER_POINT;
+    planner->journal.count = 0;
+}
+
+static void place_all(struct patch_plan *plan, struct planner *planner) {
+    struct hook *end = plan->hooks + plan->hook_count;
+    for (struct hook *hook = plan->hooks; hook < end; hook++) {
+        refuel(planner);
+        if (!hook->is_placed && !place_after_endbr(planner, hook, end) && !must_redirect(hook))
+            hook->is_placed = place(planner, hook, EFFORT_PLAIN);
+    }
+    for (enum effort effort = EFFORT_REROUTE; effort <= EFFORT_DEEP; effort++) {
+        for (struct hook *hook = plan->hooks; hook < end; hook++) {
+            refuel(planner);
+            hook->is_placed = hook->is_placed || place(planner, hook, effort);
+        }
+    }
+    /* Backwards, since a pun needs the byte after it to be settled. */
+    for (struct hook *hook = end; hook-- > plan->hooks;) {
+        refuel(planner);
+        if (!hook->is_placed && !must_redirect(hook))
+            hook->is_placed = place(planner, hook, EFFORT_PLAIN) || window_pun(planner, hook->instruction);
+    }
+}
+
+static const char *explain(const struct code *code, const struct hook *hook) {
+    const struct instruction *instruction = hook->instruction;
+    if (instruction->kind == INSTRUCTION_SYSCALL)
+        return "there is no room for a jump before the system call";
+    if (instruction->flags & IS_GO)
+        return "there is no room for a jump among instructions that Go lets move";
+    if (instruction->flags & IS_FIXED)
+        return "the instruction must run at its own address";
+    if (module_piece_at(code, instruction->address)->body->is_opaque)
+        return "a computed jump may land anywhere in the function";
+    if (must_redirect(hook))
+        return "a loop that starts there cannot be redirected";
+    return "there is no room for a jump";
+}
+
+/* Returns whether that refused any more points. */
+static bool refuse_groups(struct patch_point *points, size_t count) {
+    struct map refused = {0};
+    for (struct patch_point *point = points; point < points + count; point++)
+        if (point->refusal && point->group && !map_get(&refused, &point->group, sizeof(point->group)))
+            map_put(&refused, &point->group, sizeof(point->group), point);
+    bool refused_more = false;
+    for (struct patch_point *point = points; refused.entries.count && point < points + count; point++) {
+        const struct patch_point *cause = map_get(&refused, &point->group, sizeof(point->group));
+        if (cause && !point->refusal) {
+            point->refusal = cause->refusal;
+            refused_more = true;
+        }
+    }
+    map_free(&refused);
+    return refused_more;
+}
+
+static void drop_refused_hooks(struct patch_plan *plan) {
+    size_t kept = 0;
+    for (size_t i = 0; i < plan->hook_count; i++)
+        if (!plan->hooks[i].point->refusal)
+            plan->hooks[kept++] = plan->hooks[i];
+    plan->hook_count = kept;
+}
+
+static void refuse_near(struct patch_plan *plan, uint64_t address, uint64_t radius) {
+    for (struct hook *hook = plan->hooks; hook < plan->hooks + plan->hook_count; hook++)
+        if (hook->instruction->address - (address - radius) <= 2 * radius)
+            hook->point->refusal = "its jumps cannot be written safely across a page boundary";
+}
+
+struct patch_plan *patch_plan(struct arena *arena, struct code *code, struct patch_point *points, size_t count,
+                              const address_vector *avoid) {
+    struct patch_plan *plan = ARENA_NEW(arena, struct patch_plan);
+    *plan = (struct patch_plan){.arena = arena, .code = code, .hooks = ARENA_ARRAY(arena, struct hook, count)};
+    for (size_t i = 0; i < count; i++)
+        points[i].refusal = NULL;
+    uint64_t radius = TANGLE_RADIUS;
+    for (bool is_first = true, is_done = false; !is_done; is_first = false) {
+        list_hooks(plan, points, count);
+        refuse_groups(points, count);
+        drop_refused_hooks(plan);
+        struct planner planner;
+        planner_open(&planner, code, avoid);
+        place_all(plan, &planner);
+        for (struct hook *hook = plan->hooks; hook < plan->hooks + plan->hook_count; hook++)
+            if (!hook->is_placed)
+                hook->point->refusal = explain(code, hook);
+        /* Start again, once, rather than leave windows for points that will not fire. */
+        bool starts_again = refuse_groups(points, count) && is_first;
+        drop_refused_hooks(plan);
+        uint64_t tangled_at;
+        is_done = !starts_again && changes_list(plan, &planner, &tangled_at);
+        if (!is_done && !starts_again) {
+            refuse_near(plan, tangled_at, radius);
+            radius *= 2;
+        }
+        planner_close(&planner);
+    }
+    return plan;
+}
+
+uint64_t patch_move_in(const struct patch_plan *plan, uint64_t pc) {
+    const struct copy *copy = changes_find_copy(plan, pc - plan->bias);
+    bool is_cut_off = copy && (copy->state & STATE_MOVED) && !(copy->state & STATE_DOOR);
+    return is_cut_off ? plan->trampolines_at + copy->inner : pc;
+}
+
+uint64_t patch_move_out(const struct patch_plan *plan, uint64_t pc) {
+    const struct change *change = changes_find(plan, pc - plan->bias);
+    return change && change->kind == CHANGE_RELAY ? plan->trampolines_at + change->leads_to : pc;
+}
+
+struct patch_origins patch_origins(struct patch_plan *plan) {
+    return plan->origins;
+}
