@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "image/demangle.h"
 #include "image/go.h"
+#include "image/objc.h"
 
 /* Evidence that code starts at an address: a symbol, or with no name an unwind entry. */
 struct mark {
@@ -80,11 +81,24 @@ static uint64_t first_instruction(const struct image *image, const struct frame 
     return is_padding && last && (*last == 0 || *last == 0x90) ? align_up(start, FUNCTION_ALIGNMENT) : start;
 }
 
+/* `-[Class selector:]` ranks as exported, which puts it before the compiler's `_i_Class__selector_`. */
+static void add_methods(struct collector *collector) {
+    struct image *image = collector->image;
+    VECTOR_EACH (method, image_objc_methods(image)) {
+        const char *name =
+            arena_printf(&image->arena, "%c[%s %s]", method->selector[0], method->owner, method->selector + 1);
+        if (code_limit(collector, method->address))
+            VECTOR_PUSH(&collector->marks,
+                        {method->address, 0, name, .type = STT_FUNC, .is_exported = true, .is_global = true});
+    }
+}
+
 static void add_marks(struct collector *collector) {
     struct image *image = collector->image;
     const struct elf_symbols *symbols = image_full_symbols(image);
     add_symbols(collector, &image->file.dynamic_symbols, true);
     add_symbols(collector, symbols, false);
+    add_methods(collector);
     VECTOR_EACH (function, image_go_table(image))
         if (symbols->count == 0 && function->name[0] && code_limit(collector, function->range.start))
             VECTOR_PUSH(&collector->marks, {function->range.start, function->range.end - function->range.start,

@@ -1,5 +1,5 @@
 #include "provider/provider.h"
 
-extern const struct provider pid_provider, usdt_provider;
+extern const struct provider pid_provider, objc_provider, usdt_provider;
 
-const struct provider *const providers[] = {&pid_provider, &usdt_provider, NULL};
+const struct provider *const providers[] = {&pid_provider, &objc_provider, &usdt_provider, NULL};
