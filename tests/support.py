@@ -59,7 +59,7 @@ def program(name):
     recipe = re.search(r"^\W*build: (.+)$", source.read_text(), re.MULTILINE)[1]
     folder = BUILD / "programs" / f"{source.stem}-{hashlib.sha256(source.read_bytes()).hexdigest()[:12]}"
     if not folder.exists():
-        need(next(word for word in recipe.split() if "=" not in word))
+        need(*re.findall(r"(?:^|[;&|] *|\bdo )(?:\w+=\S* +)*(musl-gcc|gcc|g\+\+|clang\S*|go|rustc) ", recipe))
         folder.parent.mkdir(exist_ok=True)
         draft = Path(tempfile.mkdtemp(dir=folder.parent))
         draft.chmod(0o755)

@@ -1,0 +1,140 @@
+#!/usr/bin/env python3
+"""Attaches to the awkward targets at random instants, then detaches or is killed at another. No result may change."""
+
+import argparse
+import collections
+import random
+import re
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+import unittest
+
+import live
+import support
+
+SCRIPT = """
+pid$target::t_*:entry, pid$target::main.t_*:entry { @entries[probefunc] = count(); self->depth++; }
+pid$target::t_*:return, pid$target::main.t_*:return { @returns[probefunc] = count(); self->depth--; }
+"""
+ROUNDS_PER_RUN = 4
+
+
+def timed(command):
+    start = time.monotonic()
+    return support.run(command), time.monotonic() - start
+
+
+class Target:
+    """A program, and what it does untraced."""
+
+    def __init__(self, name):
+        self.name = name
+        self.program = support.program(name)
+        (first, one), (second, other) = timed([self.program]), timed([self.program])
+        self.seconds = min(one, other)
+        # Some count signals, or races won.
+        self.repeatable = first.stdout == second.stdout and name not in ("signals.c", "threads.c", "goroutines.go")
+        self.result = self.essence(first.stdout)
+
+    def essence(self, output):
+        return output if self.repeatable else re.sub(r" \d+", "", output)
+
+
+class Soak:
+    def __init__(self, seed):
+        self.random = random.Random(seed)
+        self.tally = collections.Counter()
+        self.problems = []
+        self.arming_seconds = 0.03
+
+    def pause(self, longest):
+        time.sleep(self.random.uniform(0, longest))
+
+    def visit(self, target, child):
+        """Most targets would end before dowse is in, so they are often kept stopped until about then."""
+        stopped = target.seconds < 4 * self.arming_seconds or self.random.random() < 0.3
+        if stopped:
+            child.send_signal(signal.SIGSTOP)
+        ending = self.random.choice([signal.SIGINT, signal.SIGKILL])
+        command = [support.DOWSE, "-q", "-Z", "-p", str(child.pid), "-n", live.ANNOUNCE + SCRIPT]
+        start = time.monotonic()
+        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as tracer:
+            try:
+                if self.random.random() < 0.5:
+                    moment = "while arming"
+                    self.pause(self.arming_seconds)
+                elif live.read_line(tracer) == "armed":
+                    moment = "once armed"
+                    self.arming_seconds += (time.monotonic() - start - self.arming_seconds) / 4
+                else:
+                    moment = "too late"
+                if stopped:
+                    child.send_signal(signal.SIGCONT)
+                self.pause(min(target.seconds, self.arming_seconds) / 2)
+                tracer.send_signal(ending)
+                said = tracer.communicate(timeout=live.PATIENCE)[1]
+            finally:
+                tracer.kill()
+        self.tally[f"{ending.name} {moment}"] += 1
+        if tracer.returncode not in (0, 1, -ending):
+            self.problems.append(f"{target.name}: dowse ended with status {tracer.returncode}: {said}")
+        return f"{ending.name} {moment}"
+
+    def run(self, target, rounds):
+        """Runs the target once, with up to `rounds` visits. Returns how many it had."""
+        with tempfile.TemporaryFile("w+") as output:
+            child = subprocess.Popen([target.program], stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.STDOUT,
+                                     start_new_session=True, preexec_fn=live.allow_tracing)
+            visits = []
+            try:
+                self.pause(target.seconds * 0.7)
+                while len(visits) < rounds and child.poll() is None:
+                    visits.append(self.visit(target, child))
+                child.wait(live.PATIENCE)
+            except (subprocess.TimeoutExpired, AssertionError) as hang:
+                self.problems.append(f"{target.name} after {visits}: {hang}")
+                return len(visits) + 1
+            finally:
+                support.end_group(child)
+            output.seek(0)
+            printed = output.read()
+        if child.returncode != 0 or target.essence(printed) != target.result:
+            self.problems.append(f"{target.name} after {visits}: status {child.returncode}\n{printed[-1000:]}")
+        return len(visits)
+
+
+def soak(rounds, seed, names=live.TARGETS):
+    targets = []
+    for name in names:
+        try:
+            targets.append(Target(name))
+        except unittest.SkipTest as reason:
+            print(f"skipped {name}: {reason}")
+    session = Soak(seed)
+    while rounds > 0 and targets:
+        for target in session.random.sample(targets, len(targets)):
+            if rounds > 0:
+                rounds -= session.run(target, min(rounds, ROUNDS_PER_RUN))
+    return session
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("rounds", type=int, nargs="?", default=1000)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--target", action="append", choices=live.TARGETS, help="default: all")
+    arguments = parser.parse_args()
+    session = soak(arguments.rounds, arguments.seed, arguments.target or live.TARGETS)
+    for problem in session.problems:
+        print(problem)
+    for kind, count in sorted(session.tally.items()):
+        print(f"{count:6} {kind}")
+    print(f"{session.tally.total()} rounds with seed {arguments.seed}, {len(session.problems)} problems")
+    return 1 if session.problems else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
