@@ -1,5 +1,6 @@
 #include "image/address_space.h"
 
+#include "image/debug_info.h"
 #include "image/perf_map.h"
 #include "image/private.h"
 
@@ -66,6 +67,25 @@ struct address_name address_space_name(struct address_space *space, uint64_t add
 
 size_t address_space_frames(struct address_space *space, uint64_t address,
                             struct address_name frames[ADDRESS_INLINE_LIMIT]) {
-    frames[0] = address_space_name(space, address);
-    return 1;
+    struct address_name outermost = frames[0] = address_space_name(space, address);
+    const struct mapping *mapping = mapping_at(space, address);
+    if (!mapping)
+        return 1;
+    struct source_position position = debug_position_at(mapping->image, address - mapping->bias);
+    const struct debug_scope *scope = debug_scope_at(mapping->image, address - mapping->bias);
+    size_t count = 0;
+    for (; scope && scope->caller; scope = scope->caller) {
+        if (count < ADDRESS_INLINE_LIMIT - 1) {
+            frames[count] = outermost;
+            frames[count].function = scope->name;
+            frames[count].file = position.file;
+            frames[count].line = position.line;
+            frames[count++].is_inlined = true;
+        }
+        position = debug_call_position(scope);
+    }
+    outermost.file = position.file;
+    outermost.line = position.line;
+    frames[count] = outermost;
+    return count + 1;
 }

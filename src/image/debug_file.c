@@ -40,10 +40,8 @@ static bool try_candidate(struct image *image, int descriptor, const char *path,
     struct error ignored;
     bool is_elf = elf_file_map(&image->debug_file, descriptor, &ignored);
     close(descriptor);
-    if (is_elf && is_same_build(image, &image->debug_file, checksum)) {
-        image->debug_path = arena_strdup(&image->arena, path);
+    if (is_elf && is_same_build(image, &image->debug_file, checksum))
         return true;
-    }
     if (is_elf && image->notices)
         notice(image->notices, "%s is from another build of %s, and is ignored", path, image->facts.name);
     elf_file_close(&image->debug_file);
@@ -114,8 +112,10 @@ static bool find_by_debuginfod(struct image *image) {
 const struct elf_file *image_debug_file(struct image *image) {
     if (!image->have.debug_file) {
         image->have.debug_file = true;
-        if (!find_by_build_id(image) && !find_by_link(image))
-            find_by_debuginfod(image);
+        if (find_by_build_id(image))
+            image->debug_file_is_installed = true;
+        else if (!find_by_link(image))
+            image->debug_file_is_installed = find_by_debuginfod(image);
     }
     return &image->debug_file;
 }

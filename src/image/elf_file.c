@@ -4,9 +4,11 @@
 #include "image/note.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 static struct cursor file_part(const struct elf_file *file, uint64_t offset, uint64_t size) {
     struct cursor rest = cursor_at(cursor_over(file->bytes, file->size), offset);
@@ -31,6 +33,12 @@ const Elf64_Shdr *elf_section(const struct elf_file *file, const char *name) {
         if (string_equals(elf_section_name(file, &file->sections[i]), name))
             return &file->sections[i];
     return NULL;
+}
+
+const Elf64_Shdr *elf_dwarf_section(const struct elf_file *file) {
+    const Elf64_Shdr *section = elf_section(file, ".debug_info");
+    section = section ? section : elf_section(file, ".zdebug_info");
+    return section && section->sh_type != SHT_NOBITS ? section : NULL;
 }
 
 struct cursor elf_section_contents(const struct elf_file *file, const Elf64_Shdr *section) {
@@ -180,7 +188,11 @@ bool elf_file_map(struct elf_file *file, int descriptor, struct error *err) {
     void *bytes = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
     if (bytes == MAP_FAILED)
         return error_from_errno(err, errno, "mmap");
-    return open_bytes(file, bytes, (size_t)status.st_size, true, err);
+    if (!open_bytes(file, bytes, (size_t)status.st_size, true, err))
+        return false;
+    file->descriptor = elf_dwarf_section(file) ? fcntl(descriptor, F_DUPFD_CLOEXEC, 0) : -1;
+    file->has_dwarf = file->descriptor >= 0;
+    return true;
 }
 
 bool elf_file_adopt(struct elf_file *file, void *bytes, size_t size, struct error *err) {
@@ -188,6 +200,8 @@ bool elf_file_adopt(struct elf_file *file, void *bytes, size_t size, struct erro
 }
 
 void elf_file_close(struct elf_file *file) {
+    if (file->has_dwarf)
+        close(file->descriptor);
     if (file->is_mapped)
         munmap(file->bytes, file->size);
     else

@@ -20,6 +20,8 @@ struct elf_file {
     uint8_t *bytes;
     size_t size;
     bool is_mapped; /* else on the heap */
+    bool has_dwarf;
+    int descriptor; /* kept, for libdw, only if it has DWARF */
     const Elf64_Ehdr *header;
     const Elf64_Phdr *segments;
     size_t segment_count;
@@ -38,6 +40,7 @@ void elf_file_close(struct elf_file *file);
 
 const char *elf_section_name(const struct elf_file *file, const Elf64_Shdr *section);
 const Elf64_Shdr *elf_section(const struct elf_file *file, const char *name);
+const Elf64_Shdr *elf_dwarf_section(const struct elf_file *file);
 /* Empty for a NULL section. */
 struct cursor elf_section_contents(const struct elf_file *file, const Elf64_Shdr *section);
 const Elf64_Phdr *elf_segment(const struct elf_file *file, uint32_t type);

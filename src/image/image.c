@@ -98,6 +98,7 @@ struct image *image_open_memory(const void *bytes, size_t size, const char *name
 void image_close(struct image *image) {
     if (!image)
         return;
+    debug_info_close(image->debug_info);
     elf_file_close(&image->file);
     elf_file_close(&image->debug_file);
     elf_file_close(&image->mini_debug_file);

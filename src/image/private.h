@@ -31,7 +31,7 @@ struct image {
         bool debug_file, mini_debug_file, relocations, functions, labels, signal_stubs, fixed, rows;
     } have;
     struct elf_file debug_file, mini_debug_file;
-    const char *debug_path;
+    bool debug_file_is_installed;
     relocation_vector relocations;
     struct image_functions functions;
     VECTOR(struct owned_range) owners; /* sorted */
@@ -55,6 +55,8 @@ const void *find_by_leading_address(const void *items, size_t count, size_t item
 #define VECTOR_FIND(vector, address)                                                                                   \
     ((const __typeof__(*(vector)->items) *)find_by_leading_address((vector)->items, (vector)->count,                   \
                                                                    sizeof(*(vector)->items), address))
+
+void debug_info_close(struct debug_info *info);
 
 bool image_is_code(const struct image *image, uint64_t address);
 /* By address. */
