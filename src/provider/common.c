@@ -53,7 +53,8 @@ static const struct abi_location go_exit[] = {OFFSET,  IN(RAX), IN(RBX), IN(RCX)
                                               IN(RSI), IN(R8),  IN(R9),  IN(R10), IN(R11)};
 
 struct site site_in_function(enum site_kind kind, const struct image_function *function, uint64_t address) {
-    struct site site = {kind, function, address, function->is_go ? go_entry : c_entry, ABI_PLAIN_ARGUMENTS, 0};
+    struct site site = {kind, function, address, function->is_go ? go_entry : c_entry,
+                        .argument_count = ABI_PLAIN_ARGUMENTS};
     if (kind == SITE_EXITS) {
         site.arguments = function->is_go ? go_exit : c_exit;
         site.argument_count = function->is_go ? COUNT_OF(go_exit) : COUNT_OF(c_exit);

@@ -21,7 +21,7 @@ struct probed_name {
     const char *refusal;
     /* NULL, or amends each probe before it is reported. */
     void (*amend)(const struct provider_query *query, const struct probed_name *probed, struct provider_probe *probe);
-    const void *detail; /* for `amend` */
+    void *detail; /* for `amend` */
 };
 
 /* Reports those of its entry, return and offset probes that the description's last field matches. */

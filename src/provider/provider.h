@@ -3,6 +3,7 @@
 #pragma once
 
 #include "abi/location.h"
+#include "base/flow_step.h"
 #include "base/foreign_type.h"
 #include "base/probe_name.h"
 #include "base/suggest.h"
@@ -17,6 +18,9 @@ enum site_kind {
     SITE_NOP,         /* the same, where a static probe's nop must be */
 };
 
+/* Among the sites at one instruction. One inlined call may end just where the next begins, or where it began itself. */
+enum site_order { SITE_EARLY = -1, SITE_ORDINARY, SITE_LATE };
+
 struct site {
     enum site_kind kind;
     const struct image_function *function; /* NULL only at a nop outside every known function */
@@ -24,6 +28,7 @@ struct site {
     const struct abi_location *arguments;
     uint32_t argument_count;
     uint64_t semaphore; /* a 16-bit counter to raise while the probe is on, or 0 */
+    enum site_order order;
 };
 
 struct provider_probe {
@@ -43,6 +48,7 @@ struct code_reader {
     void (*instructions)(void *self, const struct image_function *function, address_vector *starts);
     /* The functions that an IFUNC resolver may return. */
     void (*ifunc_choices)(void *self, const struct image_function *resolver, address_vector *entries);
+    void (*steps)(void *self, const struct image_function *function, flow_step_vector *steps);
 };
 
 struct provider_query {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/flow_step.h"
 #include "base/vector.h"
 
 struct code_range {
@@ -66,6 +67,7 @@ struct code *code_open(const struct code_source *source);
 void code_close(struct code *code);
 /* In these, `function` is an index into the source's functions, and results are appended in address order. */
 void code_instructions(struct code *code, size_t function, address_vector *starts);
+void code_steps(struct code *code, size_t function, flow_step_vector *steps);
 /* Fails if part of the function does not decode, since an exit may lie there. */
 bool code_exits(struct code *code, size_t function, code_exit_vector *exits, struct error *err);
 void code_ifunc_choices(struct code *code, size_t resolver, address_vector *entries);

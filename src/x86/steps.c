@@ -1,0 +1,26 @@
+/* A function's control flow, for those outside this folder. */
+#include "x86/module.h"
+
+static int compare_steps(const void *a, const void *b) {
+    return compare_u64(((const struct flow_step *)a)->address, ((const struct flow_step *)b)->address);
+}
+
+void code_steps(struct code *code, size_t function, flow_step_vector *steps) {
+    struct body *body = &code->bodies[function];
+    flow_analyse(code, body);
+    BODY_EACH (instruction, body) {
+        if (!(instruction->flags & IS_CODE) || instruction->address >= piece_->end)
+            continue;
+        bool is_switch = instruction->flags & IS_SWITCH;
+        bool runs_on = instruction_runs_on(instruction) && instruction_end(instruction) < piece_->end;
+        VECTOR_PUSH(steps, {.address = instruction->address,
+                            .next = runs_on ? instruction_end(instruction) : 0,
+                            .target = instruction_is_branch(instruction) ? instruction_target(instruction) : 0,
+                            .is_call = instruction_is_call(instruction),
+                            .leaves = instruction->kind == INSTRUCTION_RETURN ||
+                                      (instruction->kind == INSTRUCTION_JUMP_INDIRECT && !is_switch),
+                            .is_switch = is_switch,
+                            .is_entered = (instruction->flags & IS_ENTERED) != 0});
+    }
+    VECTOR_SORT(steps, compare_steps);
+}
