@@ -67,6 +67,7 @@ struct provider_query {
 
 struct provider {
     const char *name;
+    bool only_by_name; /* an empty provider field, or `*`, does not ask for its probes */
     /* Whether a description's provider field, without its pid, can name probes of this provider. */
     bool (*serves)(const char *provider_field);
     void (*list_probes)(const struct provider_query *query);

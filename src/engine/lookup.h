@@ -1,0 +1,45 @@
+/* engine/lookup.h: asks the providers which probes a description names in a module of a process. */
+#pragma once
+
+#include "engine/modules.h"
+
+/* A process as descriptions name it. */
+struct subject {
+    pid_t pid;    /* in its probes' names: its own, or that of the ancestor that it is traced for; 0 for a file */
+    pid_t target; /* `$target`, if that stands for this process too; else 0 */
+};
+
+struct lookup {
+    const struct probe_name *description;
+    struct subject subject;
+    bool with_types;
+    const struct notices *notices;
+    struct arena *arena;
+    void (*found)(void *self, const struct provider_probe *probe);
+    void *self;
+};
+
+/* The pid that ends a description's provider, or 0. */
+pid_t lookup_pid_in(const struct probe_name *description);
+void lookup_probes(const struct lookup *lookup, const struct module *module);
+
+/* Gathers the nearest names to a description that matched nothing. */
+struct near_names {
+    struct suggestions fields[PROBE_FIELDS];
+    int furthest; /* the last field that some module got as far as, plus one */
+};
+
+void lookup_near_names(const struct lookup *lookup, const struct module *module, struct near_names *near);
+/* Sets `err` as `engine_enable` promises, and returns false. */
+bool lookup_fail(const struct probe_name *description, const struct near_names *near, bool has_processes,
+                 struct error *err);
+
+/* Feed it each probe of a description to learn their common signature. */
+struct signature_finder {
+    const struct foreign_signature *signature;
+    size_t count;
+    bool differs;
+};
+
+void signature_finder_add(void *self, const struct provider_probe *probe);
+const struct foreign_signature *signature_finder_result(const struct signature_finder *finder, struct error *err);

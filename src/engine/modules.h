@@ -1,0 +1,36 @@
+/* engine/modules.h: which ELF files a process has loaded, and where. */
+#pragma once
+
+#include "base/map.h"
+#include "engine/module_file.h"
+#include "process/process.h"
+
+/* Every file opened so far, by device and inode. They stay open, to name addresses after their process has gone. */
+struct module_files {
+    struct map by_identity;
+    const struct notices *notices;
+};
+
+struct module {
+    struct module_file *file;
+    uint64_t bias;
+    struct address_range extent; /* in the process */
+    bool is_executable, is_loader, is_vdso;
+};
+
+typedef VECTOR(struct module) module_vector;
+
+void module_files_close(struct module_files *files);
+/* A file that no process need have loaded. */
+bool modules_open_path(struct module_files *files, const char *path, struct module *module, struct error *err);
+/* Appends on the heap, the executable first. A file that cannot be read is left out, with one notice. */
+void modules_scan(struct module_files *files, const struct process *process, const struct process_facts *facts,
+                  const mapping_vector *mappings, module_vector *modules);
+
+static inline bool module_equals(const struct module *a, const struct module *b) {
+    return a->file == b->file && a->bias == b->bias;
+}
+
+static inline const char *module_name(const struct module *module) {
+    return image_facts(module->file->image)->name;
+}

@@ -1,0 +1,73 @@
+#include "engine/named_processes.h"
+
+#include "base/clock.h"
+
+#include <limits.h>
+#include <string.h>
+
+bool pids_contain(const pid_vector *pids, pid_t pid) {
+    VECTOR_EACH (known, pids)
+        if (*known == pid)
+            return true;
+    return false;
+}
+
+void pids_add(pid_vector *pids, pid_t pid) {
+    if (!pids_contain(pids, pid))
+        VECTOR_PUSH(pids, pid);
+}
+
+static bool add_numbers(const char *list, pid_vector *pids, struct error *err) {
+    for (const char *next = list + strspn(list, ", \n"); *next; next += strspn(next, ", \n")) {
+        char *end = NULL;
+        unsigned long long pid = strtoull(next, &end, 10);
+        if (pid == 0 || pid > INT_MAX)
+            return error_set(err, "%.*s is not a process id", (int)(end - next), next);
+        pids_add(pids, (pid_t)pid);
+        next = end;
+    }
+    return true;
+}
+
+static bool add_named(const char *name, pid_vector *pids, struct error *err) {
+    if (strpbrk(name, "0123456789") && name[strspn(name, "0123456789, \n")] == '\0')
+        return add_numbers(name, pids, err);
+    pid_vector found = {0};
+    find_by_name(name, &found);
+    VECTOR_EACH (pid, &found)
+        pids_add(pids, *pid);
+    bool is_found = found.count > 0;
+    VECTOR_FREE(&found);
+    if (is_found)
+        return true;
+    error_set(err, "no running process is named '%s'", name);
+    return error_remedy(err, "give its pid, or use -W to wait for it to start");
+}
+
+static bool await_named(const struct engine_request *request, pid_vector *pids, struct error *err) {
+    pid_vector earlier = {0};
+    pid_vector found = {0};
+    pid_t started = 0;
+    find_by_name(request->awaited, &earlier);
+    notice(request->notices, "waiting for %s to start; press Ctrl-C to give up", request->awaited);
+    while (!started && !(request->interrupted && *request->interrupted)) {
+        clock_sleep(2 * MILLISECOND);
+        found.count = 0;
+        find_by_name(request->awaited, &found);
+        VECTOR_EACH (pid, &found)
+            if (!started && !pids_contain(&earlier, *pid))
+                started = *pid;
+    }
+    VECTOR_FREE(&earlier);
+    VECTOR_FREE(&found);
+    if (started)
+        pids_add(pids, started);
+    return started || error_set(err, "gave up waiting for %s", request->awaited);
+}
+
+bool named_processes(const struct engine_request *request, pid_vector *pids, struct error *err) {
+    VECTOR_EACH (name, &request->processes)
+        if (!add_named(*name, pids, err))
+            return false;
+    return !request->awaited || await_named(request, pids, err);
+}

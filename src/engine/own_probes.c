@@ -1,0 +1,39 @@
+#include "engine/own_probes.h"
+
+#include "base/clock.h"
+#include "base/options.h"
+#include "ir/trace.h"
+
+#define SHORTEST_TICK (200 * MICROSECOND)
+
+static const char tick_prefix[] = "tick-";
+
+static void match_tick(struct probe_table *table, const struct probe_name *description, const char *tick,
+                       own_probe_vector *found) {
+    struct probe_name name = {.fields = {"profile", "", "", tick}};
+    uint64_t interval = 0;
+    if (probe_name_matches(description, &name) && options_parse_interval(tick + strlen(tick_prefix), &interval) &&
+        interval >= SHORTEST_TICK)
+        VECTOR_PUSH(found, {probe_table_add(table, &name), interval});
+}
+
+void own_probes_match(struct probe_table *table, const struct probe_name *description, own_probe_vector *found) {
+    static const char *const listed_ticks[] = {"tick-1", "tick-10", "tick-100", "tick-500", "tick-1000", "tick-5000"};
+    for (uint32_t id = TRACE_PROBE_BEGIN; id <= TRACE_PROBE_ERROR; id++)
+        if (probe_name_matches(description, probe_table_name(table, id)))
+            VECTOR_PUSH(found, {id, 0});
+    if (probe_field_is_pattern(description->name))
+        for (size_t i = 0; i < COUNT_OF(listed_ticks); i++)
+            match_tick(table, description, listed_ticks[i], found);
+    else if (string_starts_with(description->name, tick_prefix))
+        match_tick(table, description, description->name, found);
+}
+
+bool own_probes_claim(const struct probe_name *description) {
+    const char *name = description->name;
+    bool is_tick = string_starts_with(name, tick_prefix);
+    if (string_equals(description->provider, is_tick ? "profile" : "dtrace"))
+        return true;
+    return !description->provider[0] &&
+           (is_tick || string_equals(name, "BEGIN") || string_equals(name, "END") || string_equals(name, "ERROR"));
+}
