@@ -53,18 +53,11 @@ static void list_copies(struct patch_plan *plan, const struct planner *planner) 
 
 static uint32_t door_length(const struct copy *copy) {
     const struct instruction *last = copy->instruction;
-    switch (copy->state & STATE_DOOR) {
-    case DOOR_CALL:
-        while (!instruction_is_call(last))
-            last++;
-        return (uint32_t)(instruction_end(last) - copy->address);
-    case DOOR_JUMP:
-        return JUMP_SIZE;
-    case DOOR_HOP:
-        return HOP_SIZE;
-    default:
-        return 1;
-    }
+    if ((copy->state & STATE_DOOR) != DOOR_CALL)
+        return (uint32_t)door_size(copy->state & STATE_DOOR);
+    while (!instruction_is_call(last))
+        last++;
+    return (uint32_t)(instruction_end(last) - copy->address);
 }
 
 static uint64_t retarget_address(const struct instruction *branch) {

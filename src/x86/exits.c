@@ -63,10 +63,18 @@ static bool is_part_of_function(const struct search *search, const struct instru
     return !to->is_called && comes_back(search, to->body) && is_private(search, to->body);
 }
 
+/* Compilers put the label of something unreachable at the very end of a part, where another function's may start. */
+static bool ends_own_piece(const struct search *search, uint64_t address) {
+    const struct piece *before = module_piece_at(search->code, address - 1);
+    return before && before->end == address && is_part(search, before->body);
+}
+
 static bool describe_jump(struct search *search, const struct instruction *jump, struct code_exit *exit) {
     uint64_t target = instruction_target(jump);
     const struct piece *to = module_piece_at(search->code, target);
     if (to && is_part(search, to->body))
+        return false;
+    if (ends_own_piece(search, target) && module_frame_is_gone(search->code, jump->address) == 0)
         return false;
     *exit = (struct code_exit){jump->address, CODE_EXIT_JUMP, target};
     if (!to)

@@ -32,6 +32,13 @@ static void note_undecoded(struct flow *flow, uint64_t address) {
         flow->body->undecoded_at = address;
 }
 
+/* A jump over a prefix, such as `lock`, is the one kind of overlap that is understood. */
+static bool skips_prefix(const struct flow *flow, const struct instruction *instruction, uint64_t address) {
+    const struct piece *piece = module_piece_at(flow->code, address);
+    struct instruction inner = decode_instruction(piece_bytes(piece, address), piece->limit - address, address);
+    return instruction_end(&inner) == instruction_end(instruction) && inner.kind == instruction->kind;
+}
+
 /* Control is known to arrive at the address, which the instruction holds. */
 static void arrive(struct flow *flow, struct instruction *instruction, uint64_t address, uint16_t how) {
     if (instruction->address == address) {
@@ -40,11 +47,8 @@ static void arrive(struct flow *flow, struct instruction *instruction, uint64_t 
             VECTOR_PUSH(&flow->pending, instruction);
         return;
     }
-    /* A jump over a prefix, such as `lock`, is the one kind of overlap that is understood. */
-    const struct piece *piece = module_piece_at(flow->code, address);
-    struct instruction inner = decode_instruction(piece_bytes(piece, address), piece->limit - address, address);
     instruction->flags |= IS_FIXED | IS_ENTERED;
-    if (instruction_end(&inner) == instruction_end(instruction) && inner.kind == instruction->kind) {
+    if (skips_prefix(flow, instruction, address)) {
         VECTOR_PUSH(&flow->pending, instruction);
         return;
     }
@@ -95,7 +99,7 @@ static void note_reference(struct flow *flow, const struct reference *reference)
             mark(flow, target, IS_ENTERED);
     } else if (from->flags & IS_RIP_RELATIVE) {
         take(flow, target, from);
-    } else if (to->address != target && (piece->is_irregular || piece->body->is_stray)) {
+    } else if (to->address != target && !skips_prefix(flow, to, target)) {
         return; /* data that only looks like a branch */
     } else if (from->kind == INSTRUCTION_CALL || piece->body->is_stray) {
         arrive(flow, to, target, IS_ENTERED);
@@ -276,11 +280,21 @@ static void enter_everywhere(struct flow *flow) {
     }
 }
 
-/* Go's runtime turns a fault into a panic only at an address that it knows. */
-static void apply_go_rules(struct body *body) {
+/* Another function that names a place in this one, which nothing here leads to, is a signal handler that resumes
+ * there after a fault, as in a JVM's SafeFetch. */
+static bool has_recovery_label(const struct flow *flow) {
+    VECTOR_EACH (taking, &flow->takings)
+        if (!(taking->taken->flags & IS_CODE) &&
+            module_piece_at(flow->code, taking->taker->address)->body != flow->body)
+            return true;
+    return false;
+}
+
+/* For where a signal handler, or Go's runtime, knows a fault by its address. */
+static void fix_faults(struct body *body) {
     BODY_EACH (instruction, body) {
         bool faults = (instruction->flags & MAY_FAULT) && !(instruction->flags & IS_DEAD);
-        instruction->flags |= IS_GO | (faults ? IS_FIXED : 0);
+        instruction->flags |= (body->is_go ? IS_GO : 0) | (faults ? IS_FIXED : 0);
     }
 }
 
@@ -300,12 +314,13 @@ void flow_analyse(struct code *code, struct body *body) {
     VECTOR_EACH (address, &cases)
         mark(&flow, *address, IS_ENTERED);
     reach(&flow, IS_CODE | IS_CERTAIN);
+    bool knows_faults = body->is_go || (!body->is_stray && has_recovery_label(&flow));
     reach_labels(&flow);
     classify_rest(&flow);
     if (body->is_opaque && !body->is_stray)
         enter_everywhere(&flow);
-    if (body->is_go)
-        apply_go_rules(body);
+    if (knows_faults)
+        fix_faults(body);
     VECTOR_FREE(&cases);
     VECTOR_FREE(&flow.pending);
     VECTOR_FREE(&flow.takings);

@@ -95,7 +95,7 @@ static size_t place_after_endbr(struct planner *planner, struct hook *first, con
     for (; hook < end && hook->instruction == entry; hook++)
         if (hook->point->moment != PATCH_ENTRY || hook->is_placed)
             return 0;
-    if (!window_open_at(planner, entry + 1))
+    if (!window_open_at(planner, entry + 1, DOOR_JUMP, EFFORT_PLAIN))
         return 0;
     for (struct hook *moved = first; moved < hook; moved++) {
         moved->instruction = entry + 1;
@@ -125,6 +125,12 @@ static void refuel(struct planner *planner) {
 
 static void place_all(struct patch_plan *plan, struct planner *planner) {
     struct hook *end = plan->hooks + plan->hook_count;
+    /* A pun leaves little choice, so it comes first; backwards, since it needs the byte after it to be settled. */
+    for (size_t i = plan->hook_count; i-- > 0;) {
+        refuel(planner);
+        if (pun_is_needed(plan->hooks[i].instruction))
+            pun_place(planner, plan->hooks[i].instruction);
+    }
     for (struct hook *hook = plan->hooks; hook < end; hook++) {
         refuel(planner);
         if (!hook->is_placed && !place_after_endbr(planner, hook, end) && !must_redirect(hook))
@@ -136,11 +142,10 @@ static void place_all(struct patch_plan *plan, struct planner *planner) {
             hook->is_placed = hook->is_placed || place(planner, hook, effort);
         }
     }
-    /* Backwards, since a pun needs the byte after it to be settled. */
-    for (struct hook *hook = end; hook-- > plan->hooks;) {
+    for (struct hook *hook = plan->hooks; hook < end; hook++) {
         refuel(planner);
-        if (!hook->is_placed && !must_redirect(hook))
-            hook->is_placed = place(planner, hook, EFFORT_PLAIN) || window_pun(planner, hook->instruction);
+        if (!hook->is_placed && pun_place(planner, hook->instruction))
+            hook->is_placed = place(planner, hook, EFFORT_DEEP);
     }
 }
 

@@ -15,9 +15,10 @@ enum { JUMP_SIZE = 5, HOP_SIZE = 2, PLAN_PAGE_SIZE = 4096 };
 enum door {
     DOOR_NONE,
     DOOR_JUMP,
-    DOOR_CALL, /* a call that ends where a moved call ended, so that the processor predicts the return */
-    DOOR_HOP,  /* a short jump to a relay */
-    DOOR_PUN,  /* only the opcode of a short jump: the byte that follows serves as its distance */
+    DOOR_CALL,     /* a call that ends where a moved call ended, so that the processor predicts the return */
+    DOOR_PREFIXED, /* a jump behind a prefix that does nothing, chosen to suit the pun before it */
+    DOOR_HOP,      /* a short jump to a relay */
+    DOOR_PUN,      /* only the opcode of a short jump: the byte that follows serves as its distance */
 };
 
 /* One for each byte of code. All but the last two are kept at an instruction's first byte. */
@@ -124,6 +125,16 @@ struct checkpoint planner_checkpoint(const struct planner *planner);
 /* Undoes all since the checkpoint. Returns false, as the attempt that it ends does. */
 bool planner_undo(struct planner *planner, struct checkpoint checkpoint);
 
+/* A call door is as long as its window. */
+static inline size_t door_size(enum door door) {
+    static const uint8_t sizes[] = {[DOOR_JUMP] = JUMP_SIZE,
+                                    [DOOR_CALL] = JUMP_SIZE,
+                                    [DOOR_PREFIXED] = JUMP_SIZE + 1,
+                                    [DOOR_HOP] = HOP_SIZE,
+                                    [DOOR_PUN] = 1};
+    return sizes[door];
+}
+
 static inline bool crosses_page(uint64_t address, size_t size) {
     return address / PLAN_PAGE_SIZE != (address + size - 1) / PLAN_PAGE_SIZE;
 }
@@ -131,12 +142,16 @@ static inline bool crosses_page(uint64_t address, size_t size) {
 /* Each of the following changes nothing if it fails. */
 /* window.c */
 bool window_catch(struct planner *planner, struct instruction *goal, bool must_move, enum effort effort);
-/* The same, with a plain jump at the goal itself. */
-bool window_open_at(struct planner *planner, struct instruction *goal);
+/* The same, with a given kind of door at the goal itself. The caller sees to the relay of a pun. */
+bool window_open_at(struct planner *planner, struct instruction *goal, enum door door, enum effort effort);
+
 /* Makes every known branch to an instruction lead to the trampolines. */
 bool window_redirect_branches(struct planner *planner, const struct instruction *target, enum effort effort);
-/* The last resort for one byte. No window may be chosen with more than plain effort afterwards. */
-bool window_pun(struct planner *planner, struct instruction *goal);
+
+/* pun.c */
+/* Whether the instruction is one byte that needs a door, with no second byte to be had. */
+bool pun_is_needed(const struct instruction *instruction);
+bool pun_place(struct planner *planner, struct instruction *goal);
 
 /* relay.c */
 /* Finds or makes room for a relay that a short jump, ending at `from`, can reach. */

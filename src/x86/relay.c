@@ -38,15 +38,36 @@ struct request {
     enum effort effort;
 };
 
+/* Writes on two pages cannot be made at once, so they must not wait for each other, as a hop and a relay in the room
+ * that the hop frees would. A relay on another page than its user therefore needs a door on its own page. */
+static bool is_freed_apart(const struct planner *planner, const struct request *request,
+                           const struct instruction *host) {
+    uint64_t page = request->relay.address / PLAN_PAGE_SIZE;
+    while ((host->flags & IS_DEAD) && instruction_end(host) < request->relay.address + JUMP_SIZE)
+        host++;
+    for (; planner_state(planner, host->address) & STATE_MOVED; host--) {
+        if (host->address / PLAN_PAGE_SIZE != page)
+            return false;
+        if (planner_state(planner, host->address) & STATE_DOOR)
+            return (planner_state(planner, host->address) & STATE_DOOR) == DOOR_JUMP;
+    }
+    return true;
+}
+
 static bool claim(struct planner *planner, const struct request *request, struct instruction *host) {
     uint64_t address = request->relay.address;
     if (!can_host(planner, host, address, request->may_move))
         return false;
     struct checkpoint checkpoint = planner_checkpoint(planner);
     planner_take(planner, address, JUMP_SIZE, true);
-    for (; host->address < address + JUMP_SIZE; host++)
-        if (!is_free(planner, host) && !window_catch(planner, host, true, request->effort))
+    for (struct instruction *at = host; at->address < address + JUMP_SIZE; at++)
+        if (!is_free(planner, at) && !window_catch(planner, at, true, request->effort))
             return planner_undo(planner, checkpoint);
+    const struct instruction *user = request->relay.user;
+    uint64_t user_end = request->relay.is_for_door ? user->address + HOP_SIZE : instruction_end(user);
+    uint64_t start = MIN(address, user->address);
+    if (crosses_page(start, MAX(address + JUMP_SIZE, user_end) - start) && !is_freed_apart(planner, request, host))
+        return planner_undo(planner, checkpoint);
     VECTOR_PUSH(&planner->relays, request->relay);
     return true;
 }

@@ -263,12 +263,14 @@ static void write_change(struct writer *writer, const struct patch_plan *plan, s
     } else if (change->kind == CHANGE_RETARGET) {
         writer_aim(writer, 0, destination);
     } else {
+        enum door door =
+            change->kind == CHANGE_DOOR ? changes_find_copy(plan, change->address)->state & STATE_DOOR : DOOR_JUMP;
+        if (door == DOOR_PREFIXED)
+            writer_put_byte(writer, (uint8_t)(change[-1].relay - (change->address + 1)));
         /* Prefixes rather than nops, so that no thread can stop within the door. */
-        bool is_call =
-            change->kind == CHANGE_DOOR && (changes_find_copy(plan, change->address)->state & STATE_DOOR) == DOOR_CALL;
         while (writer->size + JUMP_SIZE < change->length)
             writer_put_byte(writer, PREFIX_IGNORED);
-        writer_aim(writer, writer_put_relative(writer, is_call ? OPCODE_CALL : OPCODE_JUMP), destination);
+        writer_aim(writer, writer_put_relative(writer, door == DOOR_CALL ? OPCODE_CALL : OPCODE_JUMP), destination);
     }
 }
 

@@ -5,7 +5,7 @@
 enum {
     LOOK_BACK = 8, /* how many instructions before its goal a window may start */
     CALL_DOOR_LIMIT = 10,
-    SHORT_JUMP_OPCODE = 0xeb,
+
 };
 
 /* Roughly by the time that each adds to a firing, and by the risk that it adds. */
@@ -36,12 +36,6 @@ struct window {
 static void charge(struct window *window, unsigned cost, enum effort effort) {
     window->cost += cost;
     window->effort = MAX(window->effort, effort);
-}
-
-static size_t door_size(enum door door) {
-    static const uint8_t sizes[] = {
-        [DOOR_JUMP] = JUMP_SIZE, [DOOR_CALL] = JUMP_SIZE, [DOOR_HOP] = HOP_SIZE, [DOOR_PUN] = 1};
-    return sizes[door];
 }
 
 static bool is_redirected(const struct planner *planner, const struct instruction *branch) {
@@ -96,7 +90,7 @@ static bool weigh_door_bytes(const struct planner *planner, struct window *windo
     for (uint64_t at = start; at < window->door_end; at++) {
         uint8_t state = planner_state(planner, at);
         enum door door = state & STATE_DOOR;
-        if (at > start && (door == DOOR_JUMP || door == DOOR_HOP)) {
+        if (at > start && (door == DOOR_JUMP || door == DOOR_HOP)) { /* never one after a pun, whose byte is taken */
             absorbed_until = at + door_size(door);
             charge(window, 0, EFFORT_REROUTE);
         }
@@ -172,7 +166,7 @@ static bool redirect(struct planner *planner, struct instruction *branch, enum e
     flow_instruction_at(planner->code, branch->address);
     if (is_redirected(planner, branch))
         return true;
-    if ((branch->flags & (IS_CODE | IS_FIXED)) != IS_CODE)
+    if ((branch->flags & (IS_CERTAIN | IS_FIXED)) != IS_CERTAIN)
         return false;
     if (!instruction_is_short_branch(branch)) {
         if (!crosses_page(branch->address + branch->delta_at, sizeof(int32_t)) ||
@@ -266,6 +260,8 @@ static void list_choices(struct planner *planner, struct choices *choices, struc
     enum door last_door = effort >= EFFORT_REROUTE ? DOOR_HOP : effort >= EFFORT_SAFE ? DOOR_CALL : DOOR_NONE;
     for (struct instruction *first = goal; goal - first <= LOOK_BACK; first--) {
         for (enum door door = DOOR_NONE; door <= last_door; door++) {
+            if (door == DOOR_PREFIXED)
+                continue;
             offer(planner, choices, (struct window){.first = first, .door = door}, goal, effort);
             if (may_hold)
                 offer(planner, choices, (struct window){.first = first, .door = door, .held = goal}, goal, effort);
@@ -292,43 +288,8 @@ bool window_catch(struct planner *planner, struct instruction *goal, bool must_m
     return false;
 }
 
-bool window_open_at(struct planner *planner, struct instruction *goal) {
-    struct window window = {.first = goal, .door = DOOR_JUMP};
-    return weigh(planner, &window, goal, EFFORT_PLAIN) && commit(planner, &window, EFFORT_REROUTE);
-}
-
-/* The byte at an address once all is written. Fails if that depends on where the trampolines are. */
-static bool final_byte(const struct planner *planner, uint64_t address, uint8_t *byte) {
-    const uint8_t *original = module_bytes(planner->code, address, 1);
-    uint8_t state = planner_state(planner, address);
-    enum door door = state & STATE_DOOR;
-    if (!original || !module_piece_at(planner->code, address) || door == DOOR_CALL || (!door && (state & STATE_TAKEN)))
-        return false;
-    *byte = door == DOOR_NONE ? *original : door == DOOR_JUMP ? 0xe9 : SHORT_JUMP_OPCODE;
-    return true;
-}
-
-static bool pun_at(struct planner *planner, struct instruction *goal) {
-    struct checkpoint checkpoint = planner_checkpoint(planner);
-    struct window window = {.first = goal, .door = DOOR_PUN};
-    uint64_t next = goal->address + 1;
-    uint8_t distance;
-    if (goal->length != 1 || !final_byte(planner, next, &distance) || !weigh(planner, &window, goal, EFFORT_REROUTE) ||
-        crosses_page(goal->address, HOP_SIZE))
-        return false;
-    mark(planner, &window);
-    planner_take(planner, next, 1, true);
-    return relay_place_at(planner, goal, next + 1 + (uint64_t)(int64_t)(int8_t)distance) ||
-           planner_undo(planner, checkpoint);
-}
-
-bool window_pun(struct planner *planner, struct instruction *goal) {
-    if (pun_at(planner, goal))
-        return true;
-    /* A door on the next instruction gives another distance to try. */
-    struct checkpoint checkpoint = planner_checkpoint(planner);
-    struct instruction *next = goal->length == 1 ? flow_instruction_at(planner->code, goal->address + 1) : NULL;
-    if (!next || !(next->flags & IS_CERTAIN) || (planner_state(planner, next->address) & STATE_CAUGHT))
-        return false;
-    return (window_open_at(planner, next) && pun_at(planner, goal)) || planner_undo(planner, checkpoint);
+bool window_open_at(struct planner *planner, struct instruction *goal, enum door door, enum effort effort) {
+    struct window window = {.first = goal, .door = door};
+    return !(planner_state(planner, goal->address) & STATE_CAUGHT) && weigh(planner, &window, goal, effort) &&
+           commit(planner, &window, MAX(effort, EFFORT_REROUTE));
 }
