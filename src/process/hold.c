@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "process/blocked.h"
 #include "process/proc.h"
+#include "process/reaper.h"
 #include "process/refusal.h"
 #include "process/tracee.h"
 
@@ -77,6 +78,8 @@ static bool stop_seized(struct hold *hold, size_t first, struct error *err) {
         enum stop_kind kind = tracee_settle(hold, thread.tid, deadline, &loaded);
         if (kind == STOP_NONE)
             ok = does_not_stop(thread.tid, "it is in an uninterruptible wait, or frozen", err);
+        if (kind == STOP_GONE && thread.tid == hold->process->pid && !proc_has_ended(thread.tid))
+            loaded = true;
         if (kind != STOP_CLEAN)
             continue;
         if (tracee_capture(&thread))
@@ -121,9 +124,13 @@ static bool list_unheld(const struct hold *hold, pid_vector *unheld) {
 }
 
 /* Only a thread that runs can make another, so this ends when a listing shows none that is not held. */
-static bool stop_every_thread(struct hold *hold, pid_vector *tids, struct error *err) {
+static bool stop_every_thread(struct hold *hold, pid_vector *tids, struct reaper *reaper, struct error *err) {
     uint64_t deadline = clock_now() + STOP_PATIENCE;
-    while (stop_threads(hold, tids, err)) {
+    for (;;) {
+        if (!reaper->running && hold->threads.count + tids->count > 1)
+            reaper_start(reaper, hold->process->pid);
+        if (!stop_threads(hold, tids, err))
+            return false;
         bool steady = list_unheld(hold, tids);
         bool late = clock_now() > deadline;
         if (tids->count == 0 && (steady || late))
@@ -131,7 +138,6 @@ static bool stop_every_thread(struct hold *hold, pid_vector *tids, struct error 
         if (late)
             return does_not_stop(tids->items[0], "it is being made or ending", err);
     }
-    return false;
 }
 
 static bool conclude(struct hold *hold, bool ok, struct error *err) {
@@ -147,7 +153,9 @@ bool hold_all(struct hold *hold, const struct process *process, const struct not
     pid_vector tids = {0};
     proc_list_threads(process->pid, &tids);
     bool ok = process_is_alive(process) ? await_good_moment(process, &tids, err) : refusal_ended(err);
-    ok = ok && stop_every_thread(hold, &tids, err);
+    struct reaper reaper = {0};
+    ok = ok && stop_every_thread(hold, &tids, &reaper, err);
+    reaper_stop(&reaper);
     VECTOR_FREE(&tids);
     return conclude(hold, ok, err);
 }

@@ -56,7 +56,7 @@ static bool check_essential_calls(const struct injector *injector, struct error 
 
 static bool claim_spare_bytes(struct injector *injector, const mapping_vector *mappings, struct error *err) {
     const struct process *process = injector->hold->process;
-    injector->spare = spare_find(injector->hold, mappings, sizeof(injector->spare_bytes));
+    injector->spare = spare_find(injector->hold, mappings);
     if (injector->spare && process_read(process, injector->spare, injector->spare_bytes, sizeof(injector->spare_bytes)))
         return true;
     char byte;

@@ -8,6 +8,7 @@
 #include <linux/rseq.h>
 #include <signal.h>
 #include <stddef.h>
+#include <string.h>
 #include <sys/ptrace.h>
 
 #define STEP_PATIENCE (10 * SECOND)
@@ -91,12 +92,20 @@ static bool leave_stub(const struct injector *injector, uint64_t mask) {
            set_mask(thread->tid, mask) && tracee_request(PTRACE_SETREGS, thread->tid, 0, (uintptr_t)&thread->registers);
 }
 
+/* After an exec that dowse missed, it would be writing to the old memory, which lives on if that was a vfork's. */
+static bool thread_sees(pid_t tid, uint64_t address, const struct text *code) {
+    uint64_t word = 0;
+    return tracee_request(PTRACE_PEEKTEXT, tid, address, (uintptr_t)&word) &&
+           memcmp(&word, code->bytes, sizeof(word)) == 0;
+}
+
 static bool write_stub(const struct injector *injector, const struct sequence *sequence, uint64_t mask,
                        struct user_regs_struct *entry) {
     struct user_regs_struct resume = tracee_rewound(&injector->thread->registers);
     struct text code = {0};
     *entry = stub_assemble(sequence->calls, sequence->count, &resume, mask, sequence->address, &code);
-    bool ok = process_write(injector->hold->process, sequence->address, code.bytes, code.length);
+    bool ok = process_write(injector->hold->process, sequence->address, code.bytes, code.length) &&
+              thread_sees(injector->thread->tid, sequence->address, &code);
     text_free(&code);
     return ok;
 }
@@ -141,7 +150,9 @@ bool injector_run(struct injector *injector, struct sequence *sequence, struct e
         return lose(injector, err);
     if (!write_stub(injector, sequence, mask, &entry)) {
         error_set(err, "cannot write to the code of the process");
-        return error_remedy(err, "check that the kernel was not booted with proc_mem.force_override=never");
+        return error_remedy(
+            err,
+            "run dowse again; if this stays, check that the kernel was not booted with proc_mem.force_override=never");
     }
     /* In this order: signals may be blocked only once the thread is bound to unblock them. */
     if (!tracee_request(PTRACE_SETREGS, thread->tid, 0, (uintptr_t)&entry) ||

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "process/mappings.h"
+#include "process/stub.h"
 
 #include <elf.h>
 #include <string.h>
@@ -40,32 +41,55 @@ static uint64_t unused_tail(const struct process *process, const struct mapping 
     return 0;
 }
 
-static bool is_occupied(const struct hold *hold, uint64_t address, size_t size) {
-    VECTOR_EACH (thread, &hold->threads)
-        if (thread->registers.rip - address < size)
-            return true;
-    return false;
+/* Looks no further than the end of the page, which no stub crosses. */
+static bool has_mark(const struct process *process, uint64_t address, size_t size) {
+    char bytes[STUB_LONG_SIZE];
+    size = MIN(size, PAGE_BYTES - address % PAGE_BYTES);
+    return process_read(process, address, bytes, size) && memmem(bytes, size, STUB_MARK, sizeof(STUB_MARK));
 }
 
-static uint64_t find_in(const struct hold *hold, const mapping_vector *mappings, const struct mapping *code,
-                        size_t size) {
+/* Whether a thread is in a stub, or will return to one from a signal handler. That stub may lead to any other. */
+static bool is_any_stub_running(const struct hold *hold, const mapping_vector *mappings) {
+    bool running = false;
+    VECTOR_EACH (thread, &hold->threads)
+        running |= has_mark(hold->process, thread->registers.rip, STUB_LONG_SIZE);
+    address_vector slots = {0};
+    hold_signal_frames(hold, mappings, &slots);
+    VECTOR_EACH (slot, &slots) {
+        uint64_t address = 0;
+        running |= process_read(hold->process, *slot, &address, sizeof(address)) &&
+                   has_mark(hold->process, address, STUB_LONG_SIZE);
+    }
+    VECTOR_FREE(&slots);
+    return running;
+}
+
+static uint64_t find_in(const struct process *process, const mapping_vector *mappings, const struct mapping *code,
+                        bool unmarked) {
     if (!code->executable || !code->readable || code->writable || code->shared)
         return 0;
     const struct mapping *start = find_start(mappings, code);
-    uint64_t tail = start ? unused_tail(hold->process, start, code) : 0;
-    for (uint64_t back = size; back <= tail; back += size)
-        if (!is_occupied(hold, code->end - back, size))
+    uint64_t tail = start ? unused_tail(process, start, code) : 0;
+    for (uint64_t back = STUB_SHORT_SIZE; back <= tail; back += STUB_SHORT_SIZE)
+        if (!unmarked || !has_mark(process, code->end - back, STUB_SHORT_SIZE))
             return code->end - back;
     return 0;
 }
 
-uint64_t spare_find(const struct hold *hold, const mapping_vector *mappings, size_t size) {
+static uint64_t find_first(const struct process *process, const mapping_vector *mappings, bool unmarked) {
     uint64_t address = 0;
     VECTOR_EACH (mapping, mappings)
         if (!address && mapping->inode != 0)
-            address = find_in(hold, mappings, mapping, size);
+            address = find_in(process, mappings, mapping, unmarked);
     VECTOR_EACH (mapping, mappings)
         if (!address && string_equals(mapping->path, "[vdso]"))
-            address = find_in(hold, mappings, mapping, size);
+            address = find_in(process, mappings, mapping, unmarked);
+    return address;
+}
+
+uint64_t spare_find(const struct hold *hold, const mapping_vector *mappings) {
+    uint64_t address = find_first(hold->process, mappings, false);
+    if (address && has_mark(hold->process, address, STUB_SHORT_SIZE) && is_any_stub_running(hold, mappings))
+        return find_first(hold->process, mappings, true);
     return address;
 }

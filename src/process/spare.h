@@ -3,6 +3,6 @@
 
 #include "process/hold.h"
 
-/* The address of `size` bytes between the end of a code segment and the end of its page, or 0. No held thread is in
- * them, as one may be in the stub of a dowse that was killed. */
-uint64_t spare_find(const struct hold *hold, const mapping_vector *mappings, size_t size);
+/* The address of room for a short stub between the end of a code segment and the end of its page, or 0. It is never
+ * that of a killed dowse's stub that a held thread has yet to finish. */
+uint64_t spare_find(const struct hold *hold, const mapping_vector *mappings);

@@ -66,6 +66,7 @@ static void emit_return(struct text *code, const struct user_regs_struct *resume
     uint32_t distance = (uint32_t)(code->length - after_reference);
     memcpy(code->bytes + after_reference - sizeof(distance), &distance, sizeof(distance));
     text_append(code, &signal_mask, sizeof(signal_mask));
+    text_append(code, STUB_MARK, sizeof(STUB_MARK));
 }
 
 struct user_regs_struct stub_assemble(const struct stub_call *calls, size_t count,

@@ -9,8 +9,11 @@
 #include <sys/syscall.h>
 #include <sys/user.h>
 
-/* The size of a stub with one call. */
-enum { STUB_SHORT_SIZE = 144 };
+/* The most that a stub takes: with one call, and with several. */
+enum { STUB_SHORT_SIZE = 152, STUB_LONG_SIZE = 640 };
+
+/* Ends every stub, so that one which a killed dowse left behind can be told from the program's own bytes. */
+#define STUB_MARK "<dowse>"
 
 struct stub_call {
     const char *name;

@@ -71,6 +71,12 @@ static struct stop wait_briefly(pid_t pid, pid_t tid, uint64_t until) {
     return stop;
 }
 
+/* Its end is not reported while other threads live, nor when another thread's exec takes its place. */
+static bool has_lost_main_thread(pid_t pid) {
+    struct proc_status status;
+    return !proc_status(pid, &status) || status.state == 'Z' || status.tracer != gettid();
+}
+
 struct stop tracee_wait(const struct hold *hold, pid_t tid, uint64_t deadline) {
     pid_t pid = hold->process->pid;
     struct stop stop = tracee_poll(pid, tid);
@@ -81,8 +87,7 @@ struct stop tracee_wait(const struct hold *hold, pid_t tid, uint64_t deadline) {
         VECTOR_EACH (other, &hold->threads)
             if (other->tid != tid && other->tid != pid)
                 tracee_poll(pid, other->tid);
-        /* The end of a main thread is not reported while other threads live. */
-        if (tid == pid && proc_has_ended(tid)) {
+        if (tid == pid && has_lost_main_thread(pid)) {
             tracee_poll(pid, tid);
             return (struct stop){STOP_GONE, 0};
         }

@@ -149,13 +149,17 @@ static void *sleep_for_ever(void *unused) {
     return unused;
 }
 
-static bool body_crowd(struct board *board) {
+static void start_crowd(void) {
     pthread_attr_t small;
     pthread_attr_init(&small);
     pthread_attr_setstacksize(&small, 65536);
     pthread_t thread;
     for (int i = 1; i < 300; i++)
         pthread_create(&thread, &small, sleep_for_ever, NULL);
+}
+
+static bool body_crowd(struct board *board) {
+    start_crowd();
     return body_read(board);
 }
 
@@ -328,6 +332,61 @@ static void an_exec_from_another_thread_is_followed(void **state) {
     assert_int_equal(child_wait(&child), 0);
 }
 
+static void *exec_once_seized(void *unused) {
+    struct proc_status status;
+    while (proc_status(getpid(), &status) && status.tracer == 0)
+        continue;
+    execl("/bin/sleep", "sleep", "100", NULL);
+    return unused;
+}
+
+static bool body_racing_exec(struct board *board) {
+    pthread_t thread;
+    start_crowd();
+    pthread_create(&thread, NULL, exec_once_seized, NULL);
+    return body_read(board);
+}
+
+static void an_exec_during_the_hold_is_not_held_up(void **state) {
+    (void)state;
+    for (int round = 0; round < 5; round++) {
+        struct child child;
+        struct hold hold;
+        struct error err;
+        struct process_facts facts;
+        child_start(&child, body_racing_exec);
+        AWAIT((hold_all(&hold, &child.process, NULL, &err), hold_release(&hold),
+               process_reopen(&child.process, &err) && process_facts(&child.process, &facts, &err) &&
+                   string_equals(facts.name, "sleep")));
+        AWAIT(thread_state(child.pid) == 'S');
+        kill(child.pid, SIGTERM);
+        assert_int_equal(child_wait(&child), SIGTERM);
+    }
+}
+
+static int block_briefly(void *shared) {
+    struct board *board = shared;
+    board->ready = true;
+    clock_sleep(50 * MILLISECOND);
+    board->count = 1;
+    return 0;
+}
+
+static bool body_vfork(struct board *board) {
+    static char stack[65536];
+    return clone(block_briefly, stack + sizeof(stack), CLONE_VFORK | SIGCHLD, board) > 0 && body_read(board);
+}
+
+static void a_vfork_parent_is_waited_for(void **state) {
+    (void)state;
+    struct child child;
+    child_start(&child, body_vfork);
+    visit_often(&child, 1);
+    assert_int_equal(child.board->count, 1);
+    assert_true(hold_release_stragglers(&child.process));
+    child_finish(&child);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(waits_are_not_broken),
@@ -341,6 +400,8 @@ int main(void) {
         cmocka_unit_test(a_cut_write_is_reported),
         cmocka_unit_test(signal_frames_lead_to_the_interrupted_stack),
         cmocka_unit_test(an_exec_from_another_thread_is_followed),
+        cmocka_unit_test(an_exec_during_the_hold_is_not_held_up),
+        cmocka_unit_test(a_vfork_parent_is_waited_for),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -7,6 +7,7 @@
 #include <linux/capability.h>
 #include <linux/seccomp.h>
 #include <sys/resource.h>
+#include <sys/rseq.h>
 #include <sys/syscall.h>
 
 static struct board *handler_board;
@@ -140,6 +141,17 @@ static void a_blocked_call_outlives_killed_tracers(void **state) {
     child_finish(&child);
 }
 
+/* A stopped thread cannot finish one stub before the next tracer comes, so the stubs form a chain. */
+static void a_stopped_process_outlives_killed_tracers(void **state) {
+    (void)state;
+    struct child child;
+    child_start(&child, body_busy);
+    kill(child.pid, SIGSTOP);
+    kill_tracers(&child, 12);
+    kill(child.pid, SIGCONT);
+    child_finish(&child);
+}
+
 static void a_taken_address_is_refused_and_the_code_is_left_as_it_was(void **state) {
     (void)state;
     struct child child;
@@ -180,6 +192,56 @@ static void a_full_descriptor_table_is_explained(void **state) {
     child_start(&child, body_without_descriptors);
     assert_false(visit(&child.process, &err));
     assert_non_null(strstr(err.remedy, "--nofile"));
+    child_finish(&child);
+}
+
+/* Spins inside a restartable sequence until that is aborted, over and over; the count is of the aborts. */
+static bool body_rseq(struct board *board) {
+    struct rseq *area = (struct rseq *)((char *)__builtin_thread_pointer() + __rseq_offset);
+    for (board->ready = true; !board->finish; board->count++)
+        __asm__ volatile(".pushsection .data; .balign 32; 3: .long 0, 0; .quad 1f, 2f - 1f, 4f; .popsection\n"
+                         "lea 3b(%%rip), %%rax; mov %%rax, %0\n"
+                         "1: cmpb $0, %1; je 1b\n"
+                         "2: jmp 4f; .long %c2; 4:"
+                         : "=m"(area->rseq_cs)
+                         : "m"(board->finish), "i"(RSEQ_SIG)
+                         : "rax", "cc", "memory");
+    return true;
+}
+
+static void a_restartable_sequence_is_aborted(void **state) {
+    (void)state;
+    if (__rseq_size == 0) {
+        print_message("skipped: glibc has not registered rseq\n");
+        skip();
+    }
+    struct child child;
+    child_start(&child, body_rseq);
+    for (long round = 0; round < 10; round++) {
+        long aborts = child.board->count;
+        visit_often(&child, 1);
+        AWAIT(child.board->count > aborts);
+    }
+    child_finish(&child);
+}
+
+static bool body_dispatching(struct board *board) {
+    static volatile char selector = SYSCALL_DISPATCH_FILTER_ALLOW;
+    prctl(PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_ON, 0, 0, &selector);
+    selector = SYSCALL_DISPATCH_FILTER_BLOCK;
+    for (board->ready = true; !board->finish;)
+        continue;
+    selector = SYSCALL_DISPATCH_FILTER_ALLOW;
+    return true;
+}
+
+static void a_process_that_traps_its_own_calls_is_refused(void **state) {
+    (void)state;
+    struct child child;
+    struct error err;
+    child_start(&child, body_dispatching);
+    assert_false(visit(&child.process, &err));
+    assert_non_null(strstr(err.message, "system calls"));
     child_finish(&child);
 }
 
@@ -254,6 +316,9 @@ int main(void) {
         cmocka_unit_test(a_blocked_call_outlives_killed_tracers),
         cmocka_unit_test(a_taken_address_is_refused_and_the_code_is_left_as_it_was),
         cmocka_unit_test(a_full_descriptor_table_is_explained),
+        cmocka_unit_test(a_stopped_process_outlives_killed_tracers),
+        cmocka_unit_test(a_restartable_sequence_is_aborted),
+        cmocka_unit_test(a_process_that_traps_its_own_calls_is_refused),
         cmocka_unit_test(filters_are_evaluated_with_unknown_arguments),
         cmocka_unit_test(a_filter_that_would_kill_is_a_refusal),
         cmocka_unit_test(a_forbidden_call_is_avoided),
