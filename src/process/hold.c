@@ -79,7 +79,7 @@ static bool stop_seized(struct hold *hold, size_t first, struct error *err) {
         if (kind == STOP_NONE)
             ok = does_not_stop(thread.tid, "it is in an uninterruptible wait, or frozen", err);
         if (kind == STOP_GONE && thread.tid == hold->process->pid && !proc_has_ended(thread.tid))
-            loaded = true;
+            loaded = true; /* another thread has taken its id */
         if (kind != STOP_CLEAN)
             continue;
         if (tracee_capture(&thread))
@@ -141,11 +141,19 @@ static bool stop_every_thread(struct hold *hold, pid_vector *tids, struct reaper
 }
 
 static bool conclude(struct hold *hold, bool ok, struct error *err) {
-    if (ok && (hold->threads.count == 0 || !process_is_alive(hold->process)))
-        ok = refusal_ended(err);
-    if (!ok)
+    const struct process *process = hold->process;
+    if (ok && hold->threads.count > 0 && tracee_capture(&hold->threads.items[0]) && process_is_alive(process))
+        return true;
+    hold_release(hold);
+    /* A seized thread that execs comes back under the process's id. */
+    struct proc_status status;
+    if ((ok || err->cause != ETIMEDOUT) && proc_status(process->pid, &status) && status.tracer == gettid() &&
+        status.has_memory) {
+        VECTOR_PUSH(&hold->threads, {.tid = process->pid});
         hold_release(hold);
-    return ok;
+        return replaced_its_program(err);
+    }
+    return ok && refusal_ended(err);
 }
 
 bool hold_all(struct hold *hold, const struct process *process, const struct notices *notices, struct error *err) {
