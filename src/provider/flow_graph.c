@@ -25,6 +25,13 @@ static void link_direct(struct flow_graph *graph, struct flow_node *node) {
     node->leaves = node->step.leaves || (node->step.target && !target);
 }
 
+static bool starts_cold_part(const struct image_function *function, const struct flow_node *node) {
+    for (size_t i = 1; i < function->range_count; i++)
+        if (function->ranges[i].start == node->step.address)
+            return true;
+    return false;
+}
+
 void flow_graph_load(struct flow_graph *graph, const struct provider_query *query,
                      const struct image_function *function) {
     if (graph->function == function)
@@ -47,6 +54,8 @@ void flow_graph_load(struct flow_graph *graph, const struct provider_query *quer
     /* With several switches, it is not known which leads where. */
     VECTOR_EACH (node, &graph->nodes) {
         bool is_entry = node->step.address == function->ranges[0].start;
+        if (node->predecessors.count && starts_cold_part(function, node))
+            continue; /* the decoder assumes that anything may enter there */
         if (node->step.is_entered && !is_entry && switches == 1)
             link_nodes(graph, only_switch, node);
         else

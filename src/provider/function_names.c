@@ -32,9 +32,16 @@ static bool text_matches(const struct matcher *matcher, const char *name) {
     return !wanted[0] || string_equals(wanted, name) || (matcher->is_pattern && fnmatch(wanted, name, 0) == 0);
 }
 
+/* `geo::scale(int)` names one overload. */
+static bool overload_matches(const struct matcher *matcher, const struct image_name *name) {
+    return string_starts_with(matcher->wanted, name->shown) && matcher->wanted[strlen(name->shown)] == '(' &&
+           string_equals(matcher->wanted, demangle(matcher->query->arena, name->symbol, DEMANGLE_OVERLOAD));
+}
+
 static bool name_matches(const struct matcher *matcher, const struct image_name *name) {
     return text_matches(matcher, name->shown) ||
-           (matcher->by_symbol && name->symbol != name->shown && text_matches(matcher, name->symbol));
+           (matcher->by_symbol && name->symbol != name->shown &&
+            (text_matches(matcher, name->symbol) || overload_matches(matcher, name)));
 }
 
 static struct name_group *join_group(struct matcher *matcher, const char *name, const struct image_function *function) {
@@ -157,7 +164,7 @@ probed_name_vector function_names_match(const struct provider_query *query) {
                               .wanted = wanted,
                               .literal_length = strcspn(wanted, "*?[\\"),
                               .is_pattern = probe_field_is_pattern(wanted),
-                              .by_symbol = wanted[0] == '_'};
+                              .by_symbol = wanted[0] == '_' || strchr(wanted, '(')};
     matcher.best = ARENA_ARRAY(&matcher.arena, struct name_group *, matcher.functions->count);
     matcher.claimed = ARENA_ARRAY(&matcher.arena, bool, matcher.functions->count);
     collect_groups(&matcher);

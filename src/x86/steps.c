@@ -5,6 +5,18 @@ static int compare_steps(const void *a, const void *b) {
     return compare_u64(((const struct flow_step *)a)->address, ((const struct flow_step *)b)->address);
 }
 
+static bool calls_for_good(struct code *code, const struct instruction *instruction) {
+    uint64_t target = instruction_target(instruction);
+    if (instruction->kind != INSTRUCTION_CALL || !module_is_entry(code, target))
+        return false;
+    code_exit_vector exits = {0};
+    struct error ignored;
+    size_t callee = (size_t)(module_piece_at(code, target)->body - code->bodies);
+    bool never_returns = code_exits(code, callee, &exits, &ignored) && exits.count == 0;
+    VECTOR_FREE(&exits);
+    return never_returns;
+}
+
 void code_steps(struct code *code, size_t function, flow_step_vector *steps) {
     struct body *body = &code->bodies[function];
     flow_analyse(code, body);
@@ -12,7 +24,8 @@ void code_steps(struct code *code, size_t function, flow_step_vector *steps) {
         if (!(instruction->flags & IS_CODE) || instruction->address >= piece_->end)
             continue;
         bool is_switch = instruction->flags & IS_SWITCH;
-        bool runs_on = instruction_runs_on(instruction) && instruction_end(instruction) < piece_->end;
+        bool runs_on = instruction_runs_on(instruction) && instruction_end(instruction) < piece_->end &&
+                       !calls_for_good(code, instruction);
         VECTOR_PUSH(steps, {.address = instruction->address,
                             .next = runs_on ? instruction_end(instruction) : 0,
                             .target = instruction_is_branch(instruction) ? instruction_target(instruction) : 0,

@@ -1,0 +1,29 @@
+// C++ names, and parameters that the language passes by address.
+// build: g++ -O2 -g $SRC -o $OUT
+#include <cassert>
+
+#define TRACED __attribute__((noipa))
+
+namespace geo {
+struct Base {
+    int id = 7;
+};
+struct Shape : Base {
+    int side = 3;
+    TRACED int area() const { return side * side; }
+};
+struct Handle {
+    long value;
+    ~Handle() { value = 0; }
+};
+TRACED int scale(int x) { return x * 2; }
+TRACED double scale(double x) { return x * 3; }
+TRACED long use(Handle handle, const Shape &shape, int last) { return handle.value + shape.side + last; }
+} // namespace geo
+
+int main() {
+    geo::Shape shape;
+    assert(shape.area() == 9);
+    assert(geo::scale(1) + geo::scale(2) == 6 && geo::scale(1.0) == 3);
+    assert(geo::use(geo::Handle{40}, shape, 5) == 48);
+}
