@@ -12,10 +12,15 @@ static void read_ifunc_choices(void *self, const struct image_function *resolver
     code_ifunc_choices(module_file_code(self), module_file_index(self, resolver), entries);
 }
 
+static void read_steps(void *self, const struct image_function *function, flow_step_vector *steps) {
+    code_steps(module_file_code(self), module_file_index(self, function), steps);
+}
+
 struct module_file *module_file_open(struct image *image) {
     struct module_file *file = memory_alloc(1, sizeof(*file));
     file->image = image;
-    file->reader = (struct code_reader){.self = file, .instructions = read_instructions, .ifunc_choices = read_ifunc_choices};
+    file->reader = (struct code_reader){
+        .self = file, .instructions = read_instructions, .ifunc_choices = read_ifunc_choices, .steps = read_steps};
     return file;
 }
 

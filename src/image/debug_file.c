@@ -42,7 +42,7 @@ static bool try_candidate(struct image *image, int descriptor, const char *path,
     close(descriptor);
     if (is_elf && is_same_build(image, &image->debug_file, checksum))
         return true;
-    if (is_elf && image->notices)
+    if (is_elf)
         notice(image->notices, "%s is from another build of %s, and is ignored", path, image->facts.name);
     elf_file_close(&image->debug_file);
     return false;
@@ -89,8 +89,7 @@ static bool find_by_debuginfod(struct image *image) {
         return false;
     void *library = dlopen("libdebuginfod.so.1", RTLD_LAZY | RTLD_NODELETE);
     if (!library) {
-        if (image->notices)
-            notice(image->notices, "DEBUGINFOD_URLS is set, but libdebuginfod.so.1 is not installed");
+        notice(image->notices, "DEBUGINFOD_URLS is set, but libdebuginfod.so.1 is not installed");
         return false;
     }
     void *(*begin)(void) = dlsym(library, "debuginfod_begin");

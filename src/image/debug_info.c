@@ -104,7 +104,7 @@ static void list_units(struct debug_info *info) {
             add_unit(info, &die, is_split ? &split : &die);
     }
     VECTOR_SORT(&info->unit_ranges, compare_leading_address);
-    if (lacks_split_unit && info->image->notices)
+    if (lacks_split_unit)
         notice(info->image->notices, "part of the DWARF of %s is in .dwo files that are not where it was built",
                info->image->facts.name);
 }
@@ -120,7 +120,7 @@ struct debug_info *image_debug_info(struct image *image) {
         return info;
     if (open_dwarf(info, file, &err))
         list_units(info);
-    else if (image->notices)
+    else
         notice(image->notices, "cannot read the DWARF of %s: %s", image->facts.name, err.message);
     return info;
 }

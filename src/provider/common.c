@@ -141,7 +141,7 @@ static void explain_missing_offset(const struct provider_query *query, const str
     VECTOR_EACH (instruction, instructions)
         if (instruction->offset < offset)
             before = instruction->offset;
-    if (query->notices && !probe_field_is_pattern(query->description->function))
+    if (!probe_field_is_pattern(query->description->function))
         notice(query->notices, "no instruction of %s starts at offset %" PRIx64 "; the one before is at %" PRIx64,
                probed->name.function, offset, before);
 }

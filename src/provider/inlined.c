@@ -32,10 +32,9 @@ static void find_calls(const struct provider_query *query, const probed_name_vec
     const function_vector *functions = &names->items[0].functions;
     if (is_exact && functions->count == 1)
         debug_inlined_calls(query->image, functions->items[0]->ranges[0].start, calls);
-    if (query->notices)
-        notice(query->notices, "%s has so much DWARF that inlined calls of %s are %s", image_facts(query->image)->name,
-               description->function,
-               is_exact && functions->count == 1 ? "counted only within its own source file" : "not counted");
+    notice(query->notices, "%s has so much DWARF that inlined calls of %s are %s", image_facts(query->image)->name,
+           description->function,
+           is_exact && functions->count == 1 ? "counted only within its own source file" : "not counted");
 }
 
 /* An inlined call may go by any alias, or by a name that only DWARF has. */
@@ -135,12 +134,12 @@ static void explain(const struct provider_query *query, struct provider_probe *p
                                       where, cure);
     else if (probe->site_count == 0)
         probe->refusal = "it exists only inlined, and never returns";
-    else if (query->notices && left_out)
+    else if (left_out)
         notice(query->notices,
                "%s:%s misses %zu of its %zu inlined copies (in %s), which are too mixed with their "
                "callers' code; %s",
                probe->name.function, probe->name.name, left_out, total, where, cure);
-    else if (query->notices && query->pid)
+    else if (query->pid)
         notice(query->notices,
                "the probes of %s cover its %zu inlined cop%s too, but no call that the compiler "
                "merged or removed",

@@ -42,7 +42,7 @@ static const char *find_clone(const struct provider_query *query) {
 
 static void mention_clones(const struct provider_query *query) {
     const char *wanted = query->description->function;
-    const char *clone = query->notices && query->pid && !probe_field_is_pattern(wanted) ? find_clone(query) : NULL;
+    const char *clone = query->pid && !probe_field_is_pattern(wanted) ? find_clone(query) : NULL;
     if (clone)
         notice(query->notices, "some calls of %s go to a copy that the compiler made, %s; probe '%s.*' to see those",
                wanted, clone, wanted);

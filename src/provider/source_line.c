@@ -106,7 +106,7 @@ static void report(const struct provider_query *query, const struct line_probe *
         probe.site_count = found->sites.count;
         probe.signature = common_types_signature(query, &found->types, false);
     }
-    if (found->may_overcount && query->notices && query->pid)
+    if (found->may_overcount && query->pid)
         notice(query->notices,
                "%s starts at the same instruction as another line, where several paths meet, so it may "
                "fire for that line too; build with -Og for an exact count",
@@ -126,6 +126,11 @@ void source_line_list_probes(const struct provider_query *query) {
     }
     MAP_EACH (entry, &probes)
         report(query, entry->value);
+    if (starts.count == 0 && (query->is_executable || query->description->module[0]) &&
+        debug_info_survey(query->image).size == 0)
+        notice(query->notices,
+               "%s has no DWARF, which probes on lines need; build it with -g, or install its debug file",
+               image_facts(query->image)->name);
     flow_graph_free(&graph);
     map_free(&probes);
     VECTOR_FREE(&starts);
@@ -159,9 +164,4 @@ void source_line_suggest(const struct provider_query *query, struct suggestions 
     offer_first(query, suggestions, after);
     offer_first(query, suggestions, before);
     VECTOR_FREE(&starts);
-    if (query->notices && (query->is_executable || query->description->module[0]) &&
-        debug_info_survey(query->image).size == 0)
-        notice(query->notices,
-               "%s has no DWARF, which probes on lines need; build it with -g, or install its debug file",
-               image_facts(query->image)->name);
 }

@@ -126,7 +126,7 @@ static void add_site(const struct provider_query *query, struct static_probe *pr
     for (size_t i = 0; i < count; i++) {
         locations[i] = operands[i].location;
         merge_shape(&probe->shapes[i], &operands[i], i >= probe->argument_count);
-        if (operands[i].problem && query->notices)
+        if (operands[i].problem)
             notice(query->notices, "arg%zu of %s:%s:%s:%s cannot be read from `%s`: %s; reading it fires ERROR", i,
                    note->provider, probe->name.module, probe->name.function, probe->name.name, operands[i].text,
                    operands[i].problem);
@@ -190,7 +190,7 @@ static const struct foreign_signature *signature_of(const struct provider_query 
 
 static void apply_quirk(const struct provider_query *query, const usdt_note_vector *notes, const struct quirk *quirk,
                         struct provider_probe *probe) {
-    if (quirk->hint && query->notices && query->pid)
+    if (quirk->hint && query->pid)
         notice(query->notices, "%s:::%s fires only if %s", quirk->provider, probe->name.name, quirk->hint);
     VECTOR_EACH (note, notes) {
         if (quirk->prerequisite && string_equals(note->provider, quirk->provider) &&
@@ -206,7 +206,7 @@ static void report(const struct provider_query *query, const usdt_note_vector *n
     struct provider_probe probe = {.name = found->name, .sites = found->sites.items, .site_count = found->sites.count};
     if (probe.site_count == 0)
         probe.refusal = found->problem;
-    else if (found->problem && query->notices)
+    else if (found->problem)
         notice(query->notices, "a site of %s:%s:%s:%s is left out: %s", found->note->provider, probe.name.module,
                probe.name.function, probe.name.name, found->problem);
     if (query->with_types)
@@ -239,7 +239,7 @@ static void usdt_list_probes(const struct provider_query *query) {
         else if (spelling_matches(query, PROBE_NAME, note->name))
             add_note(query, &probes, note);
     }
-    if (has_nameless && query->notices)
+    if (has_nameless)
         notice(query->notices, "%s has a damaged note in .note.stapsdt, so some of its static probes may be missing",
                image_facts(query->image)->name);
     MAP_EACH (entry, &probes)
