@@ -123,6 +123,22 @@ static void survey_nops(struct survey *survey) {
     printf("  static probes %zu of %zu\n", count - refused, count);
 }
 
+/* What one probe pays: the pass over the module's bytes, and the search for system calls. */
+static void survey_start(struct survey *survey) {
+    uint64_t start = clock_read(CLOCK_PROCESS_CPUTIME_ID);
+    survey->code = open_code(survey);
+    code_syscall_vector syscalls = {0};
+    code_syscalls(survey->code, &syscalls);
+    VECTOR_FREE(&syscalls);
+    point_vector points = {0};
+    size_t middle = survey->functions->count / 2;
+    if (survey->functions->count)
+        VECTOR_PUSH(&points, {survey->functions->items[middle].ranges[0].start, middle, PATCH_ENTRY, .group = 1});
+    arm(survey, &points);
+    printf("  one entry     %.1f ms\n", (double)(clock_read(CLOCK_PROCESS_CPUTIME_ID) - start) / MILLISECOND);
+    code_close(survey->code);
+}
+
 static bool survey_file(const char *path, bool is_verbose) {
     struct error err;
     struct survey survey = {.is_verbose = is_verbose};
@@ -134,6 +150,8 @@ static bool survey_file(const char *path, bool is_verbose) {
     printf("%s\n", path);
     survey.functions = image_functions(survey.image);
     image_code_labels(survey.image);
+    image_fixed_code(survey.image);
+    survey_start(&survey);
     uint64_t start = clock_read(CLOCK_PROCESS_CPUTIME_ID);
     survey.code = open_code(&survey);
     size_t count = survey.functions->count;

@@ -48,6 +48,13 @@ typedef VECTOR(uint64_t) address_vector;
 void *vector_grow(struct arena *arena, const void *items, size_t *capacity, size_t item_size)
     __attribute__((returns_nonnull));
 
+/* These two serve any items that start with a uint64_t, and order them by it. */
+int compare_leading_address(const void *a, const void *b);
+/* The index of the first item that is at least `address`, in a sorted vector. */
+#define VECTOR_LOWER_BOUND(vector, address)                                                                            \
+    vector_lower_bound((vector)->items, (vector)->count, sizeof(*(vector)->items), address)
+size_t vector_lower_bound(const void *items, size_t count, size_t item_size, uint64_t address);
+
 /* Sorts and drops repeats. */
 void addresses_sort(address_vector *addresses);
 /* The index of the first item that is at least `address`, in a sorted vector. */

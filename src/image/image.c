@@ -7,10 +7,6 @@
 
 enum { PAGE_BYTES = 4096 };
 
-int compare_leading_address(const void *a, const void *b) {
-    return compare_u64(*(const uint64_t *)a, *(const uint64_t *)b);
-}
-
 const void *find_by_leading_address(const void *items, size_t count, size_t item_size, uint64_t address) {
     const void *found = NULL;
     for (size_t low = 0, high = count; low < high;) {

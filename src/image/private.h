@@ -48,8 +48,6 @@ static inline bool range_holds(struct address_range range, uint64_t address) {
     return address >= range.start && address < range.end;
 }
 
-/* For qsort, on any type that begins with an address. */
-int compare_leading_address(const void *a, const void *b);
 /* In a sorted array of such a type: the last item that begins at or before `address`, or NULL. */
 const void *find_by_leading_address(const void *items, size_t count, size_t item_size, uint64_t address);
 #define VECTOR_FIND(vector, address)                                                                                   \

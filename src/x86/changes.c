@@ -18,26 +18,14 @@ struct ordering {
 typedef VECTOR(struct change) change_vector;
 
 struct copy *changes_find_copy(const struct patch_plan *plan, uint64_t address) {
-    struct copy *found = plan->copies;
-    for (size_t count = plan->copy_count; count > 1;) {
-        size_t half = count / 2;
-        found = found[half].address <= address ? found + half : found;
-        count -= half;
-    }
-    return plan->copy_count && found->address == address ? found : NULL;
-}
-
-static int compare_changes(const void *a, const void *b) {
-    return compare_u64(((const struct change *)a)->address, ((const struct change *)b)->address);
+    size_t index = vector_lower_bound(plan->copies, plan->copy_count, sizeof(*plan->copies), address);
+    return index < plan->copy_count && plan->copies[index].address == address ? &plan->copies[index] : NULL;
 }
 
 struct change *changes_find(const struct patch_plan *plan, uint64_t address) {
     struct change key = {.address = address};
-    return plan->change_count ? bsearch(&key, plan->changes, plan->change_count, sizeof(key), compare_changes) : NULL;
-}
-
-static int compare_copies(const void *a, const void *b) {
-    return compare_u64(((const struct copy *)a)->address, ((const struct copy *)b)->address);
+    return plan->change_count ? bsearch(&key, plan->changes, plan->change_count, sizeof(key), compare_leading_address)
+                              : NULL;
 }
 
 static void list_copies(struct patch_plan *plan, const struct planner *planner) {
@@ -48,7 +36,7 @@ static void list_copies(struct patch_plan *plan, const struct planner *planner) 
         plan->copies[i] =
             (struct copy){instruction->address, instruction, .state = planner_state(planner, instruction->address)};
     }
-    qsort(plan->copies, plan->copy_count, sizeof(*plan->copies), compare_copies);
+    qsort(plan->copies, plan->copy_count, sizeof(*plan->copies), compare_leading_address);
 }
 
 static uint32_t door_length(const struct copy *copy) {
@@ -86,7 +74,7 @@ static void list_changes(struct patch_plan *plan, const struct planner *planner)
         if (is_used(planner, relay))
             VECTOR_PUSH(&changes, {relay->address, JUMP_SIZE, .kind = CHANGE_RELAY, .instruction = relay->user,
                                    .is_for_door = relay->is_for_door});
-    VECTOR_SORT(&changes, compare_changes);
+    VECTOR_SORT(&changes, compare_leading_address);
     plan->change_count = changes.count;
     plan->changes = arena_copy(plan->arena, changes.items, changes.count * sizeof(*changes.items));
     VECTOR_FREE(&changes);

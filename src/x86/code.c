@@ -78,16 +78,12 @@ static void cut_segment(struct code *code, const struct code_segment *segment, c
     add_stray(code, segment, at, segment_end);
 }
 
-static int compare_segments(const void *a, const void *b) {
-    return compare_u64(((const struct code_segment *)a)->address, ((const struct code_segment *)b)->address);
-}
-
 static void cut_pieces(struct code *code) {
     VECTOR(struct code_segment) segments = {0};
     for (size_t i = 0; i < code->source.segment_count; i++)
         if (code->source.segments[i].executable && code->source.segments[i].size)
             VECTOR_PUSH(&segments, code->source.segments[i]);
-    VECTOR_SORT(&segments, compare_segments);
+    VECTOR_SORT(&segments, compare_leading_address);
     owned_range_vector ranges = sorted_ranges(code);
     if (segments.count)
         code->extent = (struct code_range){segments.items[0].address, segments.items[0].address};

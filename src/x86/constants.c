@@ -1,14 +1,16 @@
 /* Reads constants out of code: the numbers of system calls, and the functions that an IFUNC resolver chooses from. */
 #include "x86/operands.h"
 
-#include <string.h>
+#include <emmintrin.h>
+#include <sys/syscall.h>
 
 enum {
     VISIT_LIMIT = 512,
     SYSCALL_LIMIT = 1024,
-    /* A longer stray is data that shares a segment with code. */
-    STRAY_LIMIT = 4 << 20,
+    LONG_STRAY = 1 << 12,
+    NUMBER_DISTANCE = 16,
     HELPER_DEPTH = 2,
+    EXIT_DISTANCE = 4,
 };
 
 /* The question: what does this register hold just before this instruction? */
@@ -84,6 +86,33 @@ static int syscall_number(struct code *code, const struct instruction *syscall) 
     return trace.has_value && trace.value < SYSCALL_LIMIT ? (int)trace.value : CODE_SYSCALL_UNKNOWN;
 }
 
+/* musl unmaps a detached thread's stack before it exits; Go stores a word that lets another thread free it. */
+static bool gives_up_stack(struct code *code, const struct instruction *instruction) {
+    if (instruction->kind == INSTRUCTION_SYSCALL)
+        return syscall_number(code, instruction) == SYS_munmap;
+    return (instruction->flags & (IS_GO | MAY_FAULT | HAS_CONSTANT)) == (IS_GO | MAY_FAULT | HAS_CONSTANT);
+}
+
+bool constants_stack_is_gone(struct code *code, const struct instruction *instruction) {
+    const struct instruction *last = instruction;
+    while (last->kind == INSTRUCTION_PLAIN && last - instruction < EXIT_DISTANCE)
+        last++;
+    if (last->kind != INSTRUCTION_SYSCALL || syscall_number(code, last) != SYS_exit)
+        return false;
+    for (const struct instruction *at = instruction - 1; last - at <= EXIT_DISTANCE && instruction_runs_on(at); at--)
+        if (gives_up_stack(code, at))
+            return true;
+    return false;
+}
+
+static bool may_hold_syscall(struct code *code, struct piece *piece) {
+    sweep_piece(code, piece);
+    for (const struct instruction *instruction = piece->instructions; instruction->length; instruction++)
+        if (instruction->kind == INSTRUCTION_SYSCALL)
+            return true;
+    return false;
+}
+
 static void piece_syscalls(struct code *code, struct piece *piece, code_syscall_vector *syscalls) {
     struct body *body = piece->body;
     flow_analyse(code, body);
@@ -99,17 +128,40 @@ static void piece_syscalls(struct code *code, struct piece *piece, code_syscall_
     }
 }
 
+/* `mov $number, %eax` */
+static bool follows_number(const struct piece *piece, const uint8_t *syscall) {
+    for (const uint8_t *at = syscall - MIN(syscall - piece->bytes, NUMBER_DISTANCE); at + 5 <= syscall; at++)
+        if (at[0] == 0xb8 && (uint32_t)decode_int32(at + 1) < SYSCALL_LIMIT)
+            return true;
+    return false;
+}
+
+static const uint8_t *find_syscall_bytes(const uint8_t *at, const uint8_t *end) {
+    for (; end - at > (ptrdiff_t)sizeof(__m128i); at += sizeof(__m128i)) {
+        __m128i first = _mm_cmpeq_epi8(_mm_loadu_si128((const __m128i *)at), _mm_set1_epi8(0x0f));
+        __m128i second = _mm_cmpeq_epi8(_mm_loadu_si128((const __m128i *)(at + 1)), _mm_set1_epi8(0x05));
+        if (_mm_movemask_epi8(_mm_and_si128(first, second)))
+            break;
+    }
+    for (; end - at > 1; at++)
+        if (at[0] == 0x0f && at[1] == 0x05)
+            return at;
+    return NULL;
+}
+
+/* A long stray is most often data that shares a segment with code, and is not decoded for two bytes alone. */
 static bool has_syscall_bytes(const struct piece *piece) {
+    bool is_doubtful = piece->body->is_stray && piece->end - piece->start > LONG_STRAY;
     const uint8_t *end = piece_bytes(piece, piece->end);
-    for (const uint8_t *at = piece->bytes + 1; at < end && (at = memchr(at, 0x05, (size_t)(end - at))); at++)
-        if (at[-1] == 0x0f)
+    for (const uint8_t *at = piece->bytes; (at = find_syscall_bytes(at, end)); at++)
+        if (!is_doubtful || follows_number(piece, at))
             return true;
     return false;
 }
 
 void code_syscalls(struct code *code, code_syscall_vector *syscalls) {
     VECTOR_EACH (piece, &code->pieces)
-        if ((!piece->body->is_stray || piece->end - piece->start <= STRAY_LIMIT) && has_syscall_bytes(piece))
+        if (has_syscall_bytes(piece) && may_hold_syscall(code, piece))
             piece_syscalls(code, piece, syscalls);
 }
 

@@ -30,7 +30,8 @@ static bool is_part(const struct search *search, const struct body *body) {
 
 /* Whether nothing but the parts found so far leads into the body. */
 static bool is_private(const struct search *search, const struct body *body) {
-    if (body->is_stray || body->pieces->is_called)
+    const address_vector *labels = search->code->source.labels;
+    if (body->is_stray || body->pieces->is_called || (labels && addresses_contain(labels, body->pieces->start)))
         return false;
     reference_vector references = {0};
     for (const struct piece *piece = body->pieces; piece; piece = piece->next)
@@ -63,18 +64,31 @@ static bool is_part_of_function(const struct search *search, const struct instru
     return !to->is_called && comes_back(search, to->body) && is_private(search, to->body);
 }
 
-/* Compilers put the label of something unreachable at the very end of a part, where another function's may start. */
-static bool ends_own_piece(const struct search *search, uint64_t address) {
+static bool can_leave(struct code *code, struct piece *piece) {
+    sweep_piece(code, piece);
+    for (const struct instruction *at = piece->instructions; at->length; at++) {
+        const struct piece *to = instruction_is_branch(at) ? module_piece_at(code, instruction_target(at)) : piece;
+        if (at->kind == INSTRUCTION_RETURN || at->kind == INSTRUCTION_JUMP_INDIRECT || !to || to->body != piece->body)
+            return true;
+    }
+    return false;
+}
+
+/* Compilers put the label of something unreachable at the very end of a part, or in a cold part of no bytes. Either
+ * way it may be where another function's part starts. */
+static bool is_unreachable_label(const struct search *search, struct piece *to, uint64_t address) {
     const struct piece *before = module_piece_at(search->code, address - 1);
-    return before && before->end == address && is_part(search, before->body);
+    if (before && before->end == address && is_part(search, before->body))
+        return true;
+    return to && to->start == address && to != to->body->pieces && !can_leave(search->code, to);
 }
 
 static bool describe_jump(struct search *search, const struct instruction *jump, struct code_exit *exit) {
     uint64_t target = instruction_target(jump);
-    const struct piece *to = module_piece_at(search->code, target);
+    struct piece *to = module_piece_at(search->code, target);
     if (to && is_part(search, to->body))
         return false;
-    if (ends_own_piece(search, target) && module_frame_is_gone(search->code, jump->address) == 0)
+    if (is_unreachable_label(search, to, target) && module_frame_is_gone(search->code, jump->address) == 0)
         return false;
     *exit = (struct code_exit){jump->address, CODE_EXIT_JUMP, target};
     if (!to)
@@ -149,10 +163,6 @@ static void search_piece(struct search *search, const struct piece *piece) {
     }
 }
 
-static int compare_exits(const void *a, const void *b) {
-    return compare_u64(((const struct code_exit *)a)->address, ((const struct code_exit *)b)->address);
-}
-
 static void find_exits(struct code *code, struct body *body) {
     if (body->has_exits)
         return;
@@ -171,7 +181,7 @@ static void find_exits(struct code *code, struct body *body) {
         if (i > 0 && search.exits.count > known && !is_private(&search, part))
             fail(&search, "it returns through code at 0x%" PRIx64 " that other functions share", part->pieces->start);
     }
-    VECTOR_SORT(&search.exits, compare_exits);
+    VECTOR_SORT(&search.exits, compare_leading_address);
     body->exits_failure = search.failure;
     if (!search.failure && search.exits.count) {
         body->exits.items = arena_copy(&code->arena, search.exits.items, search.exits.count * sizeof(struct code_exit));
@@ -183,7 +193,8 @@ static void find_exits(struct code *code, struct body *body) {
 const struct code_exit *exits_find(struct code *code, struct body *body, uint64_t address) {
     find_exits(code, body);
     struct code_exit key = {.address = address};
-    return body->exits.count ? bsearch(&key, body->exits.items, body->exits.count, sizeof(key), compare_exits) : NULL;
+    return body->exits.count ? bsearch(&key, body->exits.items, body->exits.count, sizeof(key), compare_leading_address)
+                             : NULL;
 }
 
 bool code_exits(struct code *code, size_t function, code_exit_vector *exits, struct error *err) {

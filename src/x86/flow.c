@@ -5,10 +5,15 @@
  * resolves to IS_ENTERED, which costs at worst a refusal. */
 #include "x86/operands.h"
 
-enum { PADDING_ALIGNMENT = 8, STRAY_SWEEP_LIMIT = 1 << 16 };
+enum {
+    PADDING_ALIGNMENT = 8,
+    STRAY_SWEEP_LIMIT = 1 << 16,
+    RESYNC_DISTANCE = 16, /* two readings of the same bytes agree again within this many instructions */
+};
 
 /* An instruction that takes an address within the body. */
 struct taking {
+    uint64_t address;
     struct instruction *taken;
     const struct instruction *taker;
 };
@@ -17,8 +22,9 @@ struct flow {
     struct code *code;
     struct body *body;
     VECTOR(struct instruction *) pending;
-    VECTOR(struct taking) takings;
+    VECTOR(struct taking) takings; /* by address, once all are noted */
     bool jumps_indirectly, calls;
+    bool has_overlap; /* some of its code was not swept, and may branch anywhere */
 };
 
 static void mark(struct flow *flow, uint64_t address, uint16_t flags) {
@@ -53,8 +59,9 @@ static void arrive(struct flow *flow, struct instruction *instruction, uint64_t 
         return;
     }
     note_undecoded(flow, address);
-    for (; instruction->length; instruction++)
-        instruction->flags |= IS_FIXED;
+    for (size_t i = 0; i < RESYNC_DISTANCE && instruction[i].length; i++)
+        instruction[i].flags |= IS_FIXED;
+    flow->has_overlap = true;
 }
 
 static void take(struct flow *flow, uint64_t address, const struct instruction *taker) {
@@ -65,7 +72,7 @@ static void take(struct flow *flow, uint64_t address, const struct instruction *
         taken->flags |= IS_ENTERED;
     /* A constant that falls within an instruction is just a number. */
     if (taken->address == address || (taker->flags & IS_LEA))
-        VECTOR_PUSH(&flow->takings, {taken, taker});
+        VECTOR_PUSH(&flow->takings, {taken->address, taken, taker});
 }
 
 static void note_own_operands(struct flow *flow) {
@@ -110,14 +117,8 @@ static void note_reference(struct flow *flow, const struct reference *reference)
 }
 
 static void note_fixed(const struct code_source *source, const struct piece *piece) {
-    size_t low = 0;
-    for (size_t high = source->fixed_count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (source->fixed[middle].end <= piece->start)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low = vector_lower_bound(source->fixed, source->fixed_count, sizeof(*source->fixed), piece->start);
+    low -= low > 0 && source->fixed[low - 1].end > piece->start;
     for (; low < source->fixed_count && source->fixed[low].start < piece->limit; low++) {
         struct instruction *instruction = sweep_find(piece, MAX(source->fixed[low].start, piece->start));
         for (; instruction->length && instruction->address < source->fixed[low].end; instruction++)
@@ -147,10 +148,9 @@ static void note_ways_in(struct flow *flow, const struct piece *piece) {
 static enum address_use use_of_run(const struct flow *flow, const struct instruction *first,
                                    const struct instruction *last) {
     enum address_use result = ADDRESS_USE_CODE;
-    VECTOR_EACH (taking, &flow->takings) {
-        if (taking->taken->address < first->address || taking->taken->address > last->address)
-            continue;
-        enum address_use use = operands_address_use(flow->code, taking->taker);
+    size_t i = VECTOR_LOWER_BOUND(&flow->takings, first->address);
+    for (; i < flow->takings.count && flow->takings.items[i].address <= last->address; i++) {
+        enum address_use use = operands_address_use(flow->code, flow->takings.items[i].taker);
         if (use == ADDRESS_USE_DATA)
             return use;
         if (use == ADDRESS_USE_UNKNOWN && !flow->jumps_indirectly)
@@ -284,7 +284,7 @@ static void enter_everywhere(struct flow *flow) {
  * there after a fault, as in a JVM's SafeFetch. */
 static bool has_recovery_label(const struct flow *flow) {
     VECTOR_EACH (taking, &flow->takings)
-        if (!(taking->taken->flags & IS_CODE) &&
+        if (!(taking->taken->flags & (IS_CODE | IS_FIXED)) &&
             module_piece_at(flow->code, taking->taker->address)->body != flow->body)
             return true;
     return false;
@@ -294,8 +294,14 @@ static bool has_recovery_label(const struct flow *flow) {
 static void fix_faults(struct body *body) {
     BODY_EACH (instruction, body) {
         bool faults = (instruction->flags & MAY_FAULT) && !(instruction->flags & IS_DEAD);
-        instruction->flags |= (body->is_go ? IS_GO : 0) | (faults ? IS_FIXED : 0);
+        instruction->flags |= faults ? IS_FIXED : 0;
     }
+}
+
+/* After a recovered panic, Go resumes at a call of deferreturn that only its own tables name. */
+static void mark_go(struct body *body) {
+    BODY_EACH (instruction, body)
+        instruction->flags |= IS_GO | (instruction->kind == INSTRUCTION_CALL ? IS_ENTERED : 0);
 }
 
 void flow_analyse(struct code *code, struct body *body) {
@@ -308,8 +314,9 @@ void flow_analyse(struct code *code, struct body *body) {
     for (struct piece *piece = body->pieces; piece; piece = piece->next)
         note_ways_in(&flow, piece);
     note_own_operands(&flow);
+    VECTOR_SORT(&flow.takings, compare_leading_address);
     address_vector cases = {0};
-    if (flow.jumps_indirectly)
+    if (flow.jumps_indirectly || body->takes_table)
         jump_table_targets(code, body, &cases);
     VECTOR_EACH (address, &cases)
         mark(&flow, *address, IS_ENTERED);
@@ -317,10 +324,13 @@ void flow_analyse(struct code *code, struct body *body) {
     bool knows_faults = body->is_go || (!body->is_stray && has_recovery_label(&flow));
     reach_labels(&flow);
     classify_rest(&flow);
+    body->is_opaque |= flow.has_overlap;
     if (body->is_opaque && !body->is_stray)
         enter_everywhere(&flow);
     if (knows_faults)
         fix_faults(body);
+    if (body->is_go)
+        mark_go(body);
     VECTOR_FREE(&cases);
     VECTOR_FREE(&flow.pending);
     VECTOR_FREE(&flow.takings);
@@ -361,14 +371,7 @@ const struct branch *flow_branches_to(struct code *code, const struct instructio
     if (!body->has_own_branches)
         add_own_branches(code, body);
     const struct branch *branches = body->branches.items;
-    size_t low = 0;
-    for (size_t high = body->branches.count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (branches[middle].target < target->address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low = VECTOR_LOWER_BOUND(&body->branches, target->address);
     while (low + *count < body->branches.count && branches[low + *count].target == target->address)
         ++*count;
     return *count ? &branches[low] : NULL;

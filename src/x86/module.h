@@ -32,6 +32,7 @@ typedef VECTOR(struct branch) branch_vector;
 struct body {
     struct piece *pieces; /* the entry's first; NULL if the function lies in no executable segment */
     bool is_stray, is_go;
+    bool takes_table; /* it seems to take the address of one of the module's `tables` */
     bool is_analysed;
     bool is_opaque;         /* it has an indirect jump that may land on any of its instructions */
     uint64_t undecoded_at;  /* 0, or a place that may run and is not understood */
@@ -111,6 +112,10 @@ void flow_analyse(struct code *code, struct body *body);
 struct instruction *flow_instruction_at(struct code *code, uint64_t address);
 /* The direct jumps and branches to an analysed instruction. Those to a function's entry from others are left out. */
 const struct branch *flow_branches_to(struct code *code, const struct instruction *target, size_t *count);
+
+/* constants.c */
+/* Whether the analysed instruction is one of the last of a thread that has already given up its stack. */
+bool constants_stack_is_gone(struct code *code, const struct instruction *instruction);
 
 /* exits.c */
 /* NULL unless the address is one of the body's exits. */

@@ -51,6 +51,8 @@ static const char *anchor(struct code *code, struct hook *hook) {
     }
     if (instruction->address != point->address && (instruction->flags & (IS_CODE | IS_ENTERED)) != IS_CODE)
         return "other ways lead to the instruction after it";
+    if (constants_stack_is_gone(code, instruction))
+        return "the thread has already given up its stack there";
     hook->instruction = instruction;
     point->fires_at = instruction->address;
     if (point->moment != PATCH_EXIT)
@@ -160,7 +162,7 @@ static const char *explain(const struct code *code, const struct hook *hook) {
     if (module_piece_at(code, instruction->address)->body->is_opaque)
         return "a computed jump may land anywhere in the function";
     if (must_redirect(hook))
-        return "a loop that starts there cannot be redirected";
+        return "a branch that lands there cannot be redirected";
     return "there is no room for a jump";
 }
 

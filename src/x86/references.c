@@ -39,8 +39,10 @@ static bool table_entry(const struct scan *scan, uint64_t table, uint64_t at, ui
 
 static void note_table(struct scan *scan, uint64_t table, uint64_t source) {
     uint64_t target;
-    if (table_entry(scan, table, table, &target))
+    if (table_entry(scan, table, table, &target)) {
         VECTOR_PUSH(&scan->tables, {table, source});
+        module_piece_at(scan->code, source)->body->takes_table = true;
+    }
 }
 
 static void note(struct scan *scan, const struct piece *from, uint64_t source, uint64_t target,
@@ -110,14 +112,10 @@ static void scan_words(struct scan *scan, const struct code_segment *segment) {
     }
 }
 
-static int compare_tables(const void *a, const void *b) {
-    return compare_u64(((const struct table *)a)->address, ((const struct table *)b)->address);
-}
-
 /* A table may lead into a cold part that is not known to belong to its function. */
 static void scan_tables(struct scan *scan) {
     struct code *code = scan->code;
-    VECTOR_SORT(&scan->tables, compare_tables);
+    VECTOR_SORT(&scan->tables, compare_leading_address);
     for (size_t i = 0; i < scan->tables.count; i++) {
         const struct table *table = &scan->tables.items[i];
         uint64_t end = table->address + TABLE_ENTRY_LIMIT * sizeof(int32_t);
@@ -170,7 +168,7 @@ static void scan_module(struct code *code) {
 }
 
 static bool is_short_branch(uint8_t opcode) {
-    return (opcode & 0xf0) == 0x70 || opcode == 0xeb || (opcode & 0xfc) == 0xe0;
+    return ((opcode & 0xf0) == 0x70) | (opcode == 0xeb) | ((opcode & 0xfc) == 0xe0);
 }
 
 static void short_branches(const struct piece *from, const struct piece *to, reference_vector *found) {
@@ -181,7 +179,7 @@ static void short_branches(const struct piece *from, const struct piece *to, ref
     for (uint64_t at = start; at + 2 <= end; at++) {
         const uint8_t *bytes = piece_bytes(from, at);
         uint64_t target = at + 2 + (uint64_t)(int64_t)(int8_t)bytes[1];
-        if (piece_holds(to, target) && is_short_branch(bytes[0]))
+        if (is_short_branch(bytes[0]) & (target - to->start < to->limit - to->start)) /* no branch to mispredict */
             VECTOR_PUSH(found, {target, at + 1, REFERENCE_BRANCH});
     }
 }
@@ -189,14 +187,7 @@ static void short_branches(const struct piece *from, const struct piece *to, ref
 void references_into(struct code *code, const struct piece *piece, reference_vector *found) {
     if (!code->has_references)
         scan_module(code);
-    size_t low = 0;
-    for (size_t high = code->references.count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (code->references.items[middle].target < piece->start)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low = VECTOR_LOWER_BOUND(&code->references, piece->start);
     for (; low < code->references.count && code->references.items[low].target < piece->limit; low++)
         VECTOR_PUSH(found, code->references.items[low]);
     const struct piece *first = code->pieces.items;
