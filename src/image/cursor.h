@@ -79,7 +79,7 @@ static inline int64_t cursor_sleb(struct cursor *cursor) {
 
 /* Gives "" on failure. */
 static inline const char *cursor_string(struct cursor *cursor) {
-    size_t length = strnlen((const char *)cursor->next, cursor_left(cursor));
+    size_t length = cursor->next ? strnlen((const char *)cursor->next, cursor_left(cursor)) : 0;
     const uint8_t *string = cursor_take(cursor, length + 1);
     return string ? (const char *)string : "";
 }

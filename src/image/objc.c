@@ -131,6 +131,11 @@ const struct objc_methods *image_objc_methods(struct image *image) {
     return image->objc;
 }
 
+const struct objc_method *image_objc_method_at(struct image *image, uint64_t address) {
+    const struct objc_method *method = VECTOR_FIND(image_objc_methods(image), address);
+    return method && method->address == address ? method : NULL;
+}
+
 struct layout {
     uint64_t size, alignment;
 };

@@ -17,5 +17,7 @@ struct objc_methods {
 };
 
 const struct objc_methods *image_objc_methods(struct image *image);
+/* A method whose implementation starts there, or NULL. */
+const struct objc_method *image_objc_method_at(struct image *image, uint64_t address);
 /* Whether the caller passes a hidden pointer for the result, before `self`. */
 bool objc_returns_in_memory(const char *types);

@@ -159,6 +159,8 @@ static void take_groups(struct matcher *matcher, bool of_resolvers) {
 
 probed_name_vector function_names_match(const struct provider_query *query) {
     const char *wanted = query->description->function;
+    if (!image_may_have_function(query->image, wanted))
+        return (probed_name_vector){0};
     struct matcher matcher = {.query = query,
                               .functions = image_functions(query->image),
                               .wanted = wanted,

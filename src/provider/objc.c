@@ -19,12 +19,50 @@ static void skip_result_pointer(const struct provider_query *query, const struct
     probe->sites = site;
 }
 
+/* gcc turns a method whose body equals another's into a jump to it. No source can call an implementation directly, so
+ * such a jump is never a message. */
+static const struct objc_method *twin_of(const struct provider_query *query, const struct objc_method *method) {
+    enum { LONGEST_JUMP = 9 }; /* with a branch target mark before it */
+    const struct image_function *function = image_function_at(query->image, method->address);
+    if (!query->code || !function || function->ranges[0].end - method->address > LONGEST_JUMP)
+        return NULL;
+    flow_step_vector steps = {0};
+    query->code->steps(query->code->self, function, &steps);
+    uint64_t target = steps.count && steps.count <= 2 ? steps.items[steps.count - 1].target : 0;
+    VECTOR_FREE(&steps);
+    return target == method->address ? NULL : image_objc_method_at(query->image, target);
+}
+
+static bool method_matches(const struct provider_query *query, const struct objc_method *method) {
+    return probe_field_matches(query->description->module, method->owner) &&
+           probe_field_matches(query->description->function, method->selector);
+}
+
+static void mention_folded(const struct provider_query *query) {
+    const struct objc_method *example = NULL, *example_twin = NULL;
+    size_t count = 0;
+    VECTOR_EACH (method, image_objc_methods(query->image)) {
+        const struct objc_method *twin = twin_of(query, method);
+        if (twin && method_matches(query, twin) && count++ == 0) {
+            example = method;
+            example_twin = twin;
+        }
+    }
+    if (count)
+        notice(query->notices,
+               "gcc folded %zu method%s of %s into others with the same body, whose probes fire for "
+               "both: %s's %s for %s's %s",
+               count, count == 1 ? "" : "s", image_facts(query->image)->name, example_twin->owner,
+               example_twin->selector, example->owner, example->selector);
+}
+
 static void objc_list_probes(const struct provider_query *query) {
     const char *provider = provider_name_for(query, "objc");
+    bool has_match = false;
     VECTOR_EACH (method, image_objc_methods(query->image)) {
-        if (!probe_field_matches(query->description->module, method->owner) ||
-            !probe_field_matches(query->description->function, method->selector))
+        if (!method_matches(query, method))
             continue;
+        has_match = true;
         struct probed_name probed = {.name = {{{provider, method->owner, method->selector, ""}}}};
         const struct image_function *function = image_function_at(query->image, method->address);
         if (function && function->ranges[0].start == method->address)
@@ -34,6 +72,8 @@ static void objc_list_probes(const struct provider_query *query) {
         probed.amend = objc_returns_in_memory(method->types) ? skip_result_pointer : NULL;
         probed_name_report(query, &probed);
     }
+    if (has_match && query->pid)
+        mention_folded(query);
 }
 
 static enum probe_field objc_suggest(const struct provider_query *query, struct suggestions *suggestions) {
