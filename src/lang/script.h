@@ -43,4 +43,7 @@ struct compile_request {
     /* As engine_signature. It may be NULL, and is not called for a draft. */
     const struct foreign_signature *(*signature)(void *self, const struct probe_name *description, struct error *err);
     void *self;
+    bool only_checks; /* the program will not run (-e, -l, -h, -G), so destructive actions need no -w */
+
+    string_vector warnings; /* the compiler's own: those given so far */
 };

@@ -1,0 +1,167 @@
+/* Probe descriptions: where one ends, and how it splits into fields.
+ * Function names of C++, Rust, Go and Objective-C hold characters that would otherwise end a description or a field. */
+#include "lang/lexer.h"
+#include "lang/parser.h"
+
+#include <ctype.h>
+
+enum { BRACKETS_LIMIT = 1024 }; /* bytes between a bracket and its partner */
+
+/* How far the brackets at `open` reach on this line, or 0 if they are not closed there. */
+static size_t bracketed_length(const char *open) {
+    const char *closers = *open == '(' ? ")" : ">";
+    if (*open == '[')
+        closers = "]";
+    int depth = 0;
+    for (size_t i = 0; i < BRACKETS_LIMIT && open[i] && !strchr("\n{/\"", open[i]); i++) {
+        depth += (open[i] == *open) - (open[i] == *closers);
+        if (depth == 0)
+            return i + 1;
+    }
+    return 0;
+}
+
+static bool follows_operator(const char *start, const char *next) {
+    static const char word[] = "operator";
+    next -= next > start && next[-1] == '<';
+    return (size_t)(next - start) >= strlen(word) && string_starts_with(next - strlen(word), word);
+}
+
+/* In pid$target::net/http.Get:entry the slash starts no predicate, since the description is not yet whole. */
+static bool slash_is_in_name(const char *start, const char *slash, size_t colons) {
+    return string_starts_with(start, "pid") && (colons == 1 || colons == 2) &&
+           slash[strcspn(slash, ": \t\n{=\"")] == ':';
+}
+
+static const char *description_end(const char *start) {
+    size_t colons = 0;
+    const char *next = start;
+    while (*next) {
+        bool opens = colons > 0 && strchr("(<[", *next) && !follows_operator(start, next);
+        size_t length = opens ? bracketed_length(next) : 0;
+        if (*next == '/' && !slash_is_in_name(start, next, colons))
+            break;
+        bool is_foreign = (unsigned char)*next >= 0x80; /* a program may name its functions in any language */
+        bool is_blank = string_starts_with(next, "\u00a0");
+        if (is_foreign ? colons == 0 || is_blank : !isgraph((unsigned char)*next) || strchr(",{};\"'", *next))
+            break;
+        colons += *next == ':';
+        next += MAX(length, 1);
+    }
+    return next;
+}
+
+bool lexer_at_description(struct lexer *lexer, enum script_origin origin) {
+    const char *start = lexer->next;
+    size_t length = name_length(start);
+    const char *end = description_end(start);
+    bool is_one_word = start + length == end || start[length] == '*' || start[length] == '(';
+    if (length == 0 || !is_one_word || memchr(start, ':', (size_t)(end - start)))
+        return true;
+    const char *word = arena_strndup(lexer->unit->arena, start, length);
+    bool may_be_type = origin == SCRIPT_FILE || origin == SCRIPT_NAME;
+    return !word_starts_declaration(word) && !(may_be_type && unit_find_type(lexer->unit, word));
+}
+
+static const char *expand_macros(struct lexer *lexer, struct span span, const char *field) {
+    struct arena *arena = lexer->unit->arena;
+    struct text expanded = {0};
+    while (*field && !lexer->failed) {
+        if (*field != '$') {
+            text_append_char(&expanded, *field++);
+            continue;
+        }
+        bool as_string = field[1] == '$';
+        const char *name = field + 1 + as_string;
+        size_t length = isdigit((unsigned char)*name) ? strspn(name, "0123456789") : name_length(name);
+        const char *text =
+            lexer_macro_text(lexer, span, arena_strndup(arena, name, length), as_string, "D_PDESC_INVAL");
+        text_append_string(&expanded, text ? text : "");
+        field = name + length;
+    }
+    const char *copy = arena_strdup(arena, text_string(&expanded));
+    text_free(&expanded);
+    return copy;
+}
+
+/* Whether all the colons can belong to one function's name: those of a selector, or the :: of C++ and Rust. */
+static bool is_one_function(const char *function) {
+    if (*function == '-' || *function == '+')
+        return true;
+    for (const char *colon = function; (colon = strchr(colon, ':')); colon += 2)
+        if (colon == function || colon[1] != ':' || colon[2] == ':' || !colon[2])
+            return false;
+    return true;
+}
+
+/* Fills the fields up to `last` from the right. Returns false if there are too many. */
+static bool split(char *text, enum probe_field last, struct probe_name *name) {
+    size_t colons = 0;
+    for (const char *next = text; *next; next++)
+        colons += *next == ':';
+    if (colons <= last) {
+        for (size_t field = last - colons; field <= last; field++)
+            name->fields[field] = strsep(&text, ":");
+        return true;
+    }
+    if (last < PROBE_FUNCTION)
+        return false;
+    name->provider = strsep(&text, ":");
+    name->module = strsep(&text, ":");
+    if (last == PROBE_NAME) {
+        char *colon = strrchr(text, ':');
+        *colon = '\0';
+        name->name = colon + 1;
+    }
+    name->function = text;
+    return is_one_function(text);
+}
+
+static enum probe_field last_field(enum script_origin origin) {
+    switch (origin) {
+    case SCRIPT_PROVIDER:
+        return PROBE_PROVIDER;
+    case SCRIPT_MODULE:
+        return PROBE_MODULE;
+    case SCRIPT_FUNCTION:
+        return PROBE_FUNCTION;
+    default:
+        return PROBE_NAME;
+    }
+}
+
+/* Every other probe is numbered as it is found, so its id means nothing to a later run. */
+static void name_by_id(struct lexer *lexer, struct description *description) {
+    static const char *const names[] = {"BEGIN", "END", "ERROR"};
+    unsigned long id = strtoul(description->text, NULL, 10);
+    if (id >= 1 && id <= COUNT_OF(names)) {
+        description->name.provider = "dtrace";
+        description->name.name = names[id - 1];
+    } else if (lexer_fail(lexer, description->span, "D_PDESC_INVAL", "no probe has the fixed id %s",
+                          description->text)) {
+        diagnostics_hint(&lexer->unit->diagnostics, "only 1, 2 and 3 are the same in every run: give the probe's name");
+    }
+}
+
+struct description lexer_read_description(struct lexer *lexer, enum script_origin origin) {
+    static const char *const forms[PROBE_FIELDS] = {"provider", "provider:module", "provider:module:function",
+                                                    "provider:module:function:name"};
+    struct arena *arena = lexer->unit->arena;
+    lexer_skip_blanks(lexer);
+    const char *start = lexer->next;
+    lexer->next = description_end(start);
+    struct description description = {.name = {.fields = {"", "", "", ""}}, .span = lexer_span(lexer, start)};
+    const char *text = description.text = arena_strndup(arena, start, description.span.length);
+    enum probe_field last = last_field(origin);
+    if ((unsigned char)*lexer->next >= 0x80)
+        lexer_reject_character(lexer);
+    else if (!*text)
+        lexer_fail(lexer, description.span, "D_SYNTAX", "expected a probe description or a declaration");
+    else if (last == PROBE_NAME && !text[strspn(text, "0123456789")])
+        name_by_id(lexer, &description);
+    else if (!split(arena_strdup(arena, text), last, &description.name))
+        lexer_fail(lexer, description.span, "D_PDESC_INVAL", "too many fields: the form here is %s", forms[last]);
+    for (size_t i = 0; i < PROBE_FIELDS; i++)
+        description.name.fields[i] = expand_macros(lexer, description.span, description.name.fields[i]);
+    return description;
+}

@@ -1,0 +1,79 @@
+#include "lang/unit.h"
+
+#include "lang/check.h"
+#include "lang/library.h"
+#include "lang/parser.h"
+#include "lang/source.h"
+
+static void start(struct unit *unit, struct arena *arena, struct compile_request *request, struct text *errors) {
+    *unit = (struct unit){
+        .arena = arena,
+        .request = request,
+        .diagnostics = {.arena = arena, .options = request->options, .errors = errors, .warnings = &request->warnings},
+        .arguments_used = ARENA_ARRAY(arena, bool, request->arguments.count),
+    };
+    types_open(&unit->types, arena, request->options->strsize);
+}
+
+static bool read_scripts(struct unit *unit) {
+    if (!library_read_folders(unit))
+        return false;
+    for (size_t i = 0; i < unit->request->scripts.count; i++) {
+        struct script *script = &unit->request->scripts.items[i];
+        if (!script->preprocessed)
+            script->preprocessed = source_prepare(unit, script);
+        if (!script->preprocessed || !parse_script(unit, script, (uint32_t)i))
+            return false;
+    }
+    return true;
+}
+
+static void check_pragma_subjects(struct unit *unit) {
+    VECTOR_EACH (subject, &unit->pragma_subjects)
+        if (!unit_find_symbol(unit, subject->name))
+            diagnostics_error(&unit->diagnostics, subject->span, "D_PRAGMA_UNUSED",
+                              "this pragma is about '%s', which is never declared", subject->name);
+}
+
+/* An argument that no script uses is more likely a mistyped command line than something to ignore. */
+static void check_arguments_used(struct unit *unit) {
+    const struct compile_request *request = unit->request;
+    if (request->options->argref || request->scripts.count == 0)
+        return;
+    const struct script *script = &request->scripts.items[0];
+    for (size_t i = 1; i < request->arguments.count; i++) {
+        if (unit->arguments_used[i])
+            continue;
+        struct span span = {script->name, script->preprocessed, script->preprocessed, 1, 0};
+        diagnostics_error(&unit->diagnostics, span, "D_MACRO_UNUSED", "extra argument '%s': the script never uses $%zu",
+                          request->arguments.items[i], i);
+        diagnostics_hint(&unit->diagnostics, "a command to trace goes after -c or --; -x argref ignores extra ones");
+    }
+}
+
+bool unit_open(struct unit *unit, struct arena *arena, struct compile_request *request, struct text *errors) {
+    start(unit, arena, request, errors);
+    bool ok = read_scripts(unit);
+    if (ok && unit->types.string->count != request->options->strsize) {
+        /* A pragma changed the size of strings, which every declaration must agree on. */
+        unit_close(unit);
+        start(unit, arena, request, errors);
+        ok = read_scripts(unit);
+    }
+    if (!ok)
+        return false;
+    check_pragma_subjects(unit);
+    check_clauses(unit);
+    if (unit->diagnostics.error_count == 0)
+        check_arguments_used(unit);
+    return unit->diagnostics.error_count == 0;
+}
+
+void unit_close(struct unit *unit) {
+    struct map *maps[] = {&unit->script.symbols,    &unit->script.tags,      &unit->library.symbols,
+                          &unit->library.tags,      &unit->thread_variables, &unit->firing_variables,
+                          &unit->aggregation_names, &unit->assigned_names,   &unit->loaded};
+    for (size_t i = 0; i < COUNT_OF(maps); i++)
+        map_free(maps[i]);
+    types_close(&unit->types);
+}
