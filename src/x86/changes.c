@@ -55,7 +55,7 @@ static uint64_t retarget_address(const struct instruction *branch) {
 /* A later window may have done away with the door, or moved the branch. */
 static bool is_used(const struct planner *planner, const struct relay *relay) {
     uint8_t state = planner_state(planner, relay->user->address);
-    return relay->is_for_door ? (state & STATE_DOOR) >= DOOR_HOP : !(state & STATE_MOVED);
+    return relay->is_for_door ? state & STATE_DOOR : !(state & STATE_MOVED);
 }
 
 static void list_changes(struct patch_plan *plan, const struct planner *planner) {

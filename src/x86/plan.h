@@ -15,10 +15,12 @@ enum { JUMP_SIZE = 5, HOP_SIZE = 2, PLAN_PAGE_SIZE = 4096 };
 enum door {
     DOOR_NONE,
     DOOR_JUMP,
-    DOOR_CALL,     /* a call that ends where a moved call ended, so that the processor predicts the return */
-    DOOR_PREFIXED, /* a jump behind a prefix that does nothing, chosen to suit the pun before it */
-    DOOR_HOP,      /* a short jump to a relay */
-    DOOR_PUN,      /* only the opcode of a short jump: the byte that follows serves as its distance */
+    DOOR_CALL, /* a call that ends where a moved call ended, so that the processor predicts the return */
+    DOOR_HOP,  /* a short jump to a relay */
+    DOOR_PUN,  /* only the opcode of a short jump: the byte that follows serves as its distance */
+    /* Behind a prefix that does nothing, chosen to suit the pun before it. */
+    DOOR_PREFIXED_JUMP,
+    DOOR_PREFIXED_HOP,
 };
 
 /* One for each byte of code. All but the last two are kept at an instruction's first byte. */
@@ -129,10 +131,19 @@ bool planner_undo(struct planner *planner, struct checkpoint checkpoint);
 static inline size_t door_size(enum door door) {
     static const uint8_t sizes[] = {[DOOR_JUMP] = JUMP_SIZE,
                                     [DOOR_CALL] = JUMP_SIZE,
-                                    [DOOR_PREFIXED] = JUMP_SIZE + 1,
+                                    [DOOR_PREFIXED_JUMP] = JUMP_SIZE + 1,
+                                    [DOOR_PREFIXED_HOP] = HOP_SIZE + 1,
                                     [DOOR_HOP] = HOP_SIZE,
                                     [DOOR_PUN] = 1};
     return sizes[door];
+}
+
+static inline bool door_is_hop(enum door door) {
+    return door == DOOR_HOP || door == DOOR_PREFIXED_HOP;
+}
+
+static inline bool door_is_prefixed(enum door door) {
+    return door >= DOOR_PREFIXED_JUMP;
 }
 
 static inline bool crosses_page(uint64_t address, size_t size) {

@@ -43,7 +43,7 @@ static bool use_new_door(struct planner *planner, struct instruction *goal, stru
     struct checkpoint checkpoint = planner_checkpoint(planner);
     if (!window_open_at(planner, next, door, EFFORT_REROUTE))
         return false;
-    if (door != DOOR_PREFIXED)
+    if (!door_is_prefixed(door))
         return use_next_byte(planner, goal) || planner_undo(planner, checkpoint);
     for (size_t i = 0; i < COUNT_OF(PREFIXES); i++)
         if (place_relay(planner, goal, PREFIXES[i]))
@@ -60,7 +60,7 @@ bool pun_place(struct planner *planner, struct instruction *goal) {
     /* A door first: the next instruction cannot have one later, once its own first byte is relied on. */
     bool may_open = !piece->body->is_go && (!piece->body->is_stray || piece->body->is_analysed);
     struct instruction *next = may_open ? flow_instruction_at(planner->code, goal->address + 1) : NULL;
-    static const enum door doors[] = {DOOR_JUMP, DOOR_PREFIXED, DOOR_HOP};
+    static const enum door doors[] = {DOOR_JUMP, DOOR_PREFIXED_JUMP, DOOR_HOP, DOOR_PREFIXED_HOP};
     for (size_t i = 0; next && (next->flags & IS_CERTAIN) && i < COUNT_OF(doors); i++)
         if (use_new_door(planner, goal, next, doors[i]))
             return true;

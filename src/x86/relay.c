@@ -64,7 +64,9 @@ static bool claim(struct planner *planner, const struct request *request, struct
         if (!is_free(planner, at) && !window_catch(planner, at, true, request->effort))
             return planner_undo(planner, checkpoint);
     const struct instruction *user = request->relay.user;
-    uint64_t user_end = request->relay.is_for_door ? user->address + HOP_SIZE : instruction_end(user);
+    uint64_t user_end = request->relay.is_for_door
+                            ? user->address + door_size(planner_state(planner, user->address) & STATE_DOOR)
+                            : instruction_end(user);
     uint64_t start = MIN(address, user->address);
     if (crosses_page(start, MAX(address + JUMP_SIZE, user_end) - start) && !is_freed_apart(planner, request, host))
         return planner_undo(planner, checkpoint);

@@ -255,18 +255,18 @@ static uint32_t change_destination(const struct patch_plan *plan, const struct c
 static void write_change(struct writer *writer, const struct patch_plan *plan, struct change *change) {
     change->leads_to = change_destination(plan, change);
     uint64_t destination = plan->trampolines_at - plan->bias + change->leads_to;
+    enum door door =
+        change->kind == CHANGE_DOOR ? changes_find_copy(plan, change->address)->state & STATE_DOOR : DOOR_NONE;
+    if (door_is_prefixed(door))
+        writer_put_byte(writer, (uint8_t)(change[-1].relay - (change->address + 1)));
     if (change->relay) {
-        if (change->kind == CHANGE_DOOR)
+        if (door != DOOR_NONE)
             writer_put_byte(writer, OPCODE_SHORT_JUMP);
-        if (writer->size < change->length)
+        if (door != DOOR_PUN)
             writer_put_byte(writer, (uint8_t)(change->relay - (change->address + change->length)));
     } else if (change->kind == CHANGE_RETARGET) {
         writer_aim(writer, 0, destination);
     } else {
-        enum door door =
-            change->kind == CHANGE_DOOR ? changes_find_copy(plan, change->address)->state & STATE_DOOR : DOOR_JUMP;
-        if (door == DOOR_PREFIXED)
-            writer_put_byte(writer, (uint8_t)(change[-1].relay - (change->address + 1)));
         /* Prefixes rather than nops, so that no thread can stop within the door. */
         while (writer->size + JUMP_SIZE < change->length)
             writer_put_byte(writer, PREFIX_IGNORED);

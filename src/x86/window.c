@@ -125,6 +125,7 @@ static bool weigh_door(struct planner *planner, struct window *window) {
         charge(window, COST_CALL_DOOR, EFFORT_SAFE);
         return suits_call_door(planner, window) && weigh_door_bytes(planner, window);
     case DOOR_HOP:
+    case DOOR_PREFIXED_HOP:
     case DOOR_PUN:
         /* Go may preempt a goroutine at a relay, and would then read the tables of the code that was there. */
         charge(window, COST_HOP, EFFORT_REROUTE);
@@ -228,13 +229,13 @@ static bool commit(struct planner *planner, const struct window *window, enum ef
     for (const struct instruction *at = window->first + (window->door != DOOR_NONE); at < end; at++)
         if (!window_redirect_branches(planner, at, effort))
             return planner_undo(planner, checkpoint);
-    if (window->door == DOOR_HOP && !relay_place(planner, window->first, window->door_end, true, effort - 1))
+    if (door_is_hop(window->door) && !relay_place(planner, window->first, window->door_end, true, effort - 1))
         return planner_undo(planner, checkpoint);
     return true;
 }
 
 struct choices {
-    struct window items[(LOOK_BACK + 1) * DOOR_PUN * 2]; /* by cost */
+    struct window items[(LOOK_BACK + 1) * (DOOR_HOP + 1) * 2]; /* by cost */
     size_t count;
 };
 
@@ -260,8 +261,7 @@ static void list_choices(struct planner *planner, struct choices *choices, struc
     enum door last_door = effort >= EFFORT_REROUTE ? DOOR_HOP : effort >= EFFORT_SAFE ? DOOR_CALL : DOOR_NONE;
     for (struct instruction *first = goal; goal - first <= LOOK_BACK; first--) {
         for (enum door door = DOOR_NONE; door <= last_door; door++) {
-            if (door == DOOR_PREFIXED)
-                continue;
+
             offer(planner, choices, (struct window){.first = first, .door = door}, goal, effort);
             if (may_hold)
                 offer(planner, choices, (struct window){.first = first, .door = door, .held = goal}, goal, effort);

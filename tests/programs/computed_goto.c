@@ -1,0 +1,45 @@
+// Interpreters whose handlers are a few bytes long, and are reached by tables of labels or of offsets between labels.
+// build: gcc -O2 $SRC -o $OUT
+#include <assert.h>
+#include <stdio.h>
+
+#define HANDLERS                                                                                                       \
+    NEXT;                                                                                                              \
+    twice:                                                                                                             \
+    x++;                                                                                                               \
+    once:                                                                                                              \
+    x++;                                                                                                               \
+    NEXT;                                                                                                              \
+    negate:                                                                                                            \
+    x = -x;                                                                                                            \
+    NEXT;                                                                                                              \
+    zero:                                                                                                              \
+    x = 0;                                                                                                             \
+    stop:                                                                                                              \
+    return x
+
+__attribute__((noinline)) int t_by_label(const unsigned char *program, int x) {
+    static const void *const labels[] = {&&twice, &&once, &&negate, &&zero, &&stop};
+#define NEXT goto *labels[*program++]
+    HANDLERS;
+#undef NEXT
+}
+
+__attribute__((noinline)) int t_by_offset(const unsigned char *program, int x) {
+    static const int offsets[] = {0, &&once - &&twice, &&negate - &&twice, &&zero - &&twice, &&stop - &&twice};
+#define NEXT goto *(&&twice + offsets[*program++])
+    HANDLERS;
+}
+
+int main(void) {
+    int calls = 0;
+    for (; calls < 500; calls++) {
+        unsigned char program[] = {calls % 3, calls / 3 % 3, calls / 9 % 5, 4};
+        int want = calls;
+        for (const unsigned char *step = program; *step != 4; step++) {
+            want = *step == 0 ? want + 2 : *step == 1 ? want + 1 : *step == 2 ? -want : 0;
+        }
+        assert(t_by_label(program, calls) == want && t_by_offset(program, calls) == want);
+    }
+    printf("expect t_by_label %d %d\nexpect t_by_offset %d %d\nok\n", calls, calls, calls, calls);
+}
