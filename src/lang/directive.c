@@ -91,7 +91,7 @@ static void run_option(struct directive *directive) {
         if (string_equals(*fixed, name))
             options = &overruled;
     struct error err = {0};
-    if (!options_set(options, name, value, &err) &&
+    if (!options_set_in_script(options, name, value, &err) &&
         lexer_fail(directive->lexer, directive->words->span, "D_PRAGMA_OPTSET", "%s", err.message) && *err.remedy)
         diagnostics_hint(&unit->diagnostics, "%s", err.remedy);
 }
