@@ -158,6 +158,7 @@ struct abi_config {
     struct abi_layout layout;
     struct abi_program program;
 
+    uint64_t first_stack;
     _Alignas(8) char execname[ABI_NAME_SIZE];
     _Alignas(8) char arguments[ABI_NAME_SIZE];
     struct abi_range read_only[ABI_READ_ONLY_LIMIT]; /* never unmapped, so read without a system call */

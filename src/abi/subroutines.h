@@ -53,6 +53,7 @@ enum abi_fault {
     X(SPECULATION_TICKET, speculation_ticket, 'i', "i")   /* names this use of the id; 0 if it is not in use */        \
     X(SPECULATION_RELEASE, speculation_release, 'i', "i") /* the same, and frees the id */                             \
     X(PSARGS, psargs, 's', "")                                                                                         \
+    X(FIRST_STACK, first_stack, 'i', "") /* where the process's stack began: at argc, below argv */                    \
     X(CWD, cwd, 's', "")                                                                                               \
     X(FD_PATH, fd_path, 's', "i")                                                                                      \
     X(FD_FLAGS, fd_flags, 'i', "i")                                                                                    \

@@ -137,6 +137,11 @@ uint64_t agent_psargs(struct abi_call *call) {
     return 0;
 }
 
+uint64_t agent_first_stack(struct abi_call *call) {
+    (void)call;
+    return agent_config.first_stack;
+}
+
 static uint64_t read_link(struct abi_call *call, const char *path, const char *otherwise) {
     if (!agent_may_call(__NR_readlink))
         return agent_set_fault(call, ABI_FAULT_NO_PRIVILEGE, 0);

@@ -28,11 +28,11 @@ bool lowering_spend(struct lowering *lowering) {
     return !lowering->failed;
 }
 
-struct ir_operand new_register(struct lowering *lowering) {
+struct ir_operand lowering_register(struct lowering *lowering) {
     return (struct ir_operand){.kind = IR_REGISTER, .value = lowering->clause->register_count++};
 }
 
-struct ir_operand new_temporary(struct lowering *lowering, uint64_t size) {
+struct ir_operand lowering_temporary(struct lowering *lowering, uint64_t size) {
     struct ir_operand place = {IR_FRAME, (uint32_t)size, (int64_t)lowering->frame_top};
     lowering->frame_top += align_up(size, WORD);
     if (lowering->frame_top > FRAME_LIMIT)
@@ -42,13 +42,13 @@ struct ir_operand new_temporary(struct lowering *lowering, uint64_t size) {
     return place;
 }
 
-struct ir_operand new_result(struct lowering *lowering, const struct type *type) {
+struct ir_operand lowering_result(struct lowering *lowering, const struct type *type) {
     if (type_is(type, TYPE_VOID))
         return (struct ir_operand){0};
-    return type_is_place(type) ? new_temporary(lowering, type_size(type)) : new_register(lowering);
+    return type_is_place(type) ? lowering_temporary(lowering, type_size(type)) : lowering_register(lowering);
 }
 
-struct ir_operand constant_string(struct lowering *lowering, const char *text) {
+struct ir_operand lowering_string(struct lowering *lowering, const char *text) {
     size_t length = strnlen(text, lowering->program->string_size - 1);
     struct map_entry *entry = map_insert(&lowering->strings, text, length);
     if (!entry->value) {
@@ -63,12 +63,12 @@ struct ir_operand constant_string(struct lowering *lowering, const char *text) {
     return *(struct ir_operand *)entry->value;
 }
 
-int new_label(struct lowering *lowering) {
+int lowering_label(struct lowering *lowering) {
     return (int)lowering->clause->label_count++;
 }
 
-struct ir_operand emit(struct lowering *lowering, struct ir_instruction instruction, const struct ir_operand *operands,
-                       size_t count) {
+struct ir_operand ir_emit(struct lowering *lowering, struct ir_instruction instruction,
+                          const struct ir_operand *operands, size_t count) {
     lowering->work += WORK_PER_INSTRUCTION - 1;
     if (!lowering_spend(lowering))
         return instruction.result;
@@ -88,65 +88,65 @@ static bool is_power_of_two(struct ir_operand operand) {
     return operand.kind == IR_IMMEDIATE && __builtin_popcountl((uint64_t)operand.value) == 1;
 }
 
-struct ir_operand emit_arithmetic(struct lowering *lowering, enum ir_opcode opcode, bool is_signed, struct ir_operand a,
-                                  struct ir_operand b) {
+struct ir_operand ir_emit_arithmetic(struct lowering *lowering, enum ir_opcode opcode, bool is_signed,
+                                     struct ir_operand a, struct ir_operand b) {
     bool commutes =
         opcode == IR_ADD || opcode == IR_MULTIPLY || opcode == IR_AND || opcode == IR_OR || opcode == IR_XOR;
     if (commutes && a.kind == IR_IMMEDIATE && b.kind != IR_IMMEDIATE)
-        return emit_arithmetic(lowering, opcode, is_signed, b, a);
+        return ir_emit_arithmetic(lowering, opcode, is_signed, b, a);
     if (is_power_of_two(b) && (opcode == IR_MULTIPLY || (opcode == IR_DIVIDE && !is_signed)))
-        return emit_arithmetic(lowering, opcode == IR_MULTIPLY ? IR_SHIFT_LEFT : IR_SHIFT_RIGHT, false, a,
-                               operand_immediate(__builtin_ctzl((uint64_t)b.value)));
+        return ir_emit_arithmetic(lowering, opcode == IR_MULTIPLY ? IR_SHIFT_LEFT : IR_SHIFT_RIGHT, false, a,
+                                  operand_immediate(__builtin_ctzl((uint64_t)b.value)));
     if (is_power_of_two(b) && opcode == IR_REMAINDER && !is_signed)
-        return emit_arithmetic(lowering, IR_AND, false, a, operand_immediate((int64_t)((uint64_t)b.value - 1)));
+        return ir_emit_arithmetic(lowering, IR_AND, false, a, operand_immediate((int64_t)((uint64_t)b.value - 1)));
     bool keeps_zero = opcode != IR_MULTIPLY && opcode != IR_AND && opcode != IR_DIVIDE && opcode != IR_REMAINDER;
     if ((keeps_zero && is_immediate(b, 0)) || (opcode == IR_DIVIDE && is_immediate(b, 1)))
         return a;
-    return EMIT(lowering, INSTRUCTION(opcode, .is_signed = is_signed, .result = new_register(lowering)), a, b);
+    return EMIT(lowering, INSTRUCTION(opcode, .is_signed = is_signed, .result = lowering_register(lowering)), a, b);
 }
 
-struct ir_operand emit_extend(struct lowering *lowering, const struct type *type, struct ir_operand scalar) {
+struct ir_operand ir_emit_extend(struct lowering *lowering, const struct type *type, struct ir_operand scalar) {
     if (type_size(type) >= WORD)
         return scalar;
     if (scalar.kind == IR_IMMEDIATE)
         return operand_immediate(type_wrap(type, scalar.value));
     struct ir_instruction extend = {
         .opcode = IR_EXTEND, .width = (uint8_t)type_size(type), .is_signed = type->real->is_signed};
-    extend.result = new_register(lowering);
+    extend.result = lowering_register(lowering);
     return EMIT(lowering, extend, scalar);
 }
 
-struct ir_operand emit_builtin(struct lowering *lowering, enum ir_builtin builtin) {
-    return emit(lowering, INSTRUCTION(IR_BUILTIN, .id = builtin, .result = new_register(lowering)), NULL, 0);
+struct ir_operand ir_emit_builtin(struct lowering *lowering, enum ir_builtin builtin) {
+    return ir_emit(lowering, INSTRUCTION(IR_BUILTIN, .id = builtin, .result = lowering_register(lowering)), NULL, 0);
 }
 
-struct ir_operand emit_call(struct lowering *lowering, enum abi_subroutine subroutine, struct ir_operand result,
-                            const struct ir_operand *arguments, size_t count) {
-    return emit(lowering, INSTRUCTION(IR_CALL, .id = subroutine, .result = result), arguments, count);
+struct ir_operand ir_emit_call(struct lowering *lowering, enum abi_subroutine subroutine, struct ir_operand result,
+                               const struct ir_operand *arguments, size_t count) {
+    return ir_emit(lowering, INSTRUCTION(IR_CALL, .id = subroutine, .result = result), arguments, count);
 }
 
-void emit_copy(struct lowering *lowering, const struct type *type, struct ir_operand to, struct ir_operand from) {
+void ir_emit_copy(struct lowering *lowering, const struct type *type, struct ir_operand to, struct ir_operand from) {
     if (to.kind == IR_NONE || (to.kind == from.kind && to.value == from.value))
         return;
     enum ir_opcode opcode = type_is(type, TYPE_STRING) ? IR_COPY_STRING : IR_COPY;
     EMIT(lowering, INSTRUCTION(ir_is_scalar(to) ? IR_MOVE : opcode, .result = to), from);
 }
 
-void emit_branch(struct lowering *lowering, enum ir_condition condition, struct ir_operand a, struct ir_operand b,
-                 int label) {
+void ir_emit_branch(struct lowering *lowering, enum ir_condition condition, struct ir_operand a, struct ir_operand b,
+                    int label) {
     if (label == LABEL_SKIP)
         EMIT(lowering, INSTRUCTION(IR_SKIP, .condition = condition), a, b);
     else
         EMIT(lowering, INSTRUCTION(IR_BRANCH, .condition = condition, .id = (uint32_t)label), a, b);
 }
 
-void emit_jump(struct lowering *lowering, int label) {
+void ir_emit_jump(struct lowering *lowering, int label) {
     if (label == LABEL_SKIP)
-        emit_branch(lowering, IR_EQUAL, operand_immediate(0), operand_immediate(0), label);
+        ir_emit_branch(lowering, IR_EQUAL, operand_immediate(0), operand_immediate(0), label);
     else
-        emit(lowering, INSTRUCTION(IR_JUMP, .id = (uint32_t)label), NULL, 0);
+        ir_emit(lowering, INSTRUCTION(IR_JUMP, .id = (uint32_t)label), NULL, 0);
 }
 
-void emit_label(struct lowering *lowering, int label) {
-    emit(lowering, INSTRUCTION(IR_LABEL, .id = (uint32_t)label), NULL, 0);
+void ir_emit_label(struct lowering *lowering, int label) {
+    ir_emit(lowering, INSTRUCTION(IR_LABEL, .id = (uint32_t)label), NULL, 0);
 }

@@ -150,6 +150,7 @@ struct ir_clause {
     VECTOR(struct ir_instruction) instructions;
     uint32_t register_count, label_count;
     bool records;             /* it makes a record each time it ends well, even one with no action */
+    bool omits_empty_record;  /* except that one: all its actions lie in branches of an `if` */
     bool reads_aggregations;  /* it has printa(), clear(), trunc() or the like */
     bool uses_firing_storage; /* it touches the first `firing_storage_size` bytes of the frame */
     bool mentions_process;    /* its predicate reads pid, tid, ppid or execname, or calls progenyof() */

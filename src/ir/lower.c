@@ -68,17 +68,17 @@ static struct ir_aggregation lower_aggregation(struct lowering *lowering, const 
 static void lower_block(struct lowering *lowering, const struct node *block);
 
 static void lower_if(struct lowering *lowering, const struct node *node) {
-    int otherwise = new_label(lowering);
-    int done = new_label(lowering);
+    int otherwise = lowering_label(lowering);
+    int done = lowering_label(lowering);
     lower_branch(lowering, node->operands[0], false, otherwise);
     lowering->condition_depth++;
     lower_block(lowering, node->operands[1]);
     if (node->count == 3)
-        emit_jump(lowering, done);
-    emit_label(lowering, otherwise);
+        ir_emit_jump(lowering, done);
+    ir_emit_label(lowering, otherwise);
     if (node->count == 3)
         lower_block(lowering, node->operands[2]);
-    emit_label(lowering, done);
+    ir_emit_label(lowering, done);
     lowering->condition_depth--;
 }
 

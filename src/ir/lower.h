@@ -53,37 +53,37 @@ struct lowering {
 struct ir_operand operand_immediate(int64_t value);
 /* Part of a place. */
 struct ir_operand operand_part(struct ir_operand place, uint64_t offset, uint64_t size);
-struct ir_operand new_register(struct lowering *lowering);
-struct ir_operand new_temporary(struct lowering *lowering, uint64_t size);
+struct ir_operand lowering_register(struct lowering *lowering);
+struct ir_operand lowering_temporary(struct lowering *lowering, uint64_t size);
 /* A register or a temporary, as the type needs. */
-struct ir_operand new_result(struct lowering *lowering, const struct type *type);
-struct ir_operand constant_string(struct lowering *lowering, const char *text);
-int new_label(struct lowering *lowering);
+struct ir_operand lowering_result(struct lowering *lowering, const struct type *type);
+struct ir_operand lowering_string(struct lowering *lowering, const char *text);
+int lowering_label(struct lowering *lowering);
 bool type_is_place(const struct type *type);
 /* Counts towards the limit on a program's size. Returns false once the lowering has failed. */
 bool lowering_spend(struct lowering *lowering);
 void lowering_exceed(struct lowering *lowering, const char *what, uint64_t limit, const char *unit);
 
 /* Adds the instruction with a copy of the operands, and returns its result. */
-struct ir_operand emit(struct lowering *lowering, struct ir_instruction instruction, const struct ir_operand *operands,
-                       size_t count);
+struct ir_operand ir_emit(struct lowering *lowering, struct ir_instruction instruction,
+                          const struct ir_operand *operands, size_t count);
 #define EMIT(lowering, instruction, ...)                                                                               \
-    emit(lowering, instruction, (struct ir_operand[]){__VA_ARGS__},                                                    \
-         sizeof((struct ir_operand[]){__VA_ARGS__}) / sizeof(struct ir_operand))
+    ir_emit(lowering, instruction, (struct ir_operand[]){__VA_ARGS__},                                                 \
+            sizeof((struct ir_operand[]){__VA_ARGS__}) / sizeof(struct ir_operand))
 #define INSTRUCTION(...) ((struct ir_instruction){.opcode = __VA_ARGS__})
 /* These skip what changes nothing, such as adding 0. */
-struct ir_operand emit_arithmetic(struct lowering *lowering, enum ir_opcode opcode, bool is_signed, struct ir_operand a,
-                                  struct ir_operand b);
-struct ir_operand emit_extend(struct lowering *lowering, const struct type *type, struct ir_operand scalar);
-struct ir_operand emit_builtin(struct lowering *lowering, enum ir_builtin builtin);
-struct ir_operand emit_call(struct lowering *lowering, enum abi_subroutine subroutine, struct ir_operand result,
-                            const struct ir_operand *arguments, size_t count);
+struct ir_operand ir_emit_arithmetic(struct lowering *lowering, enum ir_opcode opcode, bool is_signed,
+                                     struct ir_operand a, struct ir_operand b);
+struct ir_operand ir_emit_extend(struct lowering *lowering, const struct type *type, struct ir_operand scalar);
+struct ir_operand ir_emit_builtin(struct lowering *lowering, enum ir_builtin builtin);
+struct ir_operand ir_emit_call(struct lowering *lowering, enum abi_subroutine subroutine, struct ir_operand result,
+                               const struct ir_operand *arguments, size_t count);
 /* Into a register or a place. */
-void emit_copy(struct lowering *lowering, const struct type *type, struct ir_operand to, struct ir_operand from);
-void emit_branch(struct lowering *lowering, enum ir_condition condition, struct ir_operand a, struct ir_operand b,
-                 int label);
-void emit_jump(struct lowering *lowering, int label);
-void emit_label(struct lowering *lowering, int label);
+void ir_emit_copy(struct lowering *lowering, const struct type *type, struct ir_operand to, struct ir_operand from);
+void ir_emit_branch(struct lowering *lowering, enum ir_condition condition, struct ir_operand a, struct ir_operand b,
+                    int label);
+void ir_emit_jump(struct lowering *lowering, int label);
+void ir_emit_label(struct lowering *lowering, int label);
 
 /* lower_expression.c */
 struct value lower_value(struct lowering *lowering, const struct node *node);

@@ -29,9 +29,11 @@ struct ir_value_type lower_type(const struct type *type) {
 
 static void record(struct lowering *lowering, struct ir_action action, const struct ir_operand *operands) {
     struct ir_program *program = lowering->program;
-    emit(lowering, INSTRUCTION(IR_RECORD, .id = (uint32_t)program->actions.count), operands, action.value_count);
+    ir_emit(lowering, INSTRUCTION(IR_RECORD, .id = (uint32_t)program->actions.count), operands, action.value_count);
     VECTOR_PUSH_IN(lowering->arena, &program->actions, action);
-    lowering->clause->records |= lowering->condition_depth == 0;
+    struct ir_clause *clause = lowering->clause;
+    clause->omits_empty_record = lowering->condition_depth > 0 && (clause->omits_empty_record || !clause->records);
+    clause->records = true;
 }
 
 /* Records the nodes' values, and returns them. */
@@ -61,7 +63,7 @@ void lower_trace(struct lowering *lowering, const struct node *value) {
 
 static void lower_tracemem(struct lowering *lowering, const struct node *call) {
     struct ir_operand *arguments = lower_operands(lowering, call->operands, call->count, 0);
-    struct ir_operand bytes = new_temporary(lowering, (uint64_t)call->operands[1]->value);
+    struct ir_operand bytes = lowering_temporary(lowering, (uint64_t)call->operands[1]->value);
     EMIT(lowering, INSTRUCTION(IR_READ, .result = bytes), arguments[0]);
     struct ir_value_type types[] = {{.kind = IR_VALUE_BYTES, .size = bytes.size},
                                     lower_type(lowering->unit->types.int64)};
@@ -93,7 +95,7 @@ static void lower_speculation_action(struct lowering *lowering, const struct nod
     enum abi_subroutine subroutine =
         kind == IR_ACTION_SPECULATE ? ABI_SUBROUTINE_SPECULATION_TICKET : ABI_SUBROUTINE_SPECULATION_RELEASE;
     record_number(lowering, (struct ir_action){.kind = kind},
-                  emit_call(lowering, subroutine, new_register(lowering), &id, 1));
+                  ir_emit_call(lowering, subroutine, lowering_register(lowering), &id, 1));
 }
 
 void lower_action(struct lowering *lowering, const struct node *call) {
@@ -133,6 +135,6 @@ void lower_action(struct lowering *lowering, const struct node *call) {
             action.kind = IR_ACTION_TRACE;
         const struct ir_operand *values = record_nodes(lowering, action, call->operands, call->count);
         if (id == CALL_EXIT)
-            emit(lowering, INSTRUCTION(IR_EXIT), values, 1);
+            ir_emit(lowering, INSTRUCTION(IR_EXIT), values, 1);
     }
 }

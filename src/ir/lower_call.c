@@ -10,8 +10,8 @@ enum { WORD = 8, IPV4_SIZE = 4, IPV6_SIZE = 16 };
 static struct ir_operand lower_copyin(struct lowering *lowering, const struct ir_operand *arguments) {
     struct ir_operand size = arguments[1].kind == IR_IMMEDIATE
                                  ? operand_immediate((int64_t)((uint64_t)arguments[1].value + 1))
-                                 : emit_arithmetic(lowering, IR_ADD, false, arguments[1], operand_immediate(1));
-    struct ir_operand copy = emit_call(lowering, ABI_SUBROUTINE_ALLOCA, new_register(lowering), &size, 1);
+                                 : ir_emit_arithmetic(lowering, IR_ADD, false, arguments[1], operand_immediate(1));
+    struct ir_operand copy = ir_emit_call(lowering, ABI_SUBROUTINE_ALLOCA, lowering_register(lowering), &size, 1);
     EMIT(lowering, INSTRUCTION(IR_CALL, .id = ABI_SUBROUTINE_BCOPY), arguments[0], copy, arguments[1]);
     return copy;
 }
@@ -40,12 +40,12 @@ static void lower_fill(struct lowering *lowering, const struct node *call, size_
 /* It writes the text and its NUL, or as much of them as the size allows. */
 static void lower_copyoutstr(struct lowering *lowering, const struct ir_operand *arguments) {
     struct location string = {.type = lowering->unit->types.string, .at = arguments[0]};
-    struct ir_operand length = emit_call(lowering, ABI_SUBROUTINE_STRLEN, new_register(lowering), arguments, 1);
-    struct ir_operand size = emit_arithmetic(lowering, IR_ADD, false, length, operand_immediate(1));
-    int fits = new_label(lowering);
-    emit_branch(lowering, IR_BELOW_EQUAL, size, arguments[2], fits);
+    struct ir_operand length = ir_emit_call(lowering, ABI_SUBROUTINE_STRLEN, lowering_register(lowering), arguments, 1);
+    struct ir_operand size = ir_emit_arithmetic(lowering, IR_ADD, false, length, operand_immediate(1));
+    int fits = lowering_label(lowering);
+    ir_emit_branch(lowering, IR_BELOW_EQUAL, size, arguments[2], fits);
     EMIT(lowering, INSTRUCTION(IR_MOVE, .result = size), arguments[2]);
-    emit_label(lowering, fits);
+    ir_emit_label(lowering, fits);
     struct ir_operand from = location_address(lowering, &string, false);
     EMIT(lowering, INSTRUCTION(IR_CALL, .id = ABI_SUBROUTINE_COPYOUT), from, arguments[1], size);
 }
@@ -54,32 +54,33 @@ static struct ir_operand lower_strtok(struct lowering *lowering, struct ir_opera
                                       struct ir_operand result) {
     lowering->clause->uses_firing_storage = true;
     if (!ir_is_scalar(arguments[0]))
-        emit_copy(lowering, lowering->unit->types.string, lowering->strtok_rest, arguments[0]);
+        ir_emit_copy(lowering, lowering->unit->types.string, lowering->strtok_rest, arguments[0]);
     arguments[0] = lowering->strtok_rest;
-    return emit_call(lowering, ABI_SUBROUTINE_STRTOK, result, arguments, 2);
+    return ir_emit_call(lowering, ABI_SUBROUTINE_STRTOK, result, arguments, 2);
 }
 
 static struct ir_operand lower_address_text(struct lowering *lowering, struct ir_operand address, uint64_t size,
                                             struct ir_operand result) {
-    struct ir_operand bytes = EMIT(lowering, INSTRUCTION(IR_READ, .result = new_temporary(lowering, size)), address);
-    return emit_call(lowering, size == IPV4_SIZE ? ABI_SUBROUTINE_INET_NTOA : ABI_SUBROUTINE_INET_NTOA6, result, &bytes,
-                     1);
+    struct ir_operand bytes =
+        EMIT(lowering, INSTRUCTION(IR_READ, .result = lowering_temporary(lowering, size)), address);
+    return ir_emit_call(lowering, size == IPV4_SIZE ? ABI_SUBROUTINE_INET_NTOA : ABI_SUBROUTINE_INET_NTOA6, result,
+                        &bytes, 1);
 }
 
 static struct ir_operand lower_inet_ntop(struct lowering *lowering, const struct ir_operand *arguments,
                                          struct ir_operand result) {
-    int version4 = new_label(lowering);
-    int version6 = new_label(lowering);
-    int done = new_label(lowering);
-    emit_branch(lowering, IR_EQUAL, arguments[0], operand_immediate(AF_INET), version4);
-    emit_branch(lowering, IR_EQUAL, arguments[0], operand_immediate(AF_INET6), version6);
+    int version4 = lowering_label(lowering);
+    int version6 = lowering_label(lowering);
+    int done = lowering_label(lowering);
+    ir_emit_branch(lowering, IR_EQUAL, arguments[0], operand_immediate(AF_INET), version4);
+    ir_emit_branch(lowering, IR_EQUAL, arguments[0], operand_immediate(AF_INET6), version6);
     EMIT(lowering, INSTRUCTION(IR_FAULT, .id = ABI_FAULT_ILLEGAL_OPERATION), arguments[0]);
-    emit_label(lowering, version6);
+    ir_emit_label(lowering, version6);
     lower_address_text(lowering, arguments[1], IPV6_SIZE, result);
-    emit_jump(lowering, done);
-    emit_label(lowering, version4);
+    ir_emit_jump(lowering, done);
+    ir_emit_label(lowering, version4);
     lower_address_text(lowering, arguments[1], IPV4_SIZE, result);
-    emit_label(lowering, done);
+    ir_emit_label(lowering, done);
     return result;
 }
 
@@ -91,13 +92,13 @@ static struct ir_operand lower_stack(struct lowering *lowering, const struct nod
         frames = (uint64_t)call->operands[0]->value;
     struct ir_instruction walk = {.opcode = is_kernel ? IR_KERNEL_STACK : IR_USER_STACK, .result = result};
     walk.id = (uint32_t)MIN(frames, TRACE_STACK_LIMIT);
-    return emit(lowering, walk, NULL, 0);
+    return ir_emit(lowering, walk, NULL, 0);
 }
 
 static struct ir_operand lower_symbol(struct lowering *lowering, const struct type *type, struct ir_operand address,
                                       struct ir_operand result) {
     struct ir_operand space = type->real->is_kernel ? operand_immediate(TRACE_KERNEL_SPACE)
-                                                    : emit_builtin(lowering, IR_BUILTIN_ADDRESS_SPACE);
+                                                    : ir_emit_builtin(lowering, IR_BUILTIN_ADDRESS_SPACE);
     EMIT(lowering, INSTRUCTION(IR_STORE, .width = WORD), operand_part(result, 0, WORD), space);
     EMIT(lowering, INSTRUCTION(IR_STORE, .width = WORD), operand_part(result, WORD, WORD), address);
     return result;
@@ -111,9 +112,9 @@ static struct ir_operand lower_subroutine(struct lowering *lowering, const struc
     };
     enum builtin_function_id id = call->function->id;
     struct ir_operand *arguments = lower_operands(lowering, call->operands, call->count, 0);
-    struct ir_operand result = new_result(lowering, call->type);
+    struct ir_operand result = lowering_result(lowering, call->type);
     if (id < COUNT_OF(subroutines))
-        return emit_call(lowering, subroutines[id], result, arguments, call->count);
+        return ir_emit_call(lowering, subroutines[id], result, arguments, call->count);
     if (type_is(call->type, TYPE_STACK))
         return lower_stack(lowering, call, result);
     if (type_is(call->type, TYPE_SYMBOL))

@@ -6,7 +6,7 @@ static struct value exact(struct ir_operand operand) {
 }
 
 struct ir_operand value_exact(struct lowering *lowering, struct value value, const struct type *type) {
-    return value.is_wide ? emit_extend(lowering, type, value.operand) : value.operand;
+    return value.is_wide ? ir_emit_extend(lowering, type, value.operand) : value.operand;
 }
 
 struct ir_operand lower_exact(struct lowering *lowering, const struct node *node) {
@@ -23,8 +23,8 @@ static struct value lower_lasting(struct lowering *lowering, const struct node *
     struct value value = lower_value(lowering, node);
     if (!must_last || !is_variable_place(lowering, value.operand))
         return value;
-    struct ir_operand copy = new_result(lowering, node->type);
-    emit_copy(lowering, node->type, copy, value.operand);
+    struct ir_operand copy = lowering_result(lowering, node->type);
+    ir_emit_copy(lowering, node->type, copy, value.operand);
     return exact(copy);
 }
 
@@ -54,7 +54,7 @@ struct value value_convert(struct lowering *lowering, struct value value, const 
                                                 : type_size(from) == type_size(to) && from_signed == to_signed;
     if (fits && !value.is_wide)
         return value;
-    return exact(emit_extend(lowering, to, value.operand));
+    return exact(ir_emit_extend(lowering, to, value.operand));
 }
 
 struct value value_arithmetic(struct lowering *lowering, enum operation operation, const struct type *type,
@@ -76,10 +76,10 @@ struct value value_arithmetic(struct lowering *lowering, enum operation operatio
     };
     bool can_overflow = meanings[operation].can_overflow;
     struct ir_operand result =
-        emit_arithmetic(lowering, meanings[operation].opcode, type->real->is_signed, a.operand, b.operand);
+        ir_emit_arithmetic(lowering, meanings[operation].opcode, type->real->is_signed, a.operand, b.operand);
     if (type_is_int(type)) /* INT_MIN / -1 overflows too */
         return (struct value){result, can_overflow || a.is_wide || b.is_wide || operation == OPERATION_DIVIDE};
-    return exact(can_overflow ? emit_extend(lowering, type, result) : result);
+    return exact(can_overflow ? ir_emit_extend(lowering, type, result) : result);
 }
 
 struct comparison {
@@ -112,12 +112,12 @@ static struct comparison lower_comparison(struct lowering *lowering, const struc
     if (!type_is(left->type, TYPE_STRING))
         return (struct comparison){condition_of(node->operation, left->type->real->is_signed, when), operands[0],
                                    operands[1]};
-    struct ir_operand order = new_register(lowering);
+    struct ir_operand order = lowering_register(lowering);
     bool is_in_memory = operands[0].kind == IR_FRAME || operands[0].kind == IR_GLOBAL;
     if (right->kind == NODE_STRING && !*right->text && is_in_memory)
         EMIT(lowering, INSTRUCTION(IR_LOAD, .result = order), operand_part(operands[0], 0, 1));
     else
-        emit_call(lowering, ABI_SUBROUTINE_STRCMP, order, operands, 2);
+        ir_emit_call(lowering, ABI_SUBROUTINE_STRCMP, order, operands, 2);
     return (struct comparison){condition_of(node->operation, true, when), order, operand_immediate(0)};
 }
 
@@ -133,52 +133,52 @@ void lower_branch(struct lowering *lowering, const struct node *node, bool when,
         return;
     if (node->kind == NODE_CONSTANT) {
         if ((node->value != 0) == when)
-            emit_jump(lowering, label);
+            ir_emit_jump(lowering, label);
     } else if (tests_truth(node)) {
         lower_branch(lowering, node->operands[0], when == (node->operation == OPERATION_NOT_EQUAL), label);
     } else if (node->kind == NODE_COMPARE) {
         struct comparison comparison = lower_comparison(lowering, node, when);
-        emit_branch(lowering, comparison.condition, comparison.a, comparison.b, label);
+        ir_emit_branch(lowering, comparison.condition, comparison.a, comparison.b, label);
     } else if (node->kind == NODE_AND || node->kind == NODE_OR) {
         bool settles = node->kind == NODE_OR; /* the truth of the left side that makes the right one needless */
-        int past = new_label(lowering);
+        int past = lowering_label(lowering);
         lower_branch(lowering, node->operands[0], settles, settles == when ? label : past);
         lower_branch(lowering, node->operands[1], when, label);
-        emit_label(lowering, past);
+        ir_emit_label(lowering, past);
     } else {
-        emit_branch(lowering, when ? IR_NOT_EQUAL : IR_EQUAL, lower_value(lowering, node).operand, operand_immediate(0),
-                    label);
+        ir_emit_branch(lowering, when ? IR_NOT_EQUAL : IR_EQUAL, lower_value(lowering, node).operand,
+                       operand_immediate(0), label);
     }
 }
 
 static struct value lower_truth(struct lowering *lowering, const struct node *node) {
-    struct ir_operand result = new_register(lowering);
+    struct ir_operand result = lowering_register(lowering);
     if (node->kind == NODE_COMPARE) {
         struct comparison comparison = lower_comparison(lowering, node, true);
         return exact(EMIT(lowering, INSTRUCTION(IR_COMPARE, .condition = comparison.condition, .result = result),
                           comparison.a, comparison.b));
     }
-    int past = new_label(lowering);
-    emit_copy(lowering, node->type, result, operand_immediate(0));
+    int past = lowering_label(lowering);
+    ir_emit_copy(lowering, node->type, result, operand_immediate(0));
     lower_branch(lowering, node, false, past);
-    emit_copy(lowering, node->type, result, operand_immediate(1));
-    emit_label(lowering, past);
+    ir_emit_copy(lowering, node->type, result, operand_immediate(1));
+    ir_emit_label(lowering, past);
     return exact(result);
 }
 
 static struct value lower_conditional(struct lowering *lowering, const struct node *node) {
-    struct value result = exact(new_result(lowering, node->type));
-    int labels[] = {new_label(lowering), new_label(lowering)};
+    struct value result = exact(lowering_result(lowering, node->type));
+    int labels[] = {lowering_label(lowering), lowering_label(lowering)};
     lower_branch(lowering, node->operands[0], false, labels[0]);
     for (size_t side = 0; side < 2; side++) {
         uint64_t frame_top = lowering->frame_top;
         struct value value = lower_value(lowering, node->operands[1 + side]);
-        emit_copy(lowering, node->type, result.operand, value.operand);
+        ir_emit_copy(lowering, node->type, result.operand, value.operand);
         result.is_wide |= value.is_wide;
         lowering->frame_top = frame_top;
         if (side == 0)
-            emit_jump(lowering, labels[1]);
-        emit_label(lowering, labels[side]);
+            ir_emit_jump(lowering, labels[1]);
+        ir_emit_label(lowering, labels[side]);
     }
     return result;
 }
@@ -194,12 +194,12 @@ static struct value lower_text(struct lowering *lowering, const struct node *nod
     } else {
         from = lower_value(lowering, node).operand;
     }
-    struct ir_operand result = new_result(lowering, lowering->unit->types.string);
+    struct ir_operand result = lowering_result(lowering, lowering->unit->types.string);
     if (ir_is_scalar(from))
         return exact(
             EMIT(lowering, INSTRUCTION(IR_READ_STRING, .result = result), from, operand_immediate((int64_t)most)));
     return exact(from.size ? EMIT(lowering, INSTRUCTION(IR_COPY_STRING, .result = result), from)
-                           : constant_string(lowering, ""));
+                           : lowering_string(lowering, ""));
 }
 
 static struct value lower_conversion(struct lowering *lowering, const struct node *node) {
@@ -238,7 +238,7 @@ static struct value lower_builtin(struct lowering *lowering, const struct node *
     enum builtin_variable_id id = node->builtin->id;
     uint32_t capacity = ir_string_capacity(lowering->program);
     if (id < COUNT_OF(meanings))
-        return exact(emit_builtin(lowering, meanings[id]));
+        return exact(ir_emit_builtin(lowering, meanings[id]));
     if (id == BUILTIN_EPID)
         return exact(operand_immediate(lowering->clause->id + 1));
     if (id == BUILTIN_EXECNAME)
@@ -248,8 +248,8 @@ static struct value lower_builtin(struct lowering *lowering, const struct node *
 
 static struct value lower_argument(struct lowering *lowering, const struct node *node) {
     enum ir_opcode opcode = node->kind == NODE_ARGUMENT ? IR_ARGUMENT : IR_USER_REGISTER;
-    struct ir_instruction read = {.opcode = opcode, .id = (uint32_t)node->value, .result = new_register(lowering)};
-    return exact(emit_extend(lowering, node->type, emit(lowering, read, NULL, 0)));
+    struct ir_instruction read = {.opcode = opcode, .id = (uint32_t)node->value, .result = lowering_register(lowering)};
+    return exact(ir_emit_extend(lowering, node->type, ir_emit(lowering, read, NULL, 0)));
 }
 
 /* All arguments are worked out before any is bound, since one of them may use the same inline. */
@@ -268,11 +268,11 @@ static struct value lower_bind(struct lowering *lowering, const struct node *nod
 static void store_text(struct lowering *lowering, const struct location *array, struct ir_operand string) {
     if (array->at.size < 2)
         return;
-    struct ir_operand copy = new_result(lowering, lowering->unit->types.string);
-    emit(lowering, INSTRUCTION(IR_ZERO, .result = copy), NULL, 0);
-    emit_copy(lowering, lowering->unit->types.string, copy, string);
+    struct ir_operand copy = lowering_result(lowering, lowering->unit->types.string);
+    ir_emit(lowering, INSTRUCTION(IR_ZERO, .result = copy), NULL, 0);
+    ir_emit_copy(lowering, lowering->unit->types.string, copy, string);
     uint64_t size = MIN(array->at.size - 1, copy.size);
-    emit_copy(lowering, array->type, operand_part(array->at, 0, size), operand_part(copy, 0, size));
+    ir_emit_copy(lowering, array->type, operand_part(array->at, 0, size), operand_part(copy, 0, size));
 }
 
 static struct value lower_translation(struct lowering *lowering, const struct node *node) {
@@ -280,8 +280,8 @@ static struct value lower_translation(struct lowering *lowering, const struct no
     struct value input = lower_lasting(lowering, node->operands[0], node->assigns);
     if (type_is(node->type, TYPE_DYNAMIC))
         return (struct value){0};
-    struct location output = {.type = node->type, .at = new_result(lowering, node->type)};
-    emit(lowering, INSTRUCTION(IR_ZERO, .result = output.at), NULL, 0);
+    struct location output = {.type = node->type, .at = lowering_result(lowering, node->type)};
+    ir_emit(lowering, INSTRUCTION(IR_ZERO, .result = output.at), NULL, 0);
     lowering->bindings[translator->input.index] = input;
     VECTOR_EACH (member, &translator->members) {
         uint64_t frame_top = lowering->frame_top;
@@ -318,7 +318,7 @@ static struct value lower_arithmetic(struct lowering *lowering, const struct nod
 static struct value lower_aggregate(struct lowering *lowering, const struct node *node) {
     struct ir_operand *operands = lower_operands(lowering, node->operands, node->count, node->count - 2);
     return exact(
-        emit(lowering, INSTRUCTION(IR_AGGREGATE, .id = (uint32_t)node->aggregation->index), operands, node->count));
+        ir_emit(lowering, INSTRUCTION(IR_AGGREGATE, .id = (uint32_t)node->aggregation->index), operands, node->count));
 }
 
 struct value lower_value(struct lowering *lowering, const struct node *node) {
@@ -328,7 +328,7 @@ struct value lower_value(struct lowering *lowering, const struct node *node) {
     case NODE_CONSTANT:
         return (struct value){operand_immediate(node->value), type_wrap(node->type, node->value) != node->value};
     case NODE_STRING:
-        return exact(constant_string(lowering, node->text));
+        return exact(lowering_string(lowering, node->text));
     case NODE_VARIABLE:
     case NODE_MEMBER:
     case NODE_INDEX:

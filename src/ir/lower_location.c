@@ -14,8 +14,8 @@ static uint32_t slot_of(const struct lowering *lowering, const struct variable *
 static struct ir_operand load_variable(struct lowering *lowering, const struct location *location) {
     const struct variable *variable = location->variable;
     struct ir_instruction load = {.opcode = IR_VARIABLE_LOAD, .id = slot_of(lowering, variable)};
-    load.result = new_result(lowering, variable->type);
-    return emit(lowering, load, location->keys, variable->keys.count);
+    load.result = lowering_result(lowering, variable->type);
+    return ir_emit(lowering, load, location->keys, variable->keys.count);
 }
 
 static struct ir_operand change_variable(struct lowering *lowering, const struct location *location,
@@ -23,7 +23,7 @@ static struct ir_operand change_variable(struct lowering *lowering, const struct
     size_t count = location->variable->keys.count;
     change.id = slot_of(lowering, location->variable);
     location->keys[count] = value;
-    return emit(lowering, change, location->keys, count + 1);
+    return ir_emit(lowering, change, location->keys, count + 1);
 }
 
 static struct location locate_variable(struct lowering *lowering, const struct node *node) {
@@ -49,15 +49,15 @@ void location_bring_into_memory(struct lowering *lowering, struct location *loca
     if (is_whole_variable(location))
         location->at = location->whole = load_variable(lowering, location);
     if (location->at.kind == IR_PROBE_FIELD || location->at.kind == IR_EXECNAME) {
-        struct ir_operand copy = new_result(lowering, location->type);
-        emit_copy(lowering, location->type, copy, location->at);
+        struct ir_operand copy = lowering_result(lowering, location->type);
+        ir_emit_copy(lowering, location->type, copy, location->at);
         location->at = copy;
     }
 }
 
 static struct ir_operand offset_from(struct lowering *lowering, struct ir_operand at, uint64_t offset, uint64_t size) {
     if (ir_is_scalar(at))
-        return emit_arithmetic(lowering, IR_ADD, false, at, operand_immediate((int64_t)offset));
+        return ir_emit_arithmetic(lowering, IR_ADD, false, at, operand_immediate((int64_t)offset));
     return operand_part(at, offset, size);
 }
 
@@ -87,13 +87,14 @@ static struct location locate_element(struct lowering *lowering, const struct no
         location.at = offset_from(lowering, location.at, (uint64_t)index.value * size, size);
         return location;
     }
-    struct ir_operand offset = emit_arithmetic(lowering, IR_MULTIPLY, false, index, operand_immediate((int64_t)size));
-    location.at = emit_arithmetic(lowering, IR_ADD, false, location_address(lowering, &location, false), offset);
+    struct ir_operand offset =
+        ir_emit_arithmetic(lowering, IR_MULTIPLY, false, index, operand_immediate((int64_t)size));
+    location.at = ir_emit_arithmetic(lowering, IR_ADD, false, location_address(lowering, &location, false), offset);
     if (is_place) {
-        int inside = new_label(lowering);
-        emit_branch(lowering, IR_BELOW, index, operand_immediate((int64_t)count), inside);
+        int inside = lowering_label(lowering);
+        ir_emit_branch(lowering, IR_BELOW, index, operand_immediate((int64_t)count), inside);
         EMIT(lowering, INSTRUCTION(IR_FAULT, .id = ABI_FAULT_BAD_ADDRESS), location.at);
-        emit_label(lowering, inside);
+        ir_emit_label(lowering, inside);
     }
     return location;
 }
@@ -120,7 +121,7 @@ struct location lower_location(struct lowering *lowering, const struct node *nod
 static struct ir_operand load_scalar(struct lowering *lowering, struct ir_operand at, uint64_t size, bool is_signed) {
     struct ir_instruction load = {
         .opcode = ir_is_scalar(at) ? IR_READ : IR_LOAD, .width = (uint8_t)size, .is_signed = is_signed};
-    load.result = new_register(lowering);
+    load.result = lowering_register(lowering);
     return EMIT(lowering, load, at);
 }
 
@@ -146,8 +147,9 @@ static struct bit_word find_bits(struct lowering *lowering, const struct locatio
 static struct ir_operand extract_bits(struct lowering *lowering, const struct location *location,
                                       struct ir_operand word, uint64_t shift) {
     int64_t unused = 64 - (int64_t)location->bits->bit_width;
-    word = emit_arithmetic(lowering, IR_SHIFT_LEFT, false, word, operand_immediate(unused - (int64_t)shift));
-    return emit_arithmetic(lowering, IR_SHIFT_RIGHT, location->type->real->is_signed, word, operand_immediate(unused));
+    word = ir_emit_arithmetic(lowering, IR_SHIFT_LEFT, false, word, operand_immediate(unused - (int64_t)shift));
+    return ir_emit_arithmetic(lowering, IR_SHIFT_RIGHT, location->type->real->is_signed, word,
+                              operand_immediate(unused));
 }
 
 static struct ir_operand store_bits(struct lowering *lowering, const struct location *location,
@@ -155,11 +157,11 @@ static struct ir_operand store_bits(struct lowering *lowering, const struct loca
     struct bit_word word = find_bits(lowering, location);
     uint64_t mask = UINT64_MAX >> (64 - location->bits->bit_width) << word.shift;
     struct ir_operand others = load_scalar(lowering, word.at, word.size, false);
-    others = emit_arithmetic(lowering, IR_AND, false, others, operand_immediate((int64_t)~mask));
+    others = ir_emit_arithmetic(lowering, IR_AND, false, others, operand_immediate((int64_t)~mask));
     struct ir_operand bits =
-        emit_arithmetic(lowering, IR_SHIFT_LEFT, false, scalar, operand_immediate((int64_t)word.shift));
-    bits = emit_arithmetic(lowering, IR_AND, false, bits, operand_immediate((int64_t)mask));
-    store_scalar(lowering, word.at, word.size, emit_arithmetic(lowering, IR_OR, false, others, bits));
+        ir_emit_arithmetic(lowering, IR_SHIFT_LEFT, false, scalar, operand_immediate((int64_t)word.shift));
+    bits = ir_emit_arithmetic(lowering, IR_AND, false, bits, operand_immediate((int64_t)mask));
+    store_scalar(lowering, word.at, word.size, ir_emit_arithmetic(lowering, IR_OR, false, others, bits));
     return extract_bits(lowering, location, scalar, 0);
 }
 
@@ -176,10 +178,10 @@ struct value location_load(struct lowering *lowering, const struct location *loc
     } else if (!type_is_place(type)) {
         value.operand = load_scalar(lowering, location->at, stored_size(location), type->real->is_signed);
     } else if (ir_is_scalar(location->at) && type_is(type, TYPE_STRING)) {
-        value.operand = EMIT(lowering, INSTRUCTION(IR_READ_STRING, .result = new_result(lowering, type)), location->at,
-                             operand_immediate(lowering->program->string_size - 1));
+        value.operand = EMIT(lowering, INSTRUCTION(IR_READ_STRING, .result = lowering_result(lowering, type)),
+                             location->at, operand_immediate(lowering->program->string_size - 1));
     } else if (ir_is_scalar(location->at)) {
-        value.operand = EMIT(lowering, INSTRUCTION(IR_READ, .result = new_result(lowering, type)), location->at);
+        value.operand = EMIT(lowering, INSTRUCTION(IR_READ, .result = lowering_result(lowering, type)), location->at);
     }
     return value;
 }
@@ -191,7 +193,7 @@ void location_store_back(struct lowering *lowering, const struct location *locat
 
 static void store_place(struct lowering *lowering, const struct location *location, struct ir_operand place) {
     if (!ir_is_scalar(location->at)) {
-        emit_copy(lowering, location->type, location->at, place);
+        ir_emit_copy(lowering, location->type, location->at, place);
         return;
     }
     struct location source = {.type = location->type, .at = place};
@@ -225,10 +227,10 @@ struct ir_operand location_address(struct lowering *lowering, const struct locat
     if (ir_is_scalar(at))
         return at;
     if (!is_kept || at.kind != IR_FRAME || at.value < lowering->program->firing_storage_size || at.size == 0)
-        return EMIT(lowering, INSTRUCTION(IR_ADDRESS, .result = new_register(lowering)), at);
+        return EMIT(lowering, INSTRUCTION(IR_ADDRESS, .result = lowering_register(lowering)), at);
     /* The next statement reuses a temporary, so the pointer gets a copy. */
     struct ir_operand size = operand_immediate(at.size);
-    struct ir_operand address = emit_call(lowering, ABI_SUBROUTINE_ALLOCA, new_register(lowering), &size, 1);
+    struct ir_operand address = ir_emit_call(lowering, ABI_SUBROUTINE_ALLOCA, lowering_register(lowering), &size, 1);
     EMIT(lowering, INSTRUCTION(IR_WRITE), address, at);
     return address;
 }
@@ -246,13 +248,13 @@ static struct value add_atomically(struct lowering *lowering, const struct locat
     if (operation == OPERATION_SUBTRACT && amount.kind == IR_IMMEDIATE)
         amount.value = (int64_t)(0 - (uint64_t)amount.value);
     else if (operation == OPERATION_SUBTRACT)
-        amount = emit_arithmetic(lowering, IR_SUBTRACT, false, operand_immediate(0), amount);
-    struct ir_operand old = new_register(lowering);
+        amount = ir_emit_arithmetic(lowering, IR_SUBTRACT, false, operand_immediate(0), amount);
+    struct ir_operand old = lowering_register(lowering);
     if (location->variable)
         change_variable(lowering, location, INSTRUCTION(IR_VARIABLE_ADD, .result = old), amount);
     else
         EMIT(lowering, INSTRUCTION(IR_ATOMIC_ADD, .result = old), location->at, amount);
-    return (struct value){location->keeps_64_bits ? old : emit_extend(lowering, location->type, old),
+    return (struct value){location->keeps_64_bits ? old : ir_emit_extend(lowering, location->type, old),
                           location->keeps_64_bits};
 }
 
@@ -269,10 +271,10 @@ struct value lower_update(struct lowering *lowering, const struct node *node) {
     struct value new =
         value_arithmetic(lowering, node->operation, working, value_convert(lowering, old, type, working), amount);
     if (type->real->is_boolean)
-        new = (struct value){EMIT(lowering,
-                                  INSTRUCTION(IR_COMPARE, .condition = IR_NOT_EQUAL, .result = new_register(lowering)),
-                                  new.operand, operand_immediate(0)),
-                             false};
+        new = (struct value){
+            EMIT(lowering, INSTRUCTION(IR_COMPARE, .condition = IR_NOT_EQUAL, .result = lowering_register(lowering)),
+                 new.operand, operand_immediate(0)),
+            false};
     else
         new = value_convert(lowering, new, working, type);
     new.is_wide = location.keeps_64_bits;

@@ -76,6 +76,7 @@ enum function_flags {
     X(FD_FLAGS, "__fd_flags", 'l', "i", 0)                                                                             \
     X(FD_OFFSET, "__fd_offset", 'l', "i", 0)                                                                           \
     X(FD_PATH, "__fd_path", 's', "i", 0)                                                                               \
+    X(FIRST_STACK, "__first_stack", 'u', "", 0)                                                                        \
     X(INDEX, "index", 'i', "ss|i", 0)                                                                                  \
     X(JSON, "json", 's', "ss", 0)                                                                                      \
     X(LLTOSTR, "lltostr", 's', "l|i", 0)                                                                               \

@@ -15,6 +15,7 @@ struct checker {
     bool is_trial;      /* the errors may be taken back, so a mistake must leave no trace */
     bool met_undefined; /* a variable was read before anything gave it a type */
     bool met_args;
+    bool is_updating; /* in the target of += or the like */
 };
 
 /* node.c */

@@ -67,8 +67,8 @@ struct node *check_aggregation(struct checker *checker, const struct syntax *syn
 }
 
 static bool read_shape(struct checker *checker, const struct node *call, const struct shape_parameter *parameters,
-                       size_t count, int64_t *shape) {
-    for (size_t i = 0; i < count && i + 1 < call->count; i++) {
+                       size_t first, size_t count, int64_t *shape) {
+    for (size_t i = first; i < count && i + 1 < call->count; i++) {
         const struct shape_parameter *parameter = &parameters[i];
         const struct node *argument = call->operands[i + 1];
         bool is_constant =
@@ -91,11 +91,13 @@ static bool fail_shape(struct checker *checker, const struct node *call, const c
 
 static bool check_linear(struct checker *checker, const struct node *call, int64_t *shape) {
     shape[2] = 1;
-    if (!read_shape(checker, call, linear_parameters, COUNT_OF(linear_parameters), shape))
+    if (!read_shape(checker, call, linear_parameters, 0, 2, shape))
         return false;
-    int64_t levels = (shape[1] - shape[0]) / shape[2];
     if (shape[1] < shape[0])
         return fail_shape(checker, call, "D_LQUANT_MISMATCH", "the lower bound is above the upper one");
+    if (!read_shape(checker, call, linear_parameters, 2, 3, shape))
+        return false;
+    int64_t levels = (shape[1] - shape[0]) / shape[2];
     if (levels == 0)
         return fail_shape(checker, call, "D_LQUANT_STEPLARGE", "not one step fits between the bounds");
     if (levels > BUCKET_LIMIT)
@@ -105,7 +107,7 @@ static bool check_linear(struct checker *checker, const struct node *call, int64
 }
 
 static bool check_logarithmic(struct checker *checker, const struct node *call, int64_t *shape) {
-    if (!read_shape(checker, call, logarithmic_parameters, COUNT_OF(logarithmic_parameters), shape))
+    if (!read_shape(checker, call, logarithmic_parameters, 0, COUNT_OF(logarithmic_parameters), shape))
         return false;
     int64_t factor = shape[0];
     int64_t steps = shape[3];

@@ -79,7 +79,8 @@ static struct node *check_if(struct checker *checker, const struct syntax *synta
 static struct node *check_statement(struct checker *checker, const struct syntax *syntax, struct order *order) {
     if (syntax->kind == SYNTAX_IF)
         return check_if(checker, syntax, order);
-    struct node *statement = syntax_names_aggregation(syntax) ? NULL : check_expression(checker, syntax);
+    bool has_keys = syntax->kind == SYNTAX_INDEX && syntax_names_aggregation(syntax);
+    struct node *statement = has_keys ? NULL : check_expression(checker, syntax);
     if (!statement || statement->kind == NODE_AGGREGATION) {
         statement = check_fail(checker, syntax->span, "D_AGG_NULL", "naming an aggregation does nothing");
         diagnostics_hint(&checker->unit->diagnostics, "assign it, as in @a = count(), or print it with printa()");

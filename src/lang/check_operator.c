@@ -187,9 +187,7 @@ static struct type *shared_type(struct unit *unit, const struct node *left, cons
         return type_common(&unit->types, left->type, right->type);
     if (type_is(left->type, TYPE_STRING) || type_is(right->type, TYPE_STRING))
         return unit->types.string;
-    bool right_decides = node_is_null(left) ? !node_is_null(right)
-                                            : !node_is_null(right) && type_is(right->type, TYPE_POINTER) &&
-                                                  type_is(right->type->real->target, TYPE_VOID);
+    bool right_decides = !node_is_null(right) && (node_is_null(left) || type_points_to_void(right->type));
     struct type *type = right_decides ? right->type : left->type;
     return type_is(type, TYPE_ARRAY) ? type_pointer(&unit->types, type->real->target) : type;
 }
@@ -371,7 +369,9 @@ struct node *check_assignment(struct checker *checker, const struct syntax *synt
         return check_aggregate(checker, syntax);
     struct node *value = check_expression(checker, syntax->children.items[1]);
     size_t errors = unit->diagnostics.error_count;
+    checker->is_updating = syntax->operation != OPERATION_NONE && syntax->children.items[0]->kind == SYNTAX_NAME;
     struct node *target = check_target(checker, syntax->children.items[0], first_type(unit, syntax, value));
+    checker->is_updating = false;
     if (node_is_unknown(value) || unit->diagnostics.error_count > errors)
         return node_unknown(unit, syntax->span);
     if (type_size(value->type) == 0 && syntax->operation == OPERATION_NONE && !type_holds_text(value->type))

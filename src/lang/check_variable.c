@@ -60,7 +60,7 @@ static void suggest_variable(struct checker *checker, const struct syntax *name)
 static struct node *fail_undefined(struct checker *checker, const struct syntax *name, bool has_keys) {
     struct unit *unit = checker->unit;
     checker->met_undefined = true;
-    bool is_plain = name->scope == SCOPE_GLOBAL && !has_keys;
+    bool is_plain = name->scope == SCOPE_GLOBAL && !has_keys && !checker->is_updating;
     struct node *unknown = check_fail(checker, name->span, is_plain ? "D_IDENT_UNDEF" : "D_VAR_UNDEF",
                                       "unknown variable '%s%s'", scope_prefix(name->scope), name->text);
     if (checker->is_trial)

@@ -1,17 +1,13 @@
 #include "lang/check.h"
 
-static bool points_to_void(const struct type *type) {
-    return type_is(type, TYPE_POINTER) && type_is(type->real->target, TYPE_VOID);
-}
-
 bool node_is_null(const struct node *node) {
     return node->kind == NODE_CONSTANT && node->value == 0 &&
-           (type_is(node->type, TYPE_INTEGER) || points_to_void(node->type));
+           (type_is(node->type, TYPE_INTEGER) || type_points_to_void(node->type));
 }
 
 bool pointers_are_compatible(const struct type *a, const struct type *b) {
     return type_has_target(a) && type_has_target(b) &&
-           (points_to_void(a) || points_to_void(b) || (type_holds_text(a) && type_holds_text(b)) ||
+           (type_points_to_void(a) || type_points_to_void(b) || (type_holds_text(a) && type_holds_text(b)) ||
             type_equals(a->real->target, b->real->target));
 }
 

@@ -117,6 +117,10 @@ static inline bool type_has_target(const struct type *type) {
     return type->real->target != NULL;
 }
 
+static inline bool type_points_to_void(const struct type *type) {
+    return type_is(type, TYPE_POINTER) && type_is(type->real->target, TYPE_VOID);
+}
+
 static inline bool type_holds_text(const struct type *type) {
     return type_has_target(type) && type_is_character(type->real->target);
 }

@@ -169,6 +169,15 @@ static uint64_t read_stack_limit(pid_t tid, struct text *scratch) {
     return limit ? limit : UINT64_MAX;
 }
 
+static uint64_t read_first_stack(pid_t tid, struct text *scratch) {
+    enum { START_STACK_FIELD = 28 };
+    proc_read(tid, "stat", scratch);
+    const char *next = strrchr(text_string(scratch), ')'); /* the end of the second field */
+    for (int field = 2; next && field < START_STACK_FIELD; field++)
+        next = strchr(next + 1, ' ');
+    return next ? strtoull(next, NULL, 10) : 0;
+}
+
 bool process_facts(const struct process *process, struct process_facts *facts, struct error *err) {
     struct proc_status status;
     pid_t tid = proc_live_thread(process->pid);
@@ -193,6 +202,7 @@ bool process_facts(const struct process *process, struct process_facts *facts, s
     read_name(process, tid, auxiliary_value(&text, AT_EXECFN), facts);
     read_arguments(tid, &text, facts);
     facts->stack_limit = read_stack_limit(tid, &text);
+    facts->first_stack = read_first_stack(tid, &text);
     text_free(&text);
     return true;
 }

@@ -31,6 +31,7 @@ struct process_facts {
     pid_t tracer;
     uid_t uid;
     uint64_t stack_limit;
+    uint64_t first_stack; /* the address of argc, which the pointers of argv and of the environment follow */
     /* From the auxiliary vector; 0 if absent. */
     uint64_t loader_base, program_headers, entry, vdso;
 };

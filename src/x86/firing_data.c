@@ -305,6 +305,13 @@ void emit_record_action(struct emitter *e) {
 #define RECORD(field) asm_memory(RDX, offsetof(struct abi_record, field), sizeof(((struct abi_record *)0)->field))
 
 void emit_record_end(struct emitter *e) {
+    asm_label omitted = asm_new_label(e->as);
+    if (e->clause->omits_empty_record) {
+        ASM(e->as, MOV, R64(RAX), CONTEXT_POINTER(cursor));
+        ASM(e->as, ADD, R64(RAX), IMMEDIATE(sizeof(struct abi_record)));
+        ASM(e->as, CMP, R64(RAX), CONTEXT_POINTER(write));
+        asm_jump(e->as, ZYDIS_MNEMONIC_JZ, omitted);
+    }
     emit_timestamp(e);
     ASM(e->as, MOV, R64(RDX), CONTEXT_POINTER(cursor));
     ASM(e->as, MOV, RECORD(time), R64(RAX));
@@ -324,4 +331,5 @@ void emit_record_end(struct emitter *e) {
     ASM(e->as, MOV, CONTEXT_POINTER(cursor), R64(RAX));
     ASM(e->as, SUB, R64(RAX), R64(RDX));
     ASM(e->as, MOV, RECORD(size), R32(RAX));
+    asm_bind(e->as, omitted);
 }

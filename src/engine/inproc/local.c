@@ -18,6 +18,7 @@ static void describe_self(struct abi_config *config) {
     snprintf(config->execname, MIN(sizeof(config->execname), config->program.string_size), "%s",
              facts.name[0] ? facts.name : program_invocation_short_name);
     memcpy(config->arguments, facts.arguments, sizeof(config->arguments) - 1);
+    config->first_stack = facts.first_stack;
     config->identity.token = UINT32_MAX;
     config->identity.pid = (uint32_t)self.pid;
     config->tid_word = ABI_NO_TID_WORD;
