@@ -5,12 +5,6 @@
 
 enum { RM_SIB = 4, RM_RIP = 5, MOD_REGISTER = 3, REGISTER_RSP = 4 };
 
-int32_t decode_int32(const uint8_t *bytes) {
-    int32_t value;
-    memcpy(&value, bytes, sizeof(value));
-    return value;
-}
-
 bool decode_is_endbr(const uint8_t *bytes, size_t size) {
     return size >= 4 && memcmp(bytes, "\xf3\x0f\x1e\xfa", 4) == 0;
 }

@@ -3,6 +3,8 @@
 
 #include "base/memory.h"
 
+#include <string.h>
+
 enum instruction_kind {
     INSTRUCTION_INVALID, /* a byte that does not decode; with length 0, the guard at each end of an array */
     INSTRUCTION_PLAIN,
@@ -52,12 +54,19 @@ enum { INSTRUCTION_MAX_LENGTH = 15 };
 
 /* Reads at most `size` bytes, which is not 0. What does not decode is one invalid byte. */
 struct instruction decode_instruction(const uint8_t *bytes, size_t size, uint64_t address);
+/* The same for the most common instructions only, but quicker. It may read INSTRUCTION_MAX_LENGTH bytes. */
+bool decode_common(const uint8_t *bytes, uint64_t address, struct instruction *instruction);
 /* The length of the nop or int3 that assemblers and linkers would pad with, or 0. */
 size_t decode_padding(const uint8_t *bytes, size_t size);
 /* Whether a linker's stub starts here, which only jumps through the pointer at `slot`. */
 bool decode_stub(const uint8_t *bytes, size_t size, uint64_t address, uint64_t *slot);
 bool decode_is_endbr(const uint8_t *bytes, size_t size);
-int32_t decode_int32(const uint8_t *bytes);
+
+static inline int32_t decode_int32(const uint8_t *bytes) {
+    int32_t value;
+    memcpy(&value, bytes, sizeof(value));
+    return value;
+}
 
 static inline uint64_t instruction_end(const struct instruction *instruction) {
     return instruction->address + instruction->length;

@@ -50,7 +50,8 @@ static bool follow(struct sweep *sweep, const struct instruction *instruction) {
 }
 
 static bool lies_across_anchor(const struct sweep *sweep, const struct instruction *instruction) {
-    return memchr(sweep->anchors + (instruction->address - sweep->piece->start) + 1, 1, instruction->length - 1U);
+    const uint8_t *anchors = sweep->anchors + (instruction->address - sweep->piece->start);
+    return memchr(anchors + 1, 1, instruction->length - 1U);
 }
 
 void sweep_piece(struct code *code, struct piece *piece) {
@@ -61,9 +62,17 @@ void sweep_piece(struct code *code, struct piece *piece) {
     code->swept.count = 0;
     VECTOR_PUSH(&code->swept, {.address = piece->start, .flags = IS_FIXED});
     bool is_reached = true;
+    uint64_t readable_end =
+        piece->limit +
+        (module_bytes(code, piece->start, piece->limit - piece->start + INSTRUCTION_MAX_LENGTH) == piece->bytes
+             ? INSTRUCTION_MAX_LENGTH
+             : 0);
     for (uint64_t at = piece->start; at < piece->limit;) {
         uint64_t bound = at < piece->end ? piece->end : piece->limit;
-        struct instruction instruction = decode_instruction(piece_bytes(piece, at), bound - at, at);
+        struct instruction instruction;
+        if (readable_end - at < INSTRUCTION_MAX_LENGTH || !decode_common(piece_bytes(piece, at), at, &instruction) ||
+            instruction.length > bound - at)
+            instruction = decode_instruction(piece_bytes(piece, at), bound - at, at);
         is_reached |= sweep.anchors[at - piece->start];
         if (!is_reached && lies_across_anchor(&sweep, &instruction))
             instruction = (struct instruction){.address = at, .length = 1, .flags = IS_FIXED};
