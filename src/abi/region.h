@@ -39,6 +39,7 @@ struct abi_mapping_header {
     X(SYSCALL_ENTRY_GATE, syscall_entry_gate)                                                                          \
     X(SYSCALL_RETURN_GATE, syscall_return_gate)                                                                        \
     X(TAIL_JUMP_GATE, tail_jump_gate)                                                                                  \
+    X(TAIL_PASS_GATE, tail_pass_gate)                                                                                  \
     X(TAIL_ENTRY_GATE, tail_entry_gate)                                                                                \
     X(TAIL_RETURN_GATE, tail_return_gate)                                                                              \
     X(FIRE_LOCALLY, fire_locally)                                                                                      \

@@ -6,9 +6,9 @@
 #include "abi/heap.h"
 
 enum {
-    ABI_GLOBALS_AT = 256 * 1024,
+    ABI_GLOBALS_AT = 512 * 1024,
     ABI_GLOBALS_LIMIT = 16 << 20,
-    ABI_SPECULATION_LIMIT = 4096,
+    ABI_SPECULATION_LIMIT = 1 << 16,
     ABI_REQUEST_SLOTS = 64,
     ABI_VARIABLE_CLASSES = 128,
 };
@@ -101,13 +101,14 @@ struct abi_shared {
 
 _Static_assert(sizeof(struct abi_shared) <= ABI_GLOBALS_AT, "the globals follow");
 
+enum { ABI_ANY_ENTRY = 1 }; /* as `bound_destination`: whichever function an IFUNC chooses */
+
 enum abi_site_flag {
     ABI_SITE_NO_FRAME = 1,     /* the return address is on top of the stack */
-    ABI_SITE_LAST = 2,         /* of the sites at one tail jump */
     ABI_SITE_LANDS = 4,        /* `destination` is known to be armed for pending returns */
     ABI_SITE_COMPUTED = 8,     /* the trampoline supplies the destination */
     ABI_SITE_FIRED_EARLY = 16, /* set by the agent: a return fired at the jump, with no value */
-    ABI_SITE_GO = 32,
+    ABI_SITE_GO = 2,
 };
 
 /* One probe, or one hook, at one address of one process and its forks. */

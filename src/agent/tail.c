@@ -80,38 +80,49 @@ static bool is_landing(uint64_t destination) {
     return low < module->landing_count && landings[low].start <= offset;
 }
 
-void agent_on_tail_jump(struct abi_frame *frame) {
+enum { STAYS = 0, LEAVES_UNSEEN = 2 };
+
+/* Where the jump will land if that is armed for pending returns; else one of the above. */
+static uint64_t landing_of(const struct abi_frame *frame) {
     const struct abi_site *site = agent_site(frame);
-    uint64_t destination = site->destination;
-    bool lands = site->flags & ABI_SITE_LANDS;
-    if ((site->flags & ABI_SITE_COMPUTED) && frame->destination != destination) {
-        destination = frame->destination;
-        if (stays_inside(site, destination))
-            return;
-        lands = !(site->flags & ABI_SITE_GO) && is_landing(destination);
-    } else if (lands && (site->flags & ABI_SITE_COMPUTED)) {
-        destination = site->bound_destination;
-    }
-    if (!agent_thread())
+    if (!(site->flags & ABI_SITE_COMPUTED))
+        return site->flags & ABI_SITE_LANDS ? site->destination : LEAVES_UNSEEN;
+    if (frame->destination == site->destination && (site->flags & ABI_SITE_LANDS))
+        return site->bound_destination;
+    if (stays_inside(site, frame->destination))
+        return STAYS;
+    return !(site->flags & ABI_SITE_GO) && is_landing(frame->destination) ? frame->destination : LEAVES_UNSEEN;
+}
+
+/* A tail jump of a function that has a return probe. */
+void agent_on_tail_jump(struct abi_frame *frame) {
+    uint64_t landing = landing_of(frame);
+    if (landing == STAYS || !agent_thread())
         return;
-    struct abi_pending_returns *returns = find(frame);
-    if (site->routine) {
-        if (lands && !returns)
-            returns = claim(frame);
-        if (lands && returns && returns->count < ABI_PENDING_SITES)
-            returns->sites[returns->count++] = (uint32_t)frame->site;
-        else
-            fire(frame, (uint32_t)frame->site, false);
-    }
-    if (returns && lands)
-        returns->destination = destination;
-    else if (returns && (site->flags & ABI_SITE_LAST))
+    struct abi_pending_returns *returns = landing == LEAVES_UNSEEN ? NULL : find(frame);
+    if (!returns && landing != LEAVES_UNSEEN)
+        returns = claim(frame);
+    if (returns)
+        returns->destination = landing;
+    if (returns && returns->count < ABI_PENDING_SITES)
+        returns->sites[returns->count++] = (uint32_t)frame->site;
+    else
+        fire(frame, (uint32_t)frame->site, false);
+}
+
+/* A tail jump of a landing, after that: the pending returns go on with it, or fire here. */
+void agent_on_tail_pass(struct abi_frame *frame) {
+    uint64_t landing = landing_of(frame);
+    struct abi_pending_returns *returns = landing != STAYS && agent_thread() ? find(frame) : NULL;
+    if (returns && landing == LEAVES_UNSEEN)
         fire_all(frame, returns, false);
+    else if (returns)
+        returns->destination = landing;
 }
 
 void agent_on_tail_entry(struct abi_frame *frame) {
     struct abi_pending_returns *returns = agent_thread() ? find(frame) : NULL;
-    if (returns && returns->destination == agent_site(frame)->destination)
+    if (returns && (returns->destination == agent_site(frame)->destination || returns->destination == ABI_ANY_ENTRY))
         returns->destination = 0;
     else if (returns)
         forget(returns);

@@ -23,6 +23,7 @@ struct engine_request {
     const char *directory;    /* of the commands; NULL for dowse's own */
     char **environment;       /* likewise */
     string_vector processes;  /* to attach to: each is a pid, several with commas between, or a process name */
+    string_vector files;      /* programs or libraries whose probes are only listed */
     const char *awaited;      /* NULL, or the name of a process to wait for */
     const volatile sig_atomic_t *interrupted; /* long steps give up once this is set */
 };

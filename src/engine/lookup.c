@@ -144,7 +144,8 @@ const struct foreign_signature *signature_finder_result(const struct signature_f
         return NULL;
     }
     if (!finder->signature) {
-        error_set(err, finder->count ? "nothing tells the types of its arguments" : "it matches no probe with arguments");
+        error_set(err,
+                  finder->count ? "nothing tells the types of its arguments" : "it matches no probe with arguments");
         error_remedy(err, "use arg0, arg1 and so on; a function's types come from its debug information");
     }
     return finder->signature;

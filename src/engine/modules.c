@@ -79,7 +79,8 @@ static struct module_file *file_of(struct module_files *files, const struct proc
     struct file_identity identity = {mapping->device, mapping->inode};
     void *file = map_get(&files->by_identity, &identity, sizeof(identity));
     if (!file) {
-        struct image *image = mapping->inode ? open_mapped(files, process, mappings, mapping) : open_vdso(process, mapping);
+        struct image *image =
+            mapping->inode ? open_mapped(files, process, mappings, mapping) : open_vdso(process, mapping);
         file = image ? module_file_open(image) : (void *)&unreadable;
         if (image || process_is_alive(process))
             map_put(&files->by_identity, &identity, sizeof(identity), file);

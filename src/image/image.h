@@ -70,6 +70,8 @@ struct address_range image_section(struct image *image, const char *name);
 const uint8_t *image_section_bytes(struct image *image, const char *name, size_t *size);
 /* The word at `address` once the file is relocated with no bias; 0 if it is not in the file, or points into another. */
 uint64_t image_pointer(struct image *image, uint64_t address);
+/* The name of the function that the loader binds this PLT slot to, or NULL. */
+const char *image_lazy_symbol(const struct image *image, uint64_t slot);
 /* NULL unless the file holds a whole string there. */
 const char *image_string(const struct image *image, uint64_t address);
 /* Any defined symbol, function or data. Returns 0 if there is none. Reads only the file itself, so it is quick. */

@@ -60,3 +60,16 @@ uint64_t image_pointer(struct image *image, uint64_t address) {
     const struct relocation *relocation = VECTOR_FIND(relocations, address);
     return relocation && relocation->address == address ? relocation->target : word_in_file(image, address);
 }
+
+const char *image_lazy_symbol(const struct image *image, uint64_t slot) {
+    const struct elf_symbols *symbols = &image->file.dynamic_symbols;
+    struct cursor table = dynamic_table(image, DT_JMPREL, DT_PLTRELSZ);
+    while (cursor_left(&table) >= sizeof(Elf64_Rela)) {
+        uint64_t address = cursor_unsigned(&table, 8);
+        uint64_t info = cursor_unsigned(&table, 8);
+        cursor_unsigned(&table, 8);
+        if (address == slot && ELF64_R_TYPE(info) == R_X86_64_JUMP_SLOT && ELF64_R_SYM(info) < symbols->count)
+            return elf_symbol_name(symbols, &symbols->items[ELF64_R_SYM(info)]);
+    }
+    return NULL;
+}

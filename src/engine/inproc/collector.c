@@ -102,7 +102,8 @@ void collector_settle(struct collector *collector, bool switches_shard, uint64_t
     VECTOR_EACH (reader, &collector->readers) {
         /* A thread that a debugger stopped in a firing must not slow every round. */
         uint64_t allowed = now - reader->settled_at > LONG_STUCK && !reader->is_settled ? 0 : patience;
-        for (uint64_t waited = 0; !(reader->is_settled = has_settled(collector, reader)) && waited <= MAX(allowed, SPIN);) {
+        for (uint64_t waited = 0;
+             !(reader->is_settled = has_settled(collector, reader)) && waited <= MAX(allowed, SPIN);) {
             if (waited > SPIN)
                 clock_sleep(MIN(waited, MILLISECOND));
             waited = clock_now() - start;
@@ -137,7 +138,8 @@ static void recycle(struct collector *collector, struct reader *reader) {
     collector_free_block(collector, reader, reader->block);
     collector_free_block(collector, reader, context->scratch_block);
     memset(context, 0, sizeof(*context));
-    uint32_t number = (uint32_t)(((char *)context - reader->heap - ABI_CONTEXTS_AT) / collector->layout->context_size) + 1;
+    uint32_t number =
+        (uint32_t)(((char *)context - reader->heap - ABI_CONTEXTS_AT) / collector->layout->context_size) + 1;
     *reader = (struct reader){.context = context, .heap = reader->heap, .settled_at = collector->settled_at};
     abi_stack_push(&((struct abi_heap *)reader->heap)->spare_contexts, number, &context->next_spare);
 }

@@ -12,13 +12,13 @@
 struct reader {
     struct abi_context *context;
     char *heap;
-    uint32_t block;          /* of the next record; 0 before the first */
-    uint64_t at, block_end;  /* offsets in the heap */
+    uint32_t block;         /* of the next record; 0 before the first */
+    uint64_t at, block_end; /* offsets in the heap */
     uint64_t consumed;
     uint32_t pid;
-    uint64_t settled_at;     /* it has published every record from before this time */
-    struct abi_record next;  /* a copy of the header at `at`, if `next.size` is not 0 */
-    bool is_settled;         /* it has seen the latest epoch */
+    uint64_t settled_at;    /* it has published every record from before this time */
+    struct abi_record next; /* a copy of the header at `at`, if `next.size` is not 0 */
+    bool is_settled;        /* it has seen the latest epoch */
     bool is_damaged, has_ended;
     bool is_abandoned; /* stuck in a firing at the end, so read and left as it is */
 };

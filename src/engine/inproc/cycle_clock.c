@@ -44,10 +44,12 @@ static void steer(struct cycle_clock *clock, struct abi_shared *shared) {
     if (elapsed < CALIBRATION)
         clock_sleep(CALIBRATION - elapsed);
     struct cycle_sample now = sample();
-    uint64_t rate = (uint64_t)(((__uint128_t)(now.time - clock->first.time) << 32) / (now.cycles - clock->first.cycles));
+    uint64_t rate =
+        (uint64_t)(((__uint128_t)(now.time - clock->first.time) << 32) / (now.cycles - clock->first.cycles));
     uint64_t reading = clock->conversion.multiplier ? convert(clock->conversion, now.cycles) : now.time;
     /* Aim to make up the difference over the next few intervals. */
-    int64_t correction = (int64_t)((__int128_t)rate * (int64_t)(now.time - reading) / (int64_t)(4 * ADJUSTMENT_INTERVAL));
+    int64_t correction =
+        (int64_t)((__int128_t)rate * (int64_t)(now.time - reading) / (int64_t)(4 * ADJUSTMENT_INTERVAL));
     int64_t most = (int64_t)rate / GREATEST_CORRECTION;
     clock->conversion = (struct abi_clock){rate + (uint64_t)MAX(-most, MIN(correction, most)), 0};
     clock->conversion.offset = reading - convert(clock->conversion, now.cycles);

@@ -43,7 +43,7 @@ static struct abi_layout lay_out(const struct options *options, bool is_small) {
 
 /* However this thread ends, the kernel marks the owner word. The list is in dowse's own memory. */
 static void claim_ownership(struct store *store) {
-    store->shared->owner = (uint32_t)gettid();
+    store->owner = store->shared->owner = (uint32_t)gettid();
     store->robust_entry.next = &store->robust_head.list;
     store->robust_head = (struct robust_list_head){
         .list.next = &store->robust_entry,

@@ -17,6 +17,7 @@ struct store {
     struct abi_layout layout;
     char *bytes;
     struct abi_shared *shared;
+    uint32_t owner;
     uint32_t site_count, probe_count;
     uint64_t tables_used, names_used;
     struct map names;

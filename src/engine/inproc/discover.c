@@ -1,0 +1,227 @@
+/* Finds the processes that a request is about, and starts tracing them. */
+#include "base/clock.h"
+#include "engine/inproc/inproc.h"
+#include "engine/inproc/undo.h"
+#include "engine/named_processes.h"
+#include "engine/own_probes.h"
+#include "process/launch.h"
+
+#include <errno.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+static struct subject named_subject(struct inproc *inproc, pid_t pid) {
+    if (!inproc->engine.target)
+        inproc->engine.target = pid;
+    return (struct subject){pid, inproc->engine.target};
+}
+
+static bool has_address_limit(pid_t pid) {
+    struct rlimit limit;
+    return prlimit(pid, RLIMIT_AS, NULL, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
+}
+
+static bool open_store(struct inproc *inproc, struct error *err) {
+    bool is_small = has_address_limit(0);
+    VECTOR_EACH (target, &inproc->targets)
+        is_small |= has_address_limit((*target)->process.pid);
+    return inproc->store.bytes || store_open(&inproc->store, inproc->options, is_small, err);
+}
+
+static bool await_loader(struct inproc *inproc, struct target *target, struct error *err) {
+    while (target->state == TARGET_LOADING) {
+        if (inproc_is_interrupted(inproc))
+            return error_set(err, "interrupted");
+        if (!process_is_alive(&target->process))
+            return error_set(err, "it ended before its libraries were loaded");
+        store_sleep(&inproc->store, 10 * MILLISECOND);
+        requests_serve(inproc);
+    }
+    return true;
+}
+
+static bool launch_command(struct inproc *inproc, char **argv, struct error *err) {
+    struct launch_request request = {argv, inproc->request.directory, inproc->request.environment};
+    struct process process;
+    struct hold hold = {0};
+    if (!launch(&request, inproc->notices, &process, &hold, err))
+        return false;
+    struct target *target = target_add(inproc, &process, named_subject(inproc, process.pid));
+    target->is_launched = target->is_named = true;
+    target->hold = hold;
+    target->hold.process = &target->process;
+    if (!inproc->needs_processes ||
+        (open_store(inproc, err) && target_begin_program(inproc, target, &target->hold, err) &&
+         await_loader(inproc, target, err)))
+        return true;
+    return error_wrap(err, "cannot trace %s", argv[0]);
+}
+
+static struct target *open_process(struct inproc *inproc, pid_t pid, struct subject subject, struct error *err) {
+    struct process process;
+    if (!process_open(&process, pid, err))
+        return NULL;
+    struct target *target = target_add(inproc, &process, subject);
+    if (!inproc->needs_processes || target_refresh(inproc, target, err))
+        return target;
+    target_remove(inproc, target);
+    return NULL;
+}
+
+static bool open_named(struct inproc *inproc, pid_t pid, bool is_target, struct error *err) {
+    if (target_by_pid(inproc, pid))
+        return true;
+    struct subject subject = is_target ? named_subject(inproc, pid) : (struct subject){pid, 0};
+    struct target *target = pid == getpid() ? NULL : open_process(inproc, pid, subject, err);
+    if (pid == getpid())
+        error_set(err, "dowse cannot trace itself");
+    if (target)
+        target->is_named = true;
+    return target || error_wrap(err, "cannot attach to %d", pid);
+}
+
+/* `postgresql*:::` names every process that has such a probe. */
+static bool names_every_process(const struct probe_name *description) {
+    const char *provider = description->provider;
+    if (!string_ends_with(provider, "*") || provider[0] == '*' || own_probes_claim(description))
+        return false;
+    for (const struct provider *const *known = providers; *known; known++)
+        if ((*known)->only_by_name && (*known)->serves(provider))
+            return false;
+    return true;
+}
+
+static void search_processes(struct inproc *inproc) {
+    const struct notices *notices = inproc->files.notices;
+    pid_vector pids = {0};
+    size_t skipped = 0;
+    inproc->files.notices = NULL;
+    find_all(&pids);
+    VECTOR_EACH (pid, &pids) {
+        struct error err = {0};
+        struct target *target = open_process(inproc, *pid, (struct subject){*pid, 0}, &err);
+        skipped += !target && err.cause != ESRCH;
+        if (target && !match_any(target, inproc->request.draft))
+            target_remove(inproc, target);
+    }
+    VECTOR_FREE(&pids);
+    inproc->files.notices = notices;
+    inproc->follows_children = true;
+    inproc->had_targets = inproc->targets.count > 0;
+    notice(inproc->notices, "found %zu matching process%s, and skipped %zu that this user may not trace",
+           inproc->targets.count, inproc->targets.count == 1 ? "" : "es", skipped);
+}
+
+static bool open_described(struct inproc *inproc, struct error *err) {
+    bool names_all = false;
+    VECTOR_EACH (clause, &inproc->request.draft->clauses) {
+        VECTOR_EACH (description, &clause->descriptions) {
+            pid_t pid = strstr(description->text, "$target") ? 0 : lookup_pid_in(&description->name);
+            if (pid && !open_named(inproc, pid, false, err))
+                return false;
+            names_all |= names_every_process(&description->name);
+        }
+    }
+    if (names_all && inproc->targets.count + inproc->listed_files.count == 0)
+        search_processes(inproc);
+    return true;
+}
+
+bool targets_open(struct inproc *inproc, struct error *err) {
+    pid_vector pids = {0};
+    bool ok = true;
+    VECTOR_EACH (path, &inproc->request.files) {
+        struct module module;
+        if (!modules_open_path(&inproc->files, *path, &module, err))
+            return false;
+        VECTOR_PUSH(&inproc->listed_files, module);
+    }
+    VECTOR_EACH (argv, &inproc->request.commands)
+        ok = ok && launch_command(inproc, *argv, err);
+    ok = ok && named_processes(&inproc->request, &pids, err);
+    VECTOR_EACH (pid, &pids)
+        ok = ok && open_named(inproc, *pid, true, err);
+    VECTOR_FREE(&pids);
+    return ok && open_described(inproc, err) && open_store(inproc, err);
+}
+
+/* A child that was forked after its parent was armed has everything already, and asks to be followed. */
+static bool was_born_traced(const struct inproc *inproc, const struct process *process) {
+    struct arena arena = {0};
+    mapping_vector mappings = {0};
+    struct error ignored;
+    bool is_traced = process_mappings(process, &arena, &mappings, &ignored) &&
+                     undo_other_tracer(process, &mappings) == (pid_t)inproc->store.owner &&
+                     undo_has_patches(process, &mappings);
+    arena_free(&arena);
+    return is_traced;
+}
+
+static void attach_or_say(struct inproc *inproc, struct target *target) {
+    struct error err;
+    if (target_attach(inproc, target, &err))
+        return;
+    if (process_is_alive(&target->process))
+        notice_error(inproc->notices, &err);
+    if (!target->region)
+        target_remove(inproc, target);
+}
+
+static void visit_descendants(struct inproc *inproc, pid_t ancestor, struct subject subject) {
+    pid_vector pids = {0};
+    find_descendants(ancestor, &pids);
+    VECTOR_EACH (pid, &pids) {
+        struct error err = {0};
+        if (target_by_pid(inproc, *pid) || inproc_is_interrupted(inproc))
+            continue;
+        if (!inproc->follows_children) {
+            inproc->earlier_children++;
+            continue;
+        }
+        struct target *target = open_process(inproc, *pid, subject, &err);
+        if (!target && err.cause != ESRCH) {
+            error_wrap(&err, "cannot follow child %d", *pid);
+            notice_error(inproc->notices, &err);
+        } else if (target && was_born_traced(inproc, &target->process)) {
+            target_remove(inproc, target);
+        } else if (target) {
+            attach_or_say(inproc, target);
+        }
+        requests_serve(inproc);
+    }
+    VECTOR_FREE(&pids);
+}
+
+static bool start_launched(struct inproc *inproc, struct target *target, struct error *err) {
+    if (target->state == TARGET_READY && !arm_target(inproc, target, target->held_request ? NULL : &target->hold, err))
+        return error_wrap(err, "cannot trace %s", target->facts.name);
+    if (target->state == TARGET_READY)
+        target->state = TARGET_ARMED;
+    hold_release(&target->hold);
+    if (target->held_request)
+        request_answer(target->held_request);
+    target->held_request = NULL;
+    return true;
+}
+
+bool targets_start(struct inproc *inproc, struct error *err) {
+    pid_vector first = {0};
+    bool ok = true;
+    VECTOR_EACH (target, &inproc->targets)
+        VECTOR_PUSH(&first, (*target)->process.pid);
+    VECTOR_EACH (pid, &first) {
+        struct target *target = target_by_pid(inproc, *pid);
+        if (!ok || !target || (!target->is_launched && (!inproc->needs_processes || target->region)))
+            continue;
+        struct subject subject = target->subject;
+        if (target->is_launched) {
+            ok = start_launched(inproc, target, err);
+        } else if (!target->is_named) {
+            attach_or_say(inproc, target);
+        } else if ((ok = target_attach(inproc, target, err))) {
+            visit_descendants(inproc, *pid, subject);
+        }
+    }
+    VECTOR_FREE(&first);
+    return ok || inproc_is_interrupted(inproc);
+}

@@ -1,0 +1,291 @@
+/* The in-process engine's operations, and the probes that fire in dowse itself. */
+#include "engine/inproc/inproc.h"
+
+#include "base/clock.h"
+#include "engine/inproc/agent_image.h"
+#include "engine/own_probes.h"
+#include "image/address_space.h"
+
+#define CHECK_INTERVAL (5 * MILLISECOND)
+#define DROP_INTERVAL SECOND
+
+enum { LONGEST_TICK_BACKLOG = 100 };
+
+static void say_once(void *self, const char *text) {
+    struct inproc *inproc = self;
+    if (map_get_string(&inproc->told, text))
+        return;
+    map_put_string(&inproc->told, text, inproc);
+    notice(inproc->notices, "%s", text);
+}
+
+static void note_needs(struct inproc *inproc, const struct ir_program *program) {
+    VECTOR_EACH (clause, &program->clauses) {
+        VECTOR_EACH (description, &clause->descriptions)
+            inproc->needs_processes |= !own_probes_claim(&description->name);
+        VECTOR_EACH (instruction, &clause->instructions) {
+            bool is_builtin = instruction->opcode == IR_BUILTIN;
+            inproc->walks_stacks |= instruction->opcode == IR_USER_STACK ||
+                                    (is_builtin && instruction->id == IR_BUILTIN_UCALLER) ||
+                                    (is_builtin && instruction->id == IR_BUILTIN_USTACKDEPTH);
+            inproc->names_addresses |=
+                inproc->walks_stacks || (is_builtin && instruction->id == IR_BUILTIN_ADDRESS_SPACE);
+            for (uint32_t i = 0; i < instruction->operand_count && instruction->opcode != IR_AGGREGATE; i++)
+                inproc->reads_probe_names |= instruction->operands[i].kind == IR_PROBE_FIELD;
+        }
+    }
+}
+
+static void inproc_close(struct engine *engine) {
+    struct inproc *inproc = (struct inproc *)engine;
+    targets_detach(inproc);
+    targets_close(inproc);
+    collector_close(&inproc->collector);
+    local_close(&inproc->local);
+    firing_close(inproc->compiler);
+    store_close(&inproc->store);
+    VECTOR_EACH (space, &inproc->spaces)
+        address_space_close(*space);
+    VECTOR_FREE(&inproc->spaces);
+    VECTOR_FREE(&inproc->listed_files);
+    VECTOR_FREE(&inproc->tail_sites);
+    module_files_close(&inproc->files);
+    probe_table_close(&inproc->probes);
+    map_free(&inproc->told);
+    arena_free(&inproc->arena);
+    free(inproc);
+}
+
+static struct engine *inproc_open(const struct engine_request *request, struct error *err) {
+    struct inproc *inproc = memory_alloc(1, sizeof(*inproc));
+    inproc->engine = (struct engine){.backend = &inproc_backend, .names = names_of(inproc)};
+    inproc->request = *request;
+    inproc->options = request->options;
+    inproc->notices = request->notices;
+    inproc->once = (struct notices){say_once, inproc};
+    inproc->files.notices = &inproc->once;
+    inproc->follows_children = request->options->follow;
+    probe_table_open(&inproc->probes);
+    note_needs(inproc, request->draft);
+    inproc->needs_processes |= request->draft->clauses.count == 0;
+    if (inproc->needs_processes)
+        cycle_clock_open(&inproc->clock);
+    if (targets_open(inproc, err))
+        return &inproc->engine;
+    inproc_close(&inproc->engine);
+    return NULL;
+}
+
+static struct own_firing *own_firing_of(struct inproc *inproc, uint32_t probe) {
+    VECTOR_EACH (firing, &inproc->own_firings)
+        if (firing->probe == probe)
+            return firing;
+    return NULL;
+}
+
+static bool compile_routine(struct inproc *inproc, const uint32_t *clauses, size_t count, uint32_t *offset,
+                            struct error *err) {
+    struct firing firing = {.kind = FIRING_ROUTINE, .clauses = clauses, .clause_count = count, .survives_exit = true};
+    return firing_compile(inproc->compiler, &firing, offset, err);
+}
+
+static bool compile_own_clauses(struct inproc *inproc, struct error *err) {
+    VECTOR_EACH (firing, &inproc->own_firings) {
+        if (firing->probe == TRACE_PROBE_ERROR) {
+            if (!compile_routine(inproc, firing->clauses.items, firing->clauses.count, &inproc->layout.error_routine,
+                                 err))
+                return false;
+            continue;
+        }
+        firing->routines = ARENA_ARRAY(&inproc->arena, uint32_t, firing->clauses.count);
+        for (size_t i = 0; i < firing->clauses.count; i++)
+            if (!compile_routine(inproc, &firing->clauses.items[i], 1, &firing->routines[i], err))
+                return false;
+    }
+    return true;
+}
+
+static void settle_layout(struct inproc *inproc) {
+    const struct options *options = inproc->options;
+    struct abi_program *layout = &inproc->layout;
+    *layout = *firing_layout(inproc->compiler);
+    layout->context_limit = (uint32_t)((inproc->store.layout.pool_offset - ABI_CONTEXTS_AT) / layout->context_size);
+    layout->speculation_count = (uint32_t)MIN(options->nspec, ABI_SPECULATION_LIMIT);
+    /* The consumer keeps the first or the last `bufsize` bytes itself, and needs to see them all. */
+    bool is_held = options->bufpolicy == BUFFER_FILL || options->bufpolicy == BUFFER_RING;
+    layout->buffer_size = is_held ? MAX(options->bufsize, options_default().bufsize) : options->bufsize;
+    layout->aggregation_size = options->aggsize;
+    layout->scratch_size = options->scratchsize;
+    layout->waits_for_buffer = options->bufpolicy == BUFFER_WAIT;
+    layout->follows_children = inproc->follows_children;
+}
+
+/* A clause in dowse reads the memory, and names the addresses, of `$target`. */
+static void aim_own_clauses(struct inproc *inproc) {
+    struct target *target = target_by_pid(inproc, inproc->engine.target);
+    struct error ignored;
+    if (!target)
+        return;
+    if (inproc->names_addresses && !target->identity.address_space && target_refresh(inproc, target, &ignored))
+        target_new_address_space(inproc, target);
+    inproc->local.config->identity.memory_pid = target->identity.pid;
+    inproc->local.config->identity.address_space = target->identity.address_space;
+}
+
+static bool open_local(struct inproc *inproc, struct error *err) {
+    struct abi_config *config = arena_alloc(&inproc->arena, offsetof(struct abi_config, modules));
+    config->program = inproc->layout;
+    config->answer = request_answer_locally;
+    config->answer_self = inproc;
+    return local_open(&inproc->local, &inproc->store, config, err) && local_load(&inproc->local, inproc->compiler, err);
+}
+
+static bool inproc_enable(struct engine *engine, const struct ir_program *program, const struct trace_sink *sink,
+                          uint32_t *matched, struct error *err) {
+    struct inproc *inproc = (struct inproc *)engine;
+    const struct options *options = inproc->options;
+    inproc->program = program;
+    note_needs(inproc, program);
+    inproc->clock.is_used &= inproc->targets.count > 0;
+    struct firing_setup setup = {.program = program,
+                                 .agent = agent_image(),
+                                 .has_cycle_clock = inproc->clock.is_used,
+                                 .records_cpu = !options->quiet || options->oformat == OUTPUT_JSON};
+    if (!match_program(inproc, matched, err))
+        return false;
+    inproc->compiler = firing_open(&setup, err);
+    if (!inproc->compiler)
+        return false;
+    settle_layout(inproc);
+    if (!compile_own_clauses(inproc, err) || !match_publish_names(inproc, err) || !open_local(inproc, err))
+        return false;
+    inproc->collector = (struct collector){
+        .store = &inproc->store,
+        .program = program,
+        .compiler = inproc->compiler,
+        .layout = &inproc->layout,
+        .probes = &inproc->probes,
+        .clock = &inproc->clock,
+        .sink = sink,
+        .notices = inproc->notices,
+        .heaps = {(char *)inproc->local.config->heap, inproc->store.bytes + inproc->store.layout.heap.offset},
+        .has_targets = inproc->needs_processes && inproc->targets.count > 0,
+        .is_barrier_slow = inproc->collector.is_barrier_slow};
+    collector_start(&inproc->collector);
+    return true;
+}
+
+static bool has_exited(const struct inproc *inproc) {
+    return __atomic_load_n(&inproc->store.shared->exit_status, __ATOMIC_ACQUIRE) != 0;
+}
+
+/* One clause at a time, so that each printa() shows just the updates before it. As in DTrace, exit() ends a tick's
+ * clauses but not those of BEGIN or END. */
+static void fire_own(struct inproc *inproc, const struct own_firing *firing) {
+    static const uint64_t arguments[ABI_ARGUMENT_LIMIT];
+    aim_own_clauses(inproc);
+    for (size_t i = 0; firing && i < firing->clauses.count && !(firing->interval && has_exited(inproc)); i++) {
+        local_fire(&inproc->local, firing->probe, firing->routines[i], i == 0, arguments);
+        if (inproc->program->clauses.items[firing->clauses.items[i]].reads_aggregations)
+            collector_drain(&inproc->collector, true);
+    }
+}
+
+static bool inproc_start(struct engine *engine, struct error *err) {
+    struct inproc *inproc = (struct inproc *)engine;
+    cycle_clock_adjust(&inproc->clock, inproc->store.shared);
+    inproc->is_started = true;
+    fire_own(inproc, own_firing_of(inproc, TRACE_PROBE_BEGIN));
+    if (!has_exited(inproc) && !targets_start(inproc, err))
+        return false;
+    collector_drain(&inproc->collector, true);
+    inproc->snapshot_at = inproc->counted_at = clock_now();
+    VECTOR_EACH (firing, &inproc->own_firings)
+        firing->due = inproc->snapshot_at + firing->interval;
+    return true;
+}
+
+static struct own_firing *next_tick(struct inproc *inproc) {
+    struct own_firing *next = NULL;
+    VECTOR_EACH (firing, &inproc->own_firings)
+        if (firing->interval && (!next || firing->due < next->due))
+            next = firing;
+    return next;
+}
+
+/* Ticks that came due while dowse was busy still fire, in order; those of a long stop do not. */
+static void fire_ticks(struct inproc *inproc) {
+    uint64_t now = clock_now();
+    for (struct own_firing *tick; (tick = next_tick(inproc)) && tick->due <= now && !has_exited(inproc);) {
+        if (now - tick->due > MAX(SECOND, LONGEST_TICK_BACKLOG * MIN(tick->interval, SECOND)))
+            tick->due = now;
+        tick->due += tick->interval;
+        fire_own(inproc, tick);
+    }
+}
+
+static enum engine_state inproc_poll(struct engine *engine, uint64_t timeout) {
+    struct inproc *inproc = (struct inproc *)engine;
+    struct collector *collector = &inproc->collector;
+    const struct own_firing *tick = next_tick(inproc);
+    uint64_t now = clock_now();
+    if (tick)
+        timeout = MIN(timeout, tick->due > now ? tick->due - now : 0);
+    store_sleep(&inproc->store,
+                has_exited(inproc) ? 0 : MIN(timeout, inproc->targets.count ? 4 * CHECK_INTERVAL : SECOND));
+    requests_serve(inproc);
+    cycle_clock_adjust(&inproc->clock, inproc->store.shared);
+    fire_ticks(inproc);
+    collector_drain(collector, false);
+    now = clock_now();
+    if (inproc->store.shared->wants_snapshot || now - inproc->snapshot_at >= inproc->options->aggrate) {
+        collector_snapshot(collector);
+        inproc->snapshot_at = now;
+    }
+    if (now - inproc->counted_at >= DROP_INTERVAL) {
+        collector_report_drops(collector);
+        inproc->counted_at = now;
+    }
+    if (has_exited(inproc))
+        return ENGINE_EXITED;
+    if (!inproc->had_targets || now - inproc->checked_at < CHECK_INTERVAL)
+        return ENGINE_RUNNING;
+    inproc->checked_at = now;
+    return targets_check(inproc) || targets_expect_child(inproc) ? ENGINE_RUNNING : ENGINE_TARGETS_GONE;
+}
+
+static void inproc_snapshot(struct engine *engine) {
+    collector_snapshot(&((struct inproc *)engine)->collector);
+}
+
+static int inproc_stop(struct engine *engine) {
+    struct inproc *inproc = (struct inproc *)engine;
+    struct collector *collector = &inproc->collector;
+    store_stop(&inproc->store);
+    /* A thread that waits for room finishes its record once this has made some. */
+    collector_drain(collector, true);
+    if (inproc->layout.waits_for_buffer) {
+        clock_sleep(2 * MILLISECOND);
+        collector_drain(collector, true);
+    }
+    __atomic_store_n(&inproc->store.shared->abandoned, 1, __ATOMIC_SEQ_CST);
+    targets_detach(inproc);
+    collector_finish(collector);
+    fire_own(inproc, own_firing_of(inproc, TRACE_PROBE_END));
+    collector_finish(collector);
+    collector_report_drops(collector);
+    summary_give(inproc);
+    return (int)(uint32_t)inproc->store.shared->exit_status;
+}
+
+const struct engine_backend inproc_backend = {
+    .open = inproc_open,
+    .signature = match_signature,
+    .list = match_list,
+    .enable = inproc_enable,
+    .start = inproc_start,
+    .poll = inproc_poll,
+    .snapshot = inproc_snapshot,
+    .stop = inproc_stop,
+    .close = inproc_close,
+};

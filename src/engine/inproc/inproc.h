@@ -1,0 +1,197 @@
+/* engine/inproc/inproc.h: the state of the in-process engine, and what its files ask of one another. */
+#pragma once
+
+#include "engine/backend.h"
+#include "engine/inproc/collector.h"
+#include "engine/inproc/local.h"
+#include "engine/lookup.h"
+#include "process/find.h"
+#include "process/inject.h"
+
+/* A probe of one module, and the clauses that it runs. */
+struct enabled_probe {
+    uint32_t id;
+    struct provider_probe probe;
+    VECTOR(uint32_t) clauses;
+};
+
+/* A module as one target has it. A forked child gets a copy. */
+struct loaded {
+    struct module module;
+    bool is_armed, is_unloaded;
+    uint64_t trampolines, trampolines_size;
+    uint32_t first_slot, slot_count;           /* its entries among the config's modules */
+    uint32_t first_semaphore, semaphore_count; /* likewise */
+    address_vector landings;                   /* sorted entries of the functions that fire pending returns */
+};
+
+enum target_state {
+    TARGET_WATCHED, /* nothing of dowse's is in it: not yet, or no probe needs it, or it got away */
+    TARGET_LOADING, /* its loader has yet to finish, and only the loader's hook is armed */
+    TARGET_READY,   /* it has the agent, and waits to be armed */
+    TARGET_ARMED,
+    TARGET_GONE,
+};
+
+struct target {
+    struct process process;
+    struct process_facts facts;
+    struct subject subject;
+    enum target_state state;
+    bool is_launched;
+    bool is_named; /* by the user, rather than found */
+    struct abi_identity identity;
+    struct hold hold;                 /* of a launched static program, until it is armed */
+    struct abi_request *held_request; /* of a launched dynamic one */
+    uint64_t region;
+    size_t code_size; /* of compiled clauses, copied to it so far */
+    int32_t tid_word;
+    uint32_t module_count, semaphore_count; /* in its config */
+    bool has_computed_tails;
+    VECTOR(struct loaded) modules;
+};
+
+/* The clauses of a probe that fires in dowse itself. */
+struct own_firing {
+    uint32_t probe;
+    uint64_t interval, due; /* of a tick */
+    VECTOR(uint32_t) clauses;
+    uint32_t *routines; /* one for each */
+};
+
+/* A return probe at a tail jump, to name in the summary if it fired there. */
+struct tail_site {
+    uint32_t site, probe;
+};
+
+enum { DEPARTED_LIMIT = 32 };
+
+struct inproc {
+    struct engine engine;
+    struct engine_request request;
+    const struct options *options;
+    const struct notices *notices;
+    struct arena arena;
+    bool needs_processes; /* some description may match in one */
+    bool follows_children, had_targets, is_started, is_detached;
+
+    struct probe_table probes;
+    struct module_files files;
+    VECTOR(struct address_space *) spaces; /* by id, from 1 */
+    VECTOR(struct target *) targets;
+    /* The last few programs to end, as they were: a child that one forked may still have to ask to be followed. */
+    struct target departed[DEPARTED_LIMIT];
+    size_t departures;
+    module_vector listed_files;
+    uint32_t last_token;
+    struct map told; /* notices that are given once */
+    struct notices once;
+    uint64_t earlier_children, children_followed;
+
+    const struct ir_program *program;
+    struct firing_compiler *compiler;
+    struct abi_program layout;
+    bool reads_probe_names, walks_stacks, names_addresses;
+    struct store store;
+    struct cycle_clock clock;
+    struct local local;
+    struct collector collector;
+    VECTOR(struct own_firing) own_firings;
+    VECTOR(struct tail_site) tail_sites;
+    uint64_t snapshot_at, checked_at, counted_at;
+};
+
+static inline bool inproc_is_interrupted(const struct inproc *inproc) {
+    return inproc->request.interrupted && *inproc->request.interrupted;
+}
+
+/* targets.c: processes coming and going. */
+struct target *target_add(struct inproc *inproc, const struct process *process, struct subject subject);
+struct target *target_by_pid(const struct inproc *inproc, pid_t pid);
+const struct target *targets_departed(const struct inproc *inproc, uint32_t token);
+void target_remove(struct inproc *inproc, struct target *target);
+/* Reads its mappings into `arena`, adds the modules that are new, and marks those that were unloaded. */
+bool target_scan(struct inproc *inproc, struct target *target, struct arena *arena, mapping_vector *mappings,
+                 struct error *err);
+/* Appends the address and size of each one's trampolines, unless `trampolines` is NULL. */
+void target_drop_unloaded(struct inproc *inproc, struct target *target, address_vector *trampolines);
+/* Both of those. */
+bool target_refresh(struct inproc *inproc, struct target *target, struct error *err);
+void target_new_address_space(struct inproc *inproc, struct target *target);
+/* The target is held before the first instruction of a program. Gives it the agent and lets its loader run. */
+bool target_begin_program(struct inproc *inproc, struct target *target, struct hold *hold, struct error *err);
+/* Forgets the program that it ran, after an exec or its end. */
+void target_end_program(struct inproc *inproc, struct target *target);
+bool target_has_loaded(const struct target *target);
+bool target_attach(struct inproc *inproc, struct target *target, struct error *err);
+/* Notices those that have ended. Returns whether any is left. */
+bool targets_check(struct inproc *inproc);
+/* Whether a child that is to be followed has yet to ask, as when a daemon forks and its parent ends at once. */
+bool targets_expect_child(struct inproc *inproc);
+void targets_detach(struct inproc *inproc);
+void targets_close(struct inproc *inproc);
+
+/* discover.c */
+bool targets_open(struct inproc *inproc, struct error *err);
+bool targets_start(struct inproc *inproc, struct error *err);
+
+/* region.c: the agent in a target. */
+/* Every thread is held. */
+bool region_install(struct inproc *inproc, struct target *target, struct hold *hold, struct error *err);
+bool region_write(const struct target *target, uint64_t offset, const void *bytes, size_t size, struct error *err);
+#define REGION_SET(target, field, pointer, err)                                                                        \
+    region_write(target, ABI_CONFIG_AT + offsetof(struct abi_config, field), pointer,                                  \
+                 sizeof(((struct abi_config *)0)->field), err)
+/* Copies the script's layout, and the code compiled since the last call. */
+bool region_update(struct inproc *inproc, struct target *target, struct error *err);
+bool region_add_module(struct target *target, const struct abi_module *module, struct error *err);
+bool region_raise_semaphore(struct target *target, uint64_t address, struct error *err);
+void region_forget_module(struct target *target, const struct loaded *loaded);
+/* Gives a forked child, or a new program, the name that the target has now. */
+bool region_identify(const struct target *target, struct error *err);
+
+/* runtime.c: what differs between glibc, musl and Go. */
+int32_t runtime_tid_word(const struct target *target, const struct hold *hold);
+uint32_t runtime_goroutine_id(const struct target *target);
+/* Sorted addresses where goroutines that the runtime preempted will resume, among others. */
+void runtime_parked_goroutines(const struct target *target, const struct hold *hold, const mapping_vector *mappings,
+                               const struct module *module, address_vector *addresses);
+
+/* match.c: descriptions and probes. */
+typedef VECTOR(struct enabled_probe) enabled_vector;
+
+/* The module's probes that the script enables. */
+void match_module(struct inproc *inproc, const struct target *target, const struct module *module, struct arena *arena,
+                  enabled_vector *enabled);
+const struct foreign_signature *match_signature(struct engine *engine, const struct probe_name *description,
+                                                struct error *err);
+bool match_list(struct engine *engine, const struct probe_name *description, bool with_types,
+                void (*visit)(void *self, const struct engine_probe *probe), void *self, struct error *err);
+/* Counts each clause's probes, and sets up those that fire in dowse. */
+bool match_program(struct inproc *inproc, uint32_t *matched, struct error *err);
+/* Whether any description has a probe in the target. */
+bool match_any(const struct target *target, const struct ir_program *program);
+/* Makes the names of all probes so far readable by clauses, if the script reads any. */
+bool match_publish_names(struct inproc *inproc, struct error *err);
+
+/* arm.c. Each arms the target's modules that are not armed yet. */
+/* `hold` is NULL, or empty, or has every thread; it is released. */
+bool arm_target(struct inproc *inproc, struct target *target, struct hold *hold, struct error *err);
+/* Only the loader's hook, and only until `arm_target`. */
+bool arm_loader(struct inproc *inproc, struct target *target, struct hold *hold, struct error *err);
+/* For libraries whose code has not run yet; the thread that made the request maps the trampolines. */
+bool arm_for_request(struct inproc *inproc, struct target *target, struct abi_request *request, struct error *err);
+
+/* requests.c */
+void requests_serve(struct inproc *inproc);
+void request_answer(struct abi_request *request);
+/* Has the waiting thread make a system call. Returns its result, or minus errno. */
+int64_t request_syscall(const struct target *target, struct abi_request *request, const int64_t values[7]);
+/* Answers what the agent cannot look up itself. `self` is a struct inproc. */
+void request_answer_locally(void *self, struct abi_request *request);
+
+/* names.c */
+struct trace_names names_of(struct inproc *inproc);
+
+/* summary.c: says what went untraced. */
+void summary_give(struct inproc *inproc);

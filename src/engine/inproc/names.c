@@ -1,0 +1,40 @@
+/* Turns the ids in records back into probes, stacks and address spaces. */
+#include "engine/inproc/inproc.h"
+
+static const struct probe_name *name_probe(void *self, uint32_t id) {
+    const struct inproc *inproc = self;
+    return probe_table_name(&inproc->probes, id);
+}
+
+/* The id leads from the outermost frame inwards. */
+static bool name_stack(void *self, uint64_t id, struct trace_stack *stack) {
+    const struct store *store = &((const struct inproc *)self)->store;
+    const struct abi_stack_node *nodes = (const void *)(store->bytes + store->layout.stack_nodes.offset);
+    uint32_t number = (uint32_t)id;
+    stack->cut_short = id & ABI_STACK_CUT_SHORT;
+    stack->address_space = stack->count = 0;
+    while (number && !(number & ABI_STACK_ROOT)) {
+        if (number >= store->layout.stack_nodes.size / sizeof(*nodes) || stack->count == TRACE_STACK_LIMIT)
+            return false;
+        uint64_t pc = nodes[number].pc;
+        stack->frames[stack->count++] = (struct trace_frame){pc & ~ABI_STACK_EXACT, !(pc & ABI_STACK_EXACT)};
+        number = nodes[number].parent;
+    }
+    stack->address_space = number & ~ABI_STACK_ROOT;
+    for (size_t i = 0; i < stack->count / 2; i++) {
+        struct trace_frame outer = stack->frames[i];
+        stack->frames[i] = stack->frames[stack->count - 1 - i];
+        stack->frames[stack->count - 1 - i] = outer;
+    }
+    return true;
+}
+
+static struct address_space *name_address_space(void *self, uint32_t id) {
+    const struct inproc *inproc = self;
+    return id >= 1 && id <= inproc->spaces.count ? inproc->spaces.items[id - 1] : NULL;
+}
+
+struct trace_names names_of(struct inproc *inproc) {
+    return (struct trace_names){
+        .self = inproc, .probe = name_probe, .stack = name_stack, .address_space = name_address_space};
+}

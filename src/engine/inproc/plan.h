@@ -1,0 +1,92 @@
+/* engine/inproc/plan.h: what is to be armed in a target's new modules, from probes down to bytes.
+ * Making a plan only reads the target; arm.c writes it. */
+#pragma once
+
+#include "engine/inproc/inproc.h"
+#include "x86/patch.h"
+
+/* What a patch point is for, beside it in the same order. */
+struct point_use {
+    enum { USE_PROBE, USE_HOOK, USE_CARRIER } kind;
+    const struct enabled_probe *probe; /* USE_PROBE */
+    const char *hook;                  /* USE_HOOK: what would go unseen without it */
+    struct abi_site site;              /* its `pc` is set after planning */
+    struct tail_jump *tail;            /* NULL unless it is at one */
+};
+
+struct module_plan;
+
+struct function_place {
+    struct module_plan *plan; /* NULL if the module is armed already */
+    const struct loaded *loaded;
+    const struct image_function *function;
+};
+
+/* A way out of a function other than a `ret`. Addresses are the process's. */
+struct tail_jump {
+    uint64_t destination, bound_destination;
+    VECTOR(struct function_place) landings; /* the probe can wait only if all of these are armed for it */
+};
+
+/* A function whose exits are armed. */
+struct exit_function {
+    const struct image_function *function;
+    code_exit_vector exits;
+    struct tail_jump *tails; /* one for each exit */
+    const char *refusal;
+    uint32_t depth; /* tail jumps from a probed function */
+    bool has_probe, has_tail, is_landing;
+};
+
+struct module_plan {
+    struct loaded *loaded;
+    enabled_vector enabled;
+    struct map exit_functions; /* by entry address */
+    VECTOR(struct patch_point) points;
+    VECTOR(struct point_use) uses;
+    struct map handler_indexes;
+    address_vector handlers;
+    address_vector avoid;
+    struct patch_plan *patches;
+    uint64_t trampolines, trampolines_size;
+    struct patch_code code;
+    struct text log;
+};
+
+struct target_plan {
+    struct inproc *inproc;
+    struct target *target;
+    struct arena arena;
+    struct module_plan *modules;
+    size_t module_count;
+    uint32_t last_group;
+    bool is_loader_only;
+};
+
+/* plan.c */
+bool plan_make(struct target_plan *plan, struct error *err);
+/* Plans the patches again, after `avoid` has grown, and rewrites the sites. */
+void plan_patches(struct target_plan *plan, struct module_plan *module);
+void plan_finish_sites(struct target_plan *plan);
+void plan_report_refusals(const struct target_plan *plan);
+void plan_free(struct target_plan *plan);
+/* `point.site` and `point.handler` are filled in here; `handler` is an offset in the region. */
+bool plan_add_point(struct target_plan *plan, struct module_plan *module, struct patch_point point,
+                    struct point_use use, uint32_t handler, struct error *err);
+uint32_t plan_gate(enum abi_entry_point gate);
+
+/* plan_hooks.c */
+bool plan_hooks(struct target_plan *plan, struct module_plan *module, struct error *err);
+
+/* plan_tails.c */
+struct exit_function *plan_exit_function(struct target_plan *plan, struct module_plan *module,
+                                         const struct image_function *function);
+/* Finds where the probed functions' tail jumps lead, and so which other functions need their exits armed. */
+void plan_follow_tails(struct target_plan *plan);
+/* The site of a point at a tail jump. */
+bool plan_describe_tail(struct target_plan *plan, struct module_plan *module, const struct exit_function *function,
+                        size_t exit, struct point_use *use, struct error *err);
+bool plan_add_carriers(struct target_plan *plan, struct module_plan *module, struct error *err);
+/* After the patches are planned: keeps as landings the functions that were armed whole. */
+void plan_settle_landings(struct module_plan *module);
+bool plan_tail_lands(const struct tail_jump *tail);

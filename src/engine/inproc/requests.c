@@ -1,0 +1,242 @@
+/* Serves the threads that wait in agent/request.c. A request is a target's word, so it can only ever lead dowse to a
+ * process that maps the store. */
+#include "base/clock.h"
+#include "engine/inproc/inproc.h"
+#include "process/lineage.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define SYSCALL_PATIENCE (5 * SECOND)
+
+static bool change_state(struct abi_request *request, uint32_t from, uint32_t to) {
+    bool is_changed = __sync_bool_compare_and_swap(&request->state, from, to);
+    futex_wake(&request->state);
+    return is_changed;
+}
+
+void request_answer(struct abi_request *request) {
+    change_state(request, ABI_REQUEST_TAKEN, ABI_REQUEST_ANSWERED);
+}
+
+int64_t request_syscall(const struct target *target, struct abi_request *request, const int64_t values[7]) {
+    memcpy(request->values, values, sizeof(request->values));
+    if (!change_state(request, ABI_REQUEST_TAKEN, ABI_REQUEST_SYSCALL))
+        return -ETIMEDOUT;
+    for (uint64_t deadline = clock_now() + SYSCALL_PATIENCE;;) {
+        uint32_t state = __atomic_load_n(&request->state, __ATOMIC_ACQUIRE);
+        if (state != ABI_REQUEST_SYSCALL)
+            return state == ABI_REQUEST_TAKEN ? request->values[0] : -ETIMEDOUT;
+        if ((clock_now() > deadline || !process_is_alive(&target->process)) &&
+            change_state(request, ABI_REQUEST_SYSCALL, ABI_REQUEST_TAKEN))
+            return -ETIMEDOUT;
+        futex_wait(&request->state, state, 10 * MILLISECOND);
+    }
+}
+
+static void say_failure(struct inproc *inproc, const struct process *process, struct error *err, const char *what) {
+    if (!process_is_alive(process) || inproc_is_interrupted(inproc))
+        return;
+    error_wrap(err, "%s process %d", what, process->pid);
+    notice_error(inproc->notices, err);
+}
+
+static void update_libraries(struct inproc *inproc, struct target *target, struct abi_request *request) {
+    struct arena arena = {0};
+    mapping_vector mappings = {0};
+    address_vector unused = {0};
+    struct error err;
+    bool ok = target_scan(inproc, target, &arena, &mappings, &err);
+    if (ok)
+        target_drop_unloaded(inproc, target, &unused);
+    for (size_t i = 0; i < unused.count; i += 2)
+        request_syscall(target, request,
+                        (const int64_t[7]){SYS_munmap, (int64_t)unused.items[i], (int64_t)unused.items[i + 1]});
+    if (!ok || !arm_for_request(inproc, target, request, &err)) {
+        say_failure(inproc, &target->process, &err, "cannot arm a new library of");
+        VECTOR_EACH (loaded, &target->modules)
+            loaded->is_armed = true;
+    }
+    VECTOR_FREE(&unused);
+    arena_free(&arena);
+}
+
+static void arm_new_program(struct inproc *inproc, struct target *target, struct hold *hold) {
+    struct error err;
+    target->state = arm_target(inproc, target, hold, &err) ? TARGET_ARMED : TARGET_WATCHED;
+    if (target->state == TARGET_WATCHED)
+        say_failure(inproc, &target->process, &err, "cannot arm the new program of");
+}
+
+/* Returns false if the thread is to go on waiting. */
+static bool serve_loader(struct inproc *inproc, struct target *target, struct abi_request *request) {
+    struct error err;
+    if (!target_has_loaded(target))
+        return true;
+    if (target->state == TARGET_ARMED)
+        update_libraries(inproc, target, request);
+    if (target->state != TARGET_LOADING)
+        return true;
+    target_refresh(inproc, target, &err);
+    target->state = TARGET_READY;
+    if (inproc->is_started)
+        arm_new_program(inproc, target, NULL);
+    else
+        target->held_request = request;
+    return inproc->is_started;
+}
+
+static bool maps_store(const struct inproc *inproc, const struct process *process, struct arena *arena) {
+    mapping_vector mappings = {0};
+    struct error ignored;
+    process_mappings(process, arena, &mappings, &ignored);
+    VECTOR_EACH (mapping, &mappings)
+        if (mapping->inode == inproc->store.inode && mapping->device == inproc->store.device)
+            return true;
+    return false;
+}
+
+static bool open_if_asker(struct inproc *inproc, pid_t pid, pid_t inner_pid, struct process *process) {
+    struct arena arena = {0};
+    struct process_facts facts;
+    struct error ignored;
+    if (pid == getpid() || target_by_pid(inproc, pid) || !process_open(process, pid, &ignored))
+        return false;
+    bool is_asker =
+        process_facts(process, &facts, &ignored) && facts.inner_pid == inner_pid && maps_store(inproc, process, &arena);
+    arena_free(&arena);
+    if (!is_asker)
+        process_close(process);
+    return is_asker;
+}
+
+/* A child knows only the pid that it has in its own namespace. */
+static struct target *add_child(struct inproc *inproc, struct subject subject, pid_t inner_pid) {
+    struct process process;
+    pid_vector pids = {0};
+    bool is_found = open_if_asker(inproc, inner_pid, inner_pid, &process);
+    if (!is_found)
+        find_mappers(inproc->store.device, inproc->store.inode, &pids);
+    VECTOR_EACH (pid, &pids)
+        is_found = is_found || open_if_asker(inproc, *pid, inner_pid, &process);
+    VECTOR_FREE(&pids);
+    inproc->children_followed += is_found;
+    return is_found ? target_add(inproc, &process, subject) : NULL;
+}
+
+static void serve_fork(struct inproc *inproc, const struct target *from, pid_t inner_pid) {
+    struct target *child = add_child(inproc, from->subject, inner_pid);
+    struct error err;
+    if (!child)
+        return;
+    child->state = from->state;
+    child->region = from->region;
+    child->tid_word = from->tid_word;
+    child->has_computed_tails = from->has_computed_tails;
+    child->module_count = from->module_count;
+    child->semaphore_count = from->semaphore_count;
+    VECTOR_EACH (loaded, &from->modules) {
+        struct loaded copy = *loaded;
+        copy.landings = (address_vector){0};
+        VECTOR_EACH (landing, &loaded->landings)
+            VECTOR_PUSH(&copy.landings, *landing);
+        VECTOR_PUSH(&child->modules, copy);
+    }
+    if (inproc->names_addresses)
+        target_new_address_space(inproc, child);
+    if (!region_identify(child, &err))
+        say_failure(inproc, &child->process, &err, "cannot follow");
+}
+
+static void begin_after_exec(struct inproc *inproc, struct target *target, struct hold *hold) {
+    struct error err;
+    target_end_program(inproc, target);
+    if (!process_reopen(&target->process, &err) || !target_begin_program(inproc, target, hold, &err)) {
+        say_failure(inproc, &target->process, &err, "cannot trace the new program of");
+        target->state = TARGET_WATCHED;
+    } else if (target->state == TARGET_READY) {
+        arm_new_program(inproc, target, hold);
+    }
+}
+
+/* A vfork child is not a target until its exec succeeds. */
+static void serve_exec(struct inproc *inproc, struct target *asker, struct abi_request *request,
+                       const struct abi_request *asked) {
+    bool is_child = (int32_t)asked->inner_pid > 0 && (pid_t)asked->inner_pid != asker->facts.inner_pid;
+    struct target *target = is_child ? add_child(inproc, asker->subject, (pid_t)asked->inner_pid) : asker;
+    struct hold hold = {0};
+    struct error err;
+    enum exec_outcome outcome = EXEC_FAILED;
+    pid_t tid = target && (int32_t)asked->inner_tid > 0 ? find_thread(target->process.pid, (pid_t)asked->inner_tid) : 0;
+    if (target && hold_one(&hold, &target->process, tid ? tid : target->process.pid, inproc->notices, &err)) {
+        request_answer(request);
+        outcome = hold_through_exec(&hold);
+    } else {
+        if (target)
+            say_failure(inproc, &target->process, &err, "cannot follow an exec of");
+        request_answer(request);
+    }
+    if (outcome == EXEC_DONE)
+        begin_after_exec(inproc, target, &hold);
+    hold_release(&hold);
+    if (target && is_child && outcome != EXEC_DONE) {
+        inproc->children_followed--;
+        target_remove(inproc, target);
+    }
+}
+
+static void answer_question(pid_t pid, struct abi_request *request, enum abi_request_kind kind) {
+    char path[sizeof(request->text)];
+    snprintf(path, sizeof(path), "%.*s", (int)sizeof(path) - 1, request->text);
+    if (kind == ABI_REQUEST_PROGENY) {
+        request->values[0] = lineage_descends_from(pid, (pid_t)request->values[1]);
+        return;
+    }
+    struct mount_facts mount = lineage_mount_of(pid, path);
+    snprintf(request->text, sizeof(request->text), "%s", kind == ABI_REQUEST_MOUNT ? mount.point : mount.filesystem);
+}
+
+void request_answer_locally(void *self, struct abi_request *request) {
+    (void)self;
+    answer_question(getpid(), request, request->kind);
+}
+
+static struct target *target_by_token(const struct inproc *inproc, uint32_t token) {
+    VECTOR_EACH (target, &inproc->targets)
+        if ((*target)->identity.token == token)
+            return *target;
+    return NULL;
+}
+
+static void serve(struct inproc *inproc, struct abi_request *request) {
+    const struct abi_request asked = {.kind = request->kind,
+                                      .token = request->token,
+                                      .inner_pid = request->inner_pid,
+                                      .inner_tid = request->inner_tid};
+    struct target *target = target_by_token(inproc, asked.token);
+    if (asked.kind == ABI_REQUEST_FORKED) {
+        const struct target *parent = target ? target : targets_departed(inproc, asked.token);
+        if (parent && inproc->follows_children)
+            serve_fork(inproc, parent, (pid_t)asked.inner_pid);
+    } else if (target && asked.kind == ABI_REQUEST_LOADER) {
+        if (!serve_loader(inproc, target, request))
+            return;
+    } else if (target && asked.kind == ABI_REQUEST_EXEC) {
+        serve_exec(inproc, target, request, &asked);
+        return;
+    } else if (target) {
+        answer_question(target->process.pid, request, asked.kind);
+    }
+    request_answer(request);
+}
+
+void requests_serve(struct inproc *inproc) {
+    for (int i = 0; i < ABI_REQUEST_SLOTS; i++) {
+        struct abi_request *request = &inproc->store.shared->requests[i];
+        if (__atomic_load_n(&request->state, __ATOMIC_RELAXED) == ABI_REQUEST_ASKED &&
+            __sync_bool_compare_and_swap(&request->state, ABI_REQUEST_ASKED, ABI_REQUEST_TAKEN))
+            serve(inproc, request);
+    }
+}

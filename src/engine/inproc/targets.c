@@ -1,0 +1,296 @@
+/* The life of a target: found or launched, given the agent, armed, and let go. */
+#include "base/clock.h"
+#include "engine/inproc/inproc.h"
+#include "engine/inproc/undo.h"
+#include "image/address_space.h"
+#include "process/launch.h"
+
+#include <errno.h>
+#include <link.h>
+#include <sys/wait.h>
+
+enum { ATTACH_TRIES = 5 };
+
+struct target *target_add(struct inproc *inproc, const struct process *process, struct subject subject) {
+    struct target *target = memory_alloc(1, sizeof(*target));
+    struct error ignored;
+    target->process = *process;
+    target->subject = subject;
+    target->identity = (struct abi_identity){.token = ++inproc->last_token, .pid = (uint32_t)process->pid};
+    process_facts(process, &target->facts, &ignored);
+    VECTOR_PUSH(&inproc->targets, target);
+    inproc->had_targets = true;
+    return target;
+}
+
+struct target *target_by_pid(const struct inproc *inproc, pid_t pid) {
+    VECTOR_EACH (target, &inproc->targets)
+        if ((*target)->process.pid == pid && (*target)->state != TARGET_GONE)
+            return *target;
+    return NULL;
+}
+
+void target_new_address_space(struct inproc *inproc, struct target *target) {
+    struct address_space *space = address_space_open();
+    address_space_use_perf_map(space, target->process.root, target->facts.inner_pid);
+    VECTOR_EACH (loaded, &target->modules)
+        address_space_add(space, loaded->module.file->image, loaded->module.bias);
+    VECTOR_PUSH(&inproc->spaces, space);
+    target->identity.address_space = (uint32_t)inproc->spaces.count;
+}
+
+/* Returns the module's place in the target's list, or NULL. */
+static struct loaded *find_loaded(const struct target *target, const struct module *module) {
+    VECTOR_EACH (loaded, &target->modules)
+        if (module_equals(&loaded->module, module))
+            return loaded;
+    return NULL;
+}
+
+bool target_scan(struct inproc *inproc, struct target *target, struct arena *arena, mapping_vector *mappings,
+                 struct error *err) {
+    if (!process_mappings(&target->process, arena, mappings, err))
+        return false;
+    module_vector found = {0};
+    modules_scan(&inproc->files, &target->process, &target->facts, mappings, &found);
+    VECTOR_EACH (loaded, &target->modules)
+        loaded->is_unloaded = true;
+    VECTOR_EACH (module, &found) {
+        struct loaded *loaded = find_loaded(target, module);
+        if (loaded) {
+            loaded->is_unloaded = false;
+            continue;
+        }
+        VECTOR_PUSH(&target->modules, {.module = *module});
+        if (target->identity.address_space)
+            address_space_add(inproc->spaces.items[target->identity.address_space - 1], module->file->image,
+                              module->bias);
+    }
+    VECTOR_FREE(&found);
+    return true;
+}
+
+void target_drop_unloaded(struct inproc *inproc, struct target *target, address_vector *trampolines) {
+    size_t count = target->modules.count;
+    for (size_t i = count; i-- > 0;) {
+        struct loaded gone = target->modules.items[i];
+        if (!gone.is_unloaded)
+            continue;
+        memmove(&target->modules.items[i], &target->modules.items[i + 1], (--target->modules.count - i) * sizeof(gone));
+        if (gone.is_armed)
+            region_forget_module(target, &gone);
+        if (trampolines && gone.trampolines) {
+            VECTOR_PUSH(trampolines, gone.trampolines);
+            VECTOR_PUSH(trampolines, gone.trampolines_size);
+        }
+        VECTOR_FREE(&gone.landings);
+    }
+    /* Stacks taken so far keep the names that their addresses had. */
+    struct error ignored;
+    if (target->modules.count < count && target->identity.address_space && inproc->names_addresses) {
+        target_new_address_space(inproc, target);
+        REGION_SET(target, identity, &target->identity, &ignored);
+    }
+}
+
+bool target_refresh(struct inproc *inproc, struct target *target, struct error *err) {
+    struct arena arena = {0};
+    mapping_vector mappings = {0};
+    bool ok = target_scan(inproc, target, &arena, &mappings, err);
+    if (ok)
+        target_drop_unloaded(inproc, target, NULL);
+    arena_free(&arena);
+    return ok;
+}
+
+static void forget_modules(struct target *target) {
+    VECTOR_EACH (loaded, &target->modules)
+        VECTOR_FREE(&loaded->landings);
+    VECTOR_FREE(&target->modules);
+}
+
+const struct target *targets_departed(const struct inproc *inproc, uint32_t token) {
+    for (const struct target *target = inproc->departed; target < inproc->departed + DEPARTED_LIMIT; target++)
+        if (target->region && target->identity.token == token)
+            return target;
+    return NULL;
+}
+
+void target_end_program(struct inproc *inproc, struct target *target) {
+    if (inproc->is_started && target->region) {
+        collector_retire(&inproc->collector, target->identity.token);
+        struct target *departed = &inproc->departed[inproc->departures++ % DEPARTED_LIMIT];
+        forget_modules(departed);
+        *departed = *target;
+        memset(&target->modules, 0, sizeof(target->modules));
+    }
+    forget_modules(target);
+    target->region = 0;
+    target->has_computed_tails = false;
+    target->identity = (struct abi_identity){.token = ++inproc->last_token, .pid = target->identity.pid};
+    target->state = TARGET_WATCHED;
+}
+
+static bool install(struct inproc *inproc, struct target *target, struct hold *hold, struct error *err) {
+    if (!target->identity.address_space)
+        target_new_address_space(inproc, target);
+    if (!region_install(inproc, target, hold, err))
+        return false;
+    target_drop_unloaded(inproc, target, NULL);
+    return true;
+}
+
+bool target_begin_program(struct inproc *inproc, struct target *target, struct hold *hold, struct error *err) {
+    if (!process_facts(&target->process, &target->facts, err) || !install(inproc, target, hold, err))
+        return false;
+    target->state = target->facts.loader_base ? TARGET_LOADING : TARGET_READY;
+    if (target->state == TARGET_READY)
+        return true;
+    bool ok = arm_loader(inproc, target, hold, err);
+    if (ok)
+        hold_release(hold);
+    return ok;
+}
+
+bool target_has_loaded(const struct target *target) {
+    VECTOR_EACH (loaded, &target->modules) {
+        uint64_t debug = loaded->module.is_loader ? image_symbol(loaded->module.file->image, "_r_debug") : 0;
+        struct r_debug state;
+        if (debug && process_read(&target->process, debug + loaded->module.bias, &state, sizeof(state)))
+            return state.r_state == RT_CONSISTENT;
+    }
+    return true;
+}
+
+static bool clean_leftovers(struct inproc *inproc, struct target *target, struct error *err) {
+    struct arena arena = {0};
+    mapping_vector mappings = {0};
+    bool ok = process_mappings(&target->process, &arena, &mappings, err);
+    pid_t tracer = ok ? undo_other_tracer(&target->process, &mappings) : 0;
+    bool has_leftovers = ok && undo_has_leftovers(&target->process, &mappings);
+    arena_free(&arena);
+    if (tracer && tracer != (pid_t)inproc->store.owner) {
+        error_set(err, "another dowse, process %d, is tracing it", tracer);
+        return error_remedy(err, "end that one first, or put both scripts in one command");
+    }
+    return ok && (!has_leftovers || undo_everything(&target->process, inproc->notices, err));
+}
+
+static bool attach_once(struct inproc *inproc, struct target *target, bool stays_held, struct error *err) {
+    struct hold hold = {0};
+    bool ok = clean_leftovers(inproc, target, err) && hold_all(&hold, &target->process, inproc->notices, err) &&
+              process_reopen(&target->process, err) && process_facts(&target->process, &target->facts, err) &&
+              install(inproc, target, &hold, err);
+    if (!ok || !stays_held)
+        hold_release(&hold);
+    return ok && arm_target(inproc, target, &hold, err);
+}
+
+/* It may load a library, or exec, while the plan is made; one that keeps doing so is held throughout. */
+bool target_attach(struct inproc *inproc, struct target *target, struct error *err) {
+    for (int tries = 1; !attach_once(inproc, target, tries > 2, err); tries++) {
+        if (err->cause != EAGAIN || tries == ATTACH_TRIES)
+            return error_wrap(err, "cannot attach to %d", target->process.pid);
+        target_end_program(inproc, target);
+        process_reopen(&target->process, err);
+    }
+    target->state = TARGET_ARMED;
+    return true;
+}
+
+static void report_end(struct inproc *inproc, const struct target *target, int status) {
+    if (target->is_launched && WIFSIGNALED(status))
+        notice(inproc->notices, "pid %d terminated by SIG%s", target->process.pid,
+               sigabbrev_np(WTERMSIG(status)) ?: "RT");
+    else if (target->is_launched && WEXITSTATUS(status) != 0)
+        notice(inproc->notices, "pid %d exited with status %d", target->process.pid, WEXITSTATUS(status));
+    else if (target->is_named && !inproc->options->quiet)
+        notice(inproc->notices, "pid %d has exited", target->process.pid);
+}
+
+static void free_target(struct target *target) {
+    hold_release(&target->hold);
+    if (target->is_launched && target->state != TARGET_GONE)
+        launch_kill(&target->process);
+    process_close(&target->process);
+    forget_modules(target);
+    free(target);
+}
+
+void target_remove(struct inproc *inproc, struct target *target) {
+    size_t kept = 0;
+    VECTOR_EACH (other, &inproc->targets)
+        if (*other != target)
+            inproc->targets.items[kept++] = *other;
+    inproc->targets.count = kept;
+    free_target(target);
+}
+
+bool targets_check(struct inproc *inproc) {
+    for (size_t i = inproc->targets.count; i-- > 0;) {
+        struct target *target = inproc->targets.items[i];
+        int status = 0;
+        if (target->is_launched ? !launch_reap(&target->process, &status) : process_is_alive(&target->process))
+            continue;
+        target_end_program(inproc, target);
+        target->state = TARGET_GONE;
+        report_end(inproc, target, status);
+        target_remove(inproc, target);
+    }
+    return inproc->targets.count > 0;
+}
+
+bool targets_expect_child(struct inproc *inproc) {
+    pid_vector pids = {0};
+    if (inproc->follows_children && inproc->store.shared->counters[ABI_CHILDREN] > inproc->children_followed)
+        find_mappers(inproc->store.device, inproc->store.inode, &pids);
+    bool is_expected = pids.count > 0;
+    VECTOR_FREE(&pids);
+    return is_expected;
+}
+
+static void detach(struct inproc *inproc, const struct process *process) {
+    struct error err;
+    if (undo_everything(process, inproc->notices, &err) || !process_is_alive(process) || err.cause == ESRCH)
+        return;
+    error_wrap(&err, "process %d keeps its probes, switched off, until the next dowse removes them", process->pid);
+    notice_error(inproc->notices, &err);
+}
+
+/* Children that were forked meanwhile have the patches too, whether they were followed or not. */
+static void detach_children(struct inproc *inproc) {
+    pid_vector pids = {0};
+    find_mappers(inproc->store.device, inproc->store.inode, &pids);
+    VECTOR_EACH (pid, &pids) {
+        struct process process;
+        struct error ignored;
+        if (!target_by_pid(inproc, *pid) && process_open(&process, *pid, &ignored)) {
+            detach(inproc, &process);
+            process_close(&process);
+        }
+    }
+    VECTOR_FREE(&pids);
+}
+
+void targets_detach(struct inproc *inproc) {
+    if (!inproc->store.bytes || inproc->is_detached)
+        return;
+    inproc->is_detached = true;
+    store_stop(&inproc->store);
+    bool may_have_forked = false;
+    VECTOR_EACH (target, &inproc->targets) {
+        may_have_forked |= (*target)->region && !(*target)->is_launched;
+        if ((*target)->region && !(*target)->is_launched)
+            detach(inproc, &(*target)->process);
+    }
+    if (may_have_forked || inproc->store.shared->counters[ABI_CHILDREN] > 0)
+        detach_children(inproc);
+}
+
+void targets_close(struct inproc *inproc) {
+    VECTOR_EACH (target, &inproc->targets)
+        free_target(*target);
+    VECTOR_FREE(&inproc->targets);
+    for (size_t i = 0; i < DEPARTED_LIMIT; i++)
+        forget_modules(&inproc->departed[i]);
+}

@@ -1,0 +1,30 @@
+#include "engine/inproc/threads.h"
+
+void threads_resume_points(struct hold *hold, const mapping_vector *mappings, resume_vector *resumes) {
+    VECTOR_EACH (thread, &hold->threads)
+        VECTOR_PUSH(resumes, {thread->registers.rip, thread, 0}); /* x86-64 */
+    address_vector slots = {0};
+    hold_signal_frames(hold, mappings, &slots);
+    VECTOR_EACH (slot, &slots) {
+        uint64_t pc = 0;
+        if (process_read(hold->process, *slot, &pc, sizeof(pc)))
+            VECTOR_PUSH(resumes, {pc, NULL, *slot});
+    }
+    VECTOR_FREE(&slots);
+}
+
+bool threads_move(struct hold *hold, resume_vector *resumes, uint64_t (*translate)(void *self, uint64_t pc), void *self,
+                  struct error *err) {
+    VECTOR_EACH (resume, resumes) {
+        uint64_t pc = translate(self, resume->pc);
+        if (pc == resume->pc)
+            continue;
+        resume->pc = pc;
+        if (resume->thread)
+            resume->thread->registers.rip = pc;
+        if (resume->thread ? !hold_update(resume->thread, err)
+                           : !process_write(hold->process, resume->slot, &pc, sizeof(pc)))
+            return error_set(err, "one of its threads cannot be moved out of the way");
+    }
+    return true;
+}
