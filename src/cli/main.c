@@ -1,6 +1,25 @@
-#include <stdio.h>
+/* cli/main.c: a first word names a subcommand; anything else is a dtrace(1) command line. */
+#include "cli/console.h"
+#include "cli/dtrace.h"
+#include "process/launch.h"
 
-int main(void) {
-    puts("dowse " DOWSE_VERSION);
-    return 0;
+/* Each gets the arguments from its own name on. The last entry has no name. */
+static const struct subcommand {
+    const char *name;
+    int (*main)(int argc, char **argv);
+} subcommands[] = {
+    {NULL, NULL},
+};
+
+int main(int argc, char **argv) {
+    launch_remember_inheritance();
+    if (argc < 2) {
+        struct error err;
+        error_set(&err, "nothing to do: give a script with -n 'TEXT' or -s FILE");
+        return console_fail_usage(&err);
+    }
+    for (const struct subcommand *subcommand = subcommands; subcommand->name; subcommand++)
+        if (string_equals(argv[1], subcommand->name))
+            return subcommand->main(argc - 1, argv + 1);
+    return dtrace_main(argc, argv);
 }

@@ -1,0 +1,77 @@
+#include "cli/console.h"
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "consume/output.h"
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+/* timeout(1) and sudo(8) may pass one signal on twice, which is not impatience. */
+#define ECHO_INTERVAL (300 * MILLISECOND)
+
+/* A signal handler can reach nothing else. */
+static struct interruption interruption;
+static volatile uint64_t interruption_time;
+
+const char *console_program_name(void) {
+    return program_invocation_short_name;
+}
+
+/* Messages quote names from the traced program and lines from scripts. */
+void console_write(const char *lines, size_t length) {
+    struct text harmless = {0};
+    struct error ignored;
+    output_append_harmless(&harmless, lines, length);
+    file_write_all(STDERR_FILENO, text_string(&harmless), harmless.length, &ignored);
+    text_free(&harmless);
+}
+
+static void say(void *self, const char *message) {
+    (void)self;
+    struct text line = {0};
+    text_printf(&line, "%s: %s\n", console_program_name(), message);
+    console_write(line.bytes, line.length);
+    text_free(&line);
+}
+
+const struct notices console_notices = {.say = say};
+
+int console_fail(const struct error *err) {
+    if (err->message[0])
+        notice_error(&console_notices, err);
+    return STATUS_FAILED;
+}
+
+int console_fail_usage(const struct error *err) {
+    struct error advised = *err;
+    if (!advised.remedy[0])
+        error_remedy(&advised, "'%s --help' shows the usage", console_program_name());
+    console_fail(&advised);
+    return STATUS_USAGE;
+}
+
+static void on_signal(int signal) {
+    if (signal == SIGPIPE)
+        return;
+    if (!interruption.requested) {
+        interruption_time = clock_now();
+        interruption.requested = signal;
+    } else if (clock_now() - interruption_time > ECHO_INTERVAL) {
+        interruption.repeated = 1;
+    }
+}
+
+/* SIGPIPE is caught, not ignored, so that the commands of system() start with its default action. */
+const struct interruption *console_catch_signals(void) {
+    struct sigaction action = {.sa_handler = on_signal};
+    sigfillset(&action.sa_mask);
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGTERM, &action, NULL);
+    sigaction(SIGPIPE, &action, NULL);
+    struct sigaction hang_up;
+    if (sigaction(SIGHUP, NULL, &hang_up) == 0 && hang_up.sa_handler != SIG_IGN) /* as under nohup(1) */
+        sigaction(SIGHUP, &action, NULL);
+    return &interruption;
+}

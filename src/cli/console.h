@@ -1,0 +1,26 @@
+/* cli/console.h: what every command shares with its user: messages on stderr, exit statuses and Ctrl-C. */
+#pragma once
+
+#include "base/error.h"
+
+#include <signal.h>
+
+enum { STATUS_OK = 0, STATUS_FAILED = 1, STATUS_USAGE = 2 };
+
+/* The name that dowse was run under. */
+const char *console_program_name(void);
+/* Prints each notice after that name. */
+extern const struct notices console_notices;
+/* Writes lines that have their own prefix, such as the compiler's. */
+void console_write(const char *lines, size_t length);
+/* Each prints the error, unless its message is empty, and returns the status to exit with. */
+int console_fail(const struct error *err);
+int console_fail_usage(const struct error *err);
+
+struct interruption {
+    volatile sig_atomic_t requested; /* the first signal that asked dowse to stop */
+    volatile sig_atomic_t repeated;  /* another came later: the user will not wait for the output */
+};
+
+/* From now on SIGINT, SIGTERM and SIGHUP set the flags, and a write to a closed pipe fails with EPIPE. */
+const struct interruption *console_catch_signals(void);
