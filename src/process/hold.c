@@ -11,6 +11,7 @@
 #include <stdio.h>
 #include <sys/ptrace.h>
 
+#include <sys/wait.h>
 #include <unistd.h>
 
 #define TRANSFER_PATIENCE (100 * MILLISECOND)
@@ -231,20 +232,14 @@ void hold_release(struct hold *hold) {
     VECTOR_FREE(&hold->threads);
 }
 
-bool hold_release_stragglers(const struct process *process) {
-    struct hold hold = {.process = process};
-    pid_vector tids = {0};
-    proc_list_threads(process->pid, &tids);
-    bool none_left = true;
-    VECTOR_EACH (tid, &tids) {
-        struct proc_status status;
-        if (!proc_status(*tid, &status) || status.tracer != gettid())
-            continue;
-        enum stop_kind kind = tracee_settle(&hold, *tid, clock_now(), NULL);
-        if (kind == STOP_CLEAN && tracee_capture(&(struct held_thread){.tid = *tid}))
-            tracee_request(PTRACE_DETACH, *tid, 0, 0);
-        none_left &= kind != STOP_NONE;
-    }
-    VECTOR_FREE(&tids);
-    return none_left;
+void hold_release_stragglers(void) {
+    siginfo_t info = {0};
+    struct proc_status status;
+    if (waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT | __WALL | __WNOTHREAD) != 0 || info.si_pid == 0 ||
+        !proc_status(info.si_pid, &status) || status.tracer != gettid())
+        return;
+    const struct hold hold = {.process = &(struct process){.pid = status.process}};
+    struct held_thread thread = {.tid = info.si_pid};
+    if (tracee_settle(&hold, thread.tid, clock_now(), NULL) == STOP_CLEAN && tracee_capture(&thread))
+        tracee_request(PTRACE_DETACH, thread.tid, 0, 0);
 }

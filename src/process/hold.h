@@ -33,9 +33,9 @@ bool hold_update(struct held_thread *thread, struct error *err);
 uint64_t hold_resume_address(const struct held_thread *thread);
 /* Fine on a zeroed or already released hold. */
 void hold_release(struct hold *hold);
-/* The kernel lets go of a thread only once it has stopped. After ETIMEDOUT, call this now and then, outside any hold,
- * until it returns true; dowse's exit does as well. */
-bool hold_release_stragglers(const struct process *process);
+/* The kernel lets go of a thread only once it has stopped, so one that a hold gave up on stops when it wakes. This lets
+ * the next such thread go. Call it often, while there is no hold; it costs one system call. */
+void hold_release_stragglers(void);
 
 enum exec_outcome { EXEC_DONE, EXEC_FAILED, EXEC_PROCESS_GONE };
 

@@ -1,9 +1,12 @@
 /* Holding real processes: whatever they were doing, they carry on with it. */
 #include "children.h"
 
+#include "process/tracee.h"
+
 #include <errno.h>
 #include <poll.h>
 #include <sys/epoll.h>
+#include <sys/ptrace.h>
 #include <sys/syscall.h>
 
 static void ignore(int number) {
@@ -383,7 +386,16 @@ static void a_vfork_parent_is_waited_for(void **state) {
     child_start(&child, body_vfork);
     visit_often(&child, 1);
     assert_int_equal(child.board->count, 1);
-    assert_true(hold_release_stragglers(&child.process));
+    child_finish(&child);
+}
+
+static void a_thread_that_stops_too_late_is_let_go(void **state) {
+    (void)state;
+    struct child child;
+    child_start(&child, body_epoll);
+    assert_true(tracee_seize(child.pid) && tracee_request(PTRACE_INTERRUPT, child.pid, 0, 0));
+    AWAIT(thread_state(child.pid) == 't');
+    AWAIT((hold_release_stragglers(), thread_state(child.pid) == 'S'));
     child_finish(&child);
 }
 
@@ -402,6 +414,7 @@ int main(void) {
         cmocka_unit_test(an_exec_from_another_thread_is_followed),
         cmocka_unit_test(an_exec_during_the_hold_is_not_held_up),
         cmocka_unit_test(a_vfork_parent_is_waited_for),
+        cmocka_unit_test(a_thread_that_stops_too_late_is_let_go),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -234,6 +234,7 @@ static enum engine_state inproc_poll(struct engine *engine, uint64_t timeout) {
     store_sleep(&inproc->store,
                 has_exited(inproc) ? 0 : MIN(timeout, inproc->targets.count ? 4 * CHECK_INTERVAL : SECOND));
     requests_serve(inproc);
+    hold_release_stragglers();
     cycle_clock_adjust(&inproc->clock, inproc->store.shared);
     fire_ticks(inproc);
     collector_drain(collector, false);
