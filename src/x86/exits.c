@@ -147,7 +147,8 @@ static const struct instruction *find_fall(const struct search *search, const st
 static void search_piece(struct search *search, const struct piece *piece) {
     const struct instruction *fall = find_fall(search, piece);
     for (const struct instruction *instruction = piece->instructions; instruction->length; instruction++) {
-        if (!(instruction->flags & IS_CODE) || (instruction->kind < INSTRUCTION_BRANCH && instruction != fall))
+        if (!(instruction->flags & IS_CODE) || instruction->is_in_subroutine ||
+            (instruction->kind < INSTRUCTION_BRANCH && instruction != fall))
             continue;
         if (instruction_is_branch(instruction) && instruction != fall &&
             piece_holds(piece, instruction_target(instruction)))

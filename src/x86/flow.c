@@ -21,10 +21,10 @@ struct taking {
 struct flow {
     struct code *code;
     struct body *body;
-    VECTOR(struct instruction *) pending;
+    VECTOR(struct instruction *) pending, subroutines;
     VECTOR(struct taking) takings; /* by address, once all are noted */
     bool jumps_indirectly, calls;
-    bool has_overlap; /* some of its code was not swept, and may branch anywhere */
+    bool has_unswept_code; /* which may branch anywhere */
 };
 
 static void mark(struct flow *flow, uint64_t address, uint16_t flags) {
@@ -49,7 +49,7 @@ static bool skips_prefix(const struct flow *flow, const struct instruction *inst
 static void arrive(struct flow *flow, struct instruction *instruction, uint64_t address, uint16_t how) {
     if (instruction->address == address) {
         instruction->flags |= how;
-        if (!(instruction->flags & IS_CODE))
+        if (!(instruction->flags & IS_CODE) || instruction->is_in_subroutine)
             VECTOR_PUSH(&flow->pending, instruction);
         return;
     }
@@ -61,7 +61,16 @@ static void arrive(struct flow *flow, struct instruction *instruction, uint64_t 
     note_undecoded(flow, address);
     for (size_t i = 0; i < RESYNC_DISTANCE && instruction[i].length; i++)
         instruction[i].flags |= IS_FIXED;
-    flow->has_overlap = true;
+    flow->has_unswept_code = true;
+}
+
+static void arrive_by_call(struct flow *flow, struct instruction *instruction, uint64_t address) {
+    if (instruction->address != address) {
+        arrive(flow, instruction, address, IS_ENTERED);
+        return;
+    }
+    instruction->flags |= IS_ENTERED;
+    VECTOR_PUSH(&flow->subroutines, instruction);
 }
 
 static void take(struct flow *flow, uint64_t address, const struct instruction *taker) {
@@ -108,7 +117,9 @@ static void note_reference(struct flow *flow, const struct reference *reference)
         take(flow, target, from);
     } else if (to->address != target && !skips_prefix(flow, to, target)) {
         return; /* data that only looks like a branch */
-    } else if (from->kind == INSTRUCTION_CALL || piece->body->is_stray) {
+    } else if (from->kind == INSTRUCTION_CALL) {
+        arrive_by_call(flow, to, target);
+    } else if (piece->body->is_stray) {
         arrive(flow, to, target, IS_ENTERED);
     } else {
         arrive(flow, to, target, IS_TARGET);
@@ -161,11 +172,6 @@ static enum address_use use_of_run(const struct flow *flow, const struct instruc
 
 static bool call_returns(struct flow *flow, struct instruction *call) {
     struct instruction *next = call + 1;
-    if (call->kind == INSTRUCTION_CALL && call->delta > 0) {
-        const struct instruction *callee = sweep_find_in(flow->body, instruction_target(call));
-        if (callee && callee->length == 1 && (*instruction_bytes(flow->code, callee) & 0xf8) == 0x58)
-            next->flags |= IS_DATA; /* the callee pops the address of what follows */
-    }
     if (next->kind == INSTRUCTION_INVALID || (next->flags & IS_DATA))
         return false;
     if ((next->flags & IS_ENTERED) && use_of_run(flow, next, next) == ADDRESS_USE_DATA)
@@ -176,27 +182,50 @@ static bool call_returns(struct flow *flow, struct instruction *call) {
     return next->length || module_frame_is_gone(flow->code, call->address) == 1;
 }
 
-static void reach(struct flow *flow, uint16_t flags) {
-    while (flow->pending.count) {
-        struct instruction *at = flow->pending.items[--flow->pending.count];
-        for (; at->length && !(at->flags & IS_CODE); at++) {
-            if (at->kind == INSTRUCTION_INVALID) {
-                note_undecoded(flow, at->address);
-                break;
-            }
-            at->flags |= flags;
-            if (instruction_is_branch(at) || at->kind == INSTRUCTION_CALL) {
-                struct instruction *target = sweep_find_in(flow->body, instruction_target(at));
-                if (target)
-                    arrive(flow, target, instruction_target(at), instruction_is_branch(at) ? IS_TARGET : IS_ENTERED);
-            }
-            if (instruction_is_call(at) && !call_returns(flow, at))
-                break;
-            if (instruction_is_call(at) || at->kind == INSTRUCTION_TRAP)
-                at[1].flags |= IS_RESUMED;
-            if (!instruction_runs_on(at))
-                break;
+/* A call within the body is really a jump if the callee pops the address of what follows, or if what follows is the
+ * `pause` that catches speculation in a retpoline. */
+static void follow_call(struct flow *flow, struct instruction *call, struct instruction *callee) {
+    const uint8_t *bytes = instruction_bytes(flow->code, callee);
+    bool pops = (bytes[callee->length == 2 && bytes[0] == 0x41] & 0xf8) == 0x58;
+    if (pops && callee > call + 1)
+        call[1].flags |= IS_DATA;
+    if (pops || (call[1].length == 2 && memcmp(instruction_bytes(flow->code, call + 1), "\xf3\x90", 2) == 0))
+        arrive(flow, callee, instruction_target(call), IS_ENTERED);
+    else
+        arrive_by_call(flow, callee, instruction_target(call));
+}
+
+static void reach_from(struct flow *flow, struct instruction *at, uint16_t flags, bool is_in_subroutine) {
+    for (; at->length && (!(at->flags & IS_CODE) || at->is_in_subroutine > is_in_subroutine); at++) {
+        if (at->kind == INSTRUCTION_INVALID) {
+            note_undecoded(flow, at->address);
+            flow->has_unswept_code = true;
+            return;
         }
+        at->flags |= flags;
+        at->is_in_subroutine = is_in_subroutine;
+        bool is_direct = instruction_is_branch(at) || at->kind == INSTRUCTION_CALL;
+        struct instruction *target = is_direct ? sweep_find_in(flow->body, instruction_target(at)) : NULL;
+        if (target && at->kind == INSTRUCTION_CALL)
+            follow_call(flow, at, target);
+        else if (target)
+            arrive(flow, target, instruction_target(at), IS_TARGET);
+        if (instruction_is_call(at) && !call_returns(flow, at))
+            return;
+        if (instruction_is_call(at) || at->kind == INSTRUCTION_TRAP)
+            at[1].flags |= IS_RESUMED;
+        if (!instruction_runs_on(at))
+            return;
+    }
+}
+
+static void reach(struct flow *flow, uint16_t flags) {
+    while (flow->pending.count)
+        reach_from(flow, flow->pending.items[--flow->pending.count], flags, false);
+    while (flow->subroutines.count) {
+        reach_from(flow, flow->subroutines.items[--flow->subroutines.count], flags, true);
+        while (flow->pending.count)
+            reach_from(flow, flow->pending.items[--flow->pending.count], flags, true);
     }
 }
 
@@ -324,7 +353,7 @@ void flow_analyse(struct code *code, struct body *body) {
     bool knows_faults = body->is_go || (!body->is_stray && has_recovery_label(&flow));
     reach_labels(&flow);
     classify_rest(&flow);
-    body->is_opaque |= flow.has_overlap;
+    body->is_opaque |= flow.has_unswept_code;
     if (body->is_opaque && !body->is_stray)
         enter_everywhere(&flow);
     if (knows_faults)
@@ -333,6 +362,7 @@ void flow_analyse(struct code *code, struct body *body) {
         mark_go(body);
     VECTOR_FREE(&cases);
     VECTOR_FREE(&flow.pending);
+    VECTOR_FREE(&flow.subroutines);
     VECTOR_FREE(&flow.takings);
 }
 

@@ -160,7 +160,7 @@ static const char *explain(const struct code *code, const struct hook *hook) {
     if (instruction->flags & IS_FIXED)
         return "the instruction must run at its own address";
     if (module_piece_at(code, instruction->address)->body->is_opaque)
-        return "a computed jump may land anywhere in the function";
+        return "a jump that is not understood may land anywhere in the function";
     if (must_redirect(hook))
         return "a branch that lands there cannot be redirected";
     return "there is no room for a jump";

@@ -58,11 +58,13 @@ size_t patch_size(const struct patch_plan *plan) {
 
 static void stand_for(struct emitter *emitter, uint64_t address, uint32_t depth) {
     struct patch_origin origin = {(uint32_t)emitter->writer.size, depth, address};
-    struct patch_origin *last = emitter->origins.count ? &emitter->origins.items[emitter->origins.count - 1] : NULL;
-    if (last && last->offset == origin.offset)
-        *last = origin;
-    else if (!last || last->address != address || last->stack_depth != depth)
-        VECTOR_PUSH(&emitter->origins, origin);
+    size_t count = emitter->origins.count;
+    struct patch_origin last = count ? emitter->origins.items[count - 1] : (struct patch_origin){.offset = UINT32_MAX};
+    if (last.offset == origin.offset)
+        emitter->origins.count--;
+    else if (last.address == address && last.stack_depth == depth)
+        return;
+    VECTOR_PUSH(&emitter->origins, origin);
 }
 
 static void jump_to(struct emitter *emitter, uint64_t target, bool is_outer) {

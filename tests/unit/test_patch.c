@@ -168,6 +168,17 @@ static void data_among_code_is_left_alone(void **state) {
     assert_int_equal(rig.firing_count, 2);
 }
 
+MODULE(subroutine, FUNCTION(ROOMY "call 1f; call 2f; 2: pop %rdx;" ROOMY "ret; 1: inc %eax; ret") ALIGN);
+
+static void the_return_of_a_subroutine_within_is_no_exit(void **state) {
+    (void)state;
+    load(subroutine);
+    rig_open();
+    code_exit_vector exits = exits_of(0);
+    assert_int_equal(exits.count, 1);
+    assert_int_equal(exits.items[0].address, rig.ranges[0][0].end - 4);
+}
+
 MODULE(undecodable, FUNCTION(ROOMY "jz 1f; .byte 0x06; 1: ret") ALIGN);
 
 static void code_that_does_not_decode_has_no_exits(void **state) {
@@ -385,6 +396,7 @@ int main(void) {
         cmocka_unit_test(tables_in_the_code_and_tables_of_label_offsets),
         cmocka_unit_test(a_jump_by_arithmetic_may_land_anywhere),
         cmocka_unit_test(data_among_code_is_left_alone),
+        cmocka_unit_test(the_return_of_a_subroutine_within_is_no_exit),
         cmocka_unit_test(code_that_does_not_decode_has_no_exits),
         cmocka_unit_test(a_jump_over_a_lock_prefix),
         cmocka_unit_test(a_moved_call_stays_a_call_with_its_own_return_address),

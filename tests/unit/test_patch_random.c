@@ -236,7 +236,7 @@ static bool generate(struct generator *g) {
     rig_reset();
     *g = (struct generator){.random = g->random, .data = RIG_FILE_BASE + RIG_CODE_SIZE};
     g->at = RIG_FILE_BASE + PAGE - pick(g, 300);
-    size_t hot[FUNCTIONS];
+    size_t hot[FUNCTIONS] = {0};
     for (g->function = 0; g->function < FUNCTIONS; g->function++) {
         size_t count = g->block_counts[g->function] = 1 + pick(g, BLOCKS);
         hot[g->function] = pick(g, 5) ? count : 1 + pick(g, count);
