@@ -35,7 +35,8 @@ void agent_finish(struct abi_context *context, uint32_t site) {
 
 /* In dowse: one clause of BEGIN, END or a tick. The clauses of one firing share their `this->` variables. */
 void agent_fire_locally(uint32_t probe, uint32_t routine, bool is_first, const uint64_t *arguments) {
-    struct abi_frame frame = {0};
+    struct abi_frame frame;
+    agent_zero_bytes(NULL, (char *)&frame, sizeof(frame)); /* clang would call memset for an initialiser */
     struct abi_context *context = agent_begin(&frame);
     if (!context)
         return;
