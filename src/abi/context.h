@@ -117,7 +117,7 @@ struct abi_context {
     struct abi_walk walk;
     uint64_t thread_key; /* never used twice; in Go code, `goroutine_key` stands in for it */
     uint64_t goroutine_key;
-    struct abi_context *nested;
+    struct abi_context *nested, *outer;
     uint64_t stack_low, stack_high; /* the thread's own stack; equal if it is not known, 0 until it is looked for */
     uint64_t random;
     char *scratch;

@@ -149,4 +149,5 @@ uint64_t agent_user_stack(struct abi_context *context, uint64_t frame_limit);
 
 /* builtin.c */
 uint64_t agent_now(void);
+uint64_t agent_cpu(void);
 uint64_t agent_builtin(struct abi_context *context, uint64_t builtin);

@@ -22,7 +22,7 @@ uint64_t agent_now(void) {
 }
 
 /* x86-64: Linux keeps the CPU's number in the limit of this segment, as its own vDSO does. */
-static uint64_t read_cpu(void) {
+uint64_t agent_cpu(void) {
     uint32_t limit = 0;
     __asm__ volatile("lsl %1, %0" : "+r"(limit) : "r"(0x7b) : "cc");
     return limit & 0xfff;
@@ -41,7 +41,7 @@ uint64_t agent_builtin(struct abi_context *context, uint64_t builtin) {
         [ABI_BUILTIN_EGID] = __NR_getegid};
     switch (builtin) {
     case ABI_BUILTIN_CPU:
-        return read_cpu();
+        return agent_cpu();
     case ABI_BUILTIN_TIMESTAMP:
         return agent_now();
     case ABI_BUILTIN_VTIMESTAMP:

@@ -56,7 +56,7 @@ static OUT_OF_LINE void record_fault(struct abi_context *context, uint64_t place
     record->header.probe = context->probe;
     record->header.tid = context->tid;
     record->header.clause = (uint16_t)clause;
-    record->header.cpu = (uint16_t)agent_builtin(context, ABI_BUILTIN_CPU);
+    record->header.cpu = (uint16_t)agent_cpu();
     record->fault = context->call.fault;
     record->value = context->call.fault_value;
     record->statement = (uint32_t)(place >> 32);

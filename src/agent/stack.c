@@ -98,7 +98,7 @@ static OUT_OF_LINE void leave_own_code(struct abi_context *context) {
     struct abi_walk *walk = &context->walk;
     if (walk->pc - (uint64_t)agent_region < ABI_CONFIG_AT) {
         const struct abi_frame *nearest = NULL;
-        for (const struct abi_context *outer = agent_thread(); outer && outer != context; outer = outer->nested)
+        for (const struct abi_context *outer = context->outer; outer && !nearest; outer = outer->outer)
             if ((uint64_t)outer->busy >= walk->sp && (uint64_t)outer->busy - walk->sp < ABI_PAGE)
                 nearest = outer->busy;
         if (!nearest)

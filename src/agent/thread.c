@@ -45,7 +45,7 @@ static struct abi_context *take_context(void) {
     struct abi_context *context = (struct abi_context *)(context_zero() + (uint64_t)number * program->context_size);
     context->call.string_size = program->string_size;
     context->call.fault = ABI_FAULT_NONE;
-    context->nested = NULL;
+    context->nested = context->outer = NULL;
     context->busy = NULL;
     context->stack_low = context->stack_high = 0;
     context->shared_word = context->clone_state = 0;
@@ -179,6 +179,7 @@ static struct abi_context *add_nested(struct abi_context *outer) {
     if (!context)
         return NULL;
     context->key = ABI_NO_KEY;
+    context->outer = outer;
     context->tid = outer->tid;
     context->pid = outer->pid;
     context->thread_key = outer->thread_key;
