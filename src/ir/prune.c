@@ -1,5 +1,5 @@
-/* Branches go forward only, so one backward walk sees every reader of a register, and every branch to a label,
- * before it comes to the instruction that sets or defines it. */
+/* Branches go forward only, so one backward walk sees every reader of a register before it comes to the
+ * instruction that sets it. */
 #include "ir/lower.h"
 
 static bool only_computes(enum ir_opcode opcode) {
@@ -27,7 +27,7 @@ static bool only_computes(enum ir_opcode opcode) {
     }
 }
 
-/* `registers` and `labels` tell what the instructions after this one use. */
+/* `registers` tells what the instructions after this one read, and `labels` where any branch goes. */
 static bool is_needed(struct ir_instruction *instruction, const bool *registers, const bool *labels) {
     if (instruction->opcode == IR_LABEL)
         return labels[instruction->id];
@@ -60,14 +60,15 @@ static void close_gaps_in_registers(struct ir_clause *clause) {
 void prune_clause(struct ir_clause *clause) {
     bool *registers = memory_alloc(clause->register_count + 1, sizeof(bool));
     bool *labels = memory_alloc(clause->label_count + 1, sizeof(bool));
+    VECTOR_EACH (instruction, &clause->instructions)
+        if (instruction->opcode == IR_JUMP || instruction->opcode == IR_BRANCH)
+            labels[instruction->id] = true;
     struct ir_instruction *instructions = clause->instructions.items;
     size_t first_kept = clause->instructions.count;
     for (size_t i = first_kept; i > 0; i--) {
         struct ir_instruction *instruction = &instructions[i - 1];
         if (!is_needed(instruction, registers, labels))
             continue;
-        if (instruction->opcode == IR_JUMP || instruction->opcode == IR_BRANCH)
-            labels[instruction->id] = true;
         for (size_t j = 0; j < instruction->operand_count; j++)
             if (instruction->operands[j].kind == IR_REGISTER)
                 registers[instruction->operands[j].value] = true;
