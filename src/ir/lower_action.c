@@ -94,8 +94,11 @@ static void lower_speculation_action(struct lowering *lowering, const struct nod
     struct ir_operand id = lower_exact(lowering, call->operands[0]);
     enum abi_subroutine subroutine =
         kind == IR_ACTION_SPECULATE ? ABI_SUBROUTINE_SPECULATION_TICKET : ABI_SUBROUTINE_SPECULATION_RELEASE;
-    record_number(lowering, (struct ir_action){.kind = kind},
-                  ir_emit_call(lowering, subroutine, lowering_register(lowering), &id, 1));
+    struct ir_operand ticket = ir_emit_call(lowering, subroutine, lowering_register(lowering), &id, 1);
+    /* As in DTrace, a clause that has no speculation to record into ends here. */
+    if (kind == IR_ACTION_SPECULATE && lowering->condition_depth == 0)
+        ir_emit_branch(lowering, IR_EQUAL, ticket, operand_immediate(0), LABEL_SKIP);
+    record_number(lowering, (struct ir_action){.kind = kind}, ticket);
 }
 
 void lower_action(struct lowering *lowering, const struct node *call) {

@@ -113,7 +113,8 @@ static void settle_layout(struct inproc *inproc) {
     layout->speculation_count = (uint32_t)MIN(options->nspec, ABI_SPECULATION_LIMIT);
     /* The consumer keeps the first or the last `bufsize` bytes itself, and needs to see them all. */
     bool is_held = options->bufpolicy == BUFFER_FILL || options->bufpolicy == BUFFER_RING;
-    layout->buffer_size = is_held ? MAX(options->bufsize, options_default().bufsize) : options->bufsize;
+    /* Records have larger headers than DTrace's, so a tiny buffer that holds one there gets a page here. */
+    layout->buffer_size = MAX(options->bufsize, is_held ? options_default().bufsize : ABI_PAGE);
     layout->aggregation_size = options->aggsize;
     layout->scratch_size = options->scratchsize;
     layout->waits_for_buffer = options->bufpolicy == BUFFER_WAIT;
@@ -179,12 +180,14 @@ static bool has_exited(const struct inproc *inproc) {
     return __atomic_load_n(&inproc->store.shared->exit_status, __ATOMIC_ACQUIRE) != 0;
 }
 
-/* One clause at a time, so that each printa() shows just the updates before it. As in DTrace, exit() ends a tick's
- * clauses but not those of BEGIN or END. */
+/* One clause at a time, so that each printa() shows just the updates before it. As in DTrace, exit() ends the
+ * clauses of every probe but END. */
 static void fire_own(struct inproc *inproc, const struct own_firing *firing) {
     static const uint64_t arguments[ABI_ARGUMENT_LIMIT];
     aim_own_clauses(inproc);
-    for (size_t i = 0; firing && i < firing->clauses.count && !(firing->interval && has_exited(inproc)); i++) {
+    for (size_t i = 0; firing && i < firing->clauses.count; i++) {
+        if (firing->probe != TRACE_PROBE_END && has_exited(inproc))
+            break;
         local_fire(&inproc->local, firing->probe, firing->routines[i], i == 0, arguments);
         if (inproc->program->clauses.items[firing->clauses.items[i]].reads_aggregations)
             collector_drain(&inproc->collector, true);
