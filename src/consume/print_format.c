@@ -75,9 +75,10 @@ static void convert_integer(struct text *out, const struct conversion *conversio
     lay_out_number(out, conversion, prefix, first, (size_t)(end - first));
 }
 
+/* As in DTrace, a precision of 0 is none. */
 static void convert_text(const struct printer *printer, const struct conversion *conversion, const char *bytes,
                          size_t length) {
-    if (conversion->precision >= 0)
+    if (conversion->precision > 0)
         length = MIN(length, (size_t)conversion->precision);
     print_text(printer, bytes, length, conversion->width);
 }

@@ -16,11 +16,16 @@ static void print_name(const struct printer *printer, const char *name) {
     print_text(printer, name, strlen(name), 0);
 }
 
+/* "char *", and the "struct " of one that has no tag, need no space before a name. */
+static bool ends_open(const char *type_name) {
+    return string_ends_with(type_name, "*") || string_ends_with(type_name, " ");
+}
+
 static void print_declaration(const struct printer *printer, struct typed value, const char *name, size_t depth) {
     text_repeat(printer->out, ' ', INDENT * depth);
     print_name(printer, value.type->name);
     if (*name) {
-        text_repeat(printer->out, ' ', !string_ends_with(value.type->name, "*"));
+        text_repeat(printer->out, ' ', !ends_open(value.type->name));
         print_name(printer, name);
         if (value.bit_width)
             text_printf(printer->out, " :%" PRIu32, value.bit_width);
