@@ -81,7 +81,8 @@ class InlinedCalls(VariantCase):
         self.assertEqual(result.counts, {name: own_counts(result)[name] for name in ("square", "both")})
 
     def test_entries_and_returns_alternate(self):
-        script = r'''pid$target::square:return { @[self->inside] = count(); self->inside = 0; }
+        script = r'''self int inside;
+                     pid$target::square:return { @[self->inside] = count(); self->inside = 0; }
                      pid$target::square:entry { self->inside++; }
                      END { printa("%d %@d\n", @); }'''
         result = self.trace(script, program("inlined.c"))

@@ -164,7 +164,7 @@ class Stripped(VariantCase):
         shutil.move(self.folder / "symbols.debug", served / "debuginfo")
         for urls, status in (("", 1), (f"file://{self.folder}/server", 0)):
             environment = {**os.environ, "DEBUGINFOD_URLS": urls, "DEBUGINFOD_CACHE_PATH": str(self.folder / "cache")}
-            result = dowse("-ln", self.NAMES, "-c", executable, env=environment)
+            result = dowse("-qn", self.NAMES + " {}", "-c", executable, env=environment)
             self.assertEqual(result.returncode, status, result.stderr)
 
     def test_a_file_without_section_headers(self):

@@ -102,6 +102,31 @@ static bool jumps_into(const struct image *image, const struct piece *from, cons
     return false;
 }
 
+/* A jump table's entries are addresses, or else distances from the table. It ends at the first that leads elsewhere. */
+static bool table_leads_into(const struct image *image, uint64_t table, bool is_absolute, const struct piece *from,
+                             const struct piece *to) {
+    for (struct cursor entries = elf_loaded(&image->file, table); cursor_left(&entries);) {
+        uint64_t target =
+            is_absolute ? cursor_unsigned(&entries, 8) : table + (uint64_t)(int32_t)cursor_unsigned(&entries, 4);
+        if (!range_holds(from->range, target) && target != from->range.end)
+            return range_holds(to->range, target);
+    }
+    return false;
+}
+
+static bool switches_into(const struct image *image, const struct piece *from, const struct piece *to) {
+    size_t size = from->range.end - from->range.start;
+    const uint8_t *code = image_bytes(image, from->range.start, size);
+    for (size_t i = 3; code && i + 4 <= size; i++) {
+        bool is_lea = code[i - 2] == 0x8d && (code[i - 1] & 0xc7) == 0x05;
+        bool is_indexed_jump = code[i - 3] == 0xff && code[i - 2] == 0x24 && (code[i - 1] & 0xc7) == 0xc5;
+        uint64_t table = displacement_target(code + i, is_lea ? from->range.start + i : (uint64_t)-4);
+        if ((is_lea || is_indexed_jump) && table_leads_into(image, table, is_indexed_jump, from, to))
+            return true;
+    }
+    return false;
+}
+
 static bool starts_with_frame(const struct joiner *joiner, const struct piece *piece) {
     struct abi_unwind_rule rule = image_unwind_rule_at(joiner->image, piece->range.start);
     return (rule.kind == ABI_UNWIND_REGISTER || rule.kind == ABI_UNWIND_INDIRECT) && !unwind_rule_is_entry(rule);
@@ -133,7 +158,9 @@ static void consider_anonymous(struct joiner *joiner, struct piece *piece) {
             piece->parent = previous;
         else
             VECTOR_PUSH(&joiner->doubts, {piece->range.start, piece, NULL, false});
-    } else if (previous && previous + 1 != piece && jumps_into(joiner->image, previous, piece, piece > previous)) {
+    } else if (previous && previous + 1 != piece &&
+               (jumps_into(joiner->image, previous, piece, piece > previous) ||
+                (piece < previous && switches_into(joiner->image, previous, piece)))) {
         VECTOR_PUSH(&joiner->doubts, {piece->range.start, piece, previous, false});
     }
 }

@@ -26,7 +26,8 @@ struct debug_survey debug_info_survey(struct image *image) {
         return (struct debug_survey){0};
     const Elf64_Shdr *section = elf_dwarf_section(file);
     struct cursor contents = elf_section_contents(file, section);
-    uint64_t size = MAX(take_compression_header(section, &contents).ch_size, section->sh_size);
+    Elf64_Chdr header = take_compression_header(section, &contents);
+    uint64_t size = MAX(header.ch_size, section->sh_size);
     return (struct debug_survey){size, file != &image->file && image->debug_file_is_installed};
 }
 
@@ -140,4 +141,17 @@ void debug_info_close(struct debug_info *info) {
 struct unit *debug_unit_at(struct image *image, uint64_t address) {
     const struct unit_range *found = VECTOR_FIND(&image_debug_info(image)->unit_ranges, address);
     return found && range_holds(found->range, address) ? found->unit : NULL;
+}
+
+/* libdw's own dwarf_decl_file aborts on a split unit. */
+const char *die_file(Dwarf_Die *die, unsigned name) {
+    Dwarf_Attribute attribute;
+    Dwarf_Word index;
+    Dwarf_Die unit;
+    Dwarf_Files *files;
+    if (dwarf_formudata(dwarf_attr_integrate(die, name, &attribute), &index) != 0 ||
+        !dwarf_cu_die(attribute.cu, &unit, NULL, NULL, NULL, NULL, NULL, NULL) ||
+        dwarf_getsrcfiles(&unit, &files, NULL) != 0)
+        return NULL;
+    return dwarf_filesrc(files, index, NULL, NULL);
 }

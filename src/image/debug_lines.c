@@ -48,7 +48,7 @@ static void read_statements(struct image *image, struct unit *unit) {
 }
 
 static struct statement declaration_of(struct scope *scope) {
-    const char *file = dwarf_decl_file(&scope->die);
+    const char *file = die_file(&scope->die, DW_AT_decl_file);
     return (struct statement){0, file ? file : "", (uint32_t)die_number(&scope->die, DW_AT_decl_line, 0),
                               (uint32_t)die_number(&scope->die, DW_AT_decl_column, 0)};
 }

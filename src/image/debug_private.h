@@ -76,6 +76,9 @@ void debug_read_scopes(struct image *image, struct unit *unit);
 /* The type that a DIE's DW_AT_type names, with all that it leads to. */
 const struct debug_type *debug_type_of(struct image *image, Dwarf_Die *die);
 
+/* The file that an attribute such as DW_AT_decl_file names, or NULL. */
+const char *die_file(Dwarf_Die *die, unsigned name);
+
 /* These follow abstract origins and specifications. */
 static inline uint64_t die_number(Dwarf_Die *die, unsigned name, uint64_t absent) {
     Dwarf_Attribute attribute;

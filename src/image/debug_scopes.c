@@ -129,11 +129,6 @@ void debug_inlined_calls(struct image *image, uint64_t address, scope_vector *ca
 }
 
 struct source_position debug_call_position(const struct debug_scope *call) {
-    const struct scope *scope = (const struct scope *)call;
-    Dwarf_Die die = scope->die;
-    struct source_position position = {NULL, (uint32_t)die_number(&die, DW_AT_call_line, 0)};
-    Dwarf_Files *files;
-    if (dwarf_getsrcfiles(&scope->unit->die, &files, NULL) == 0)
-        position.file = dwarf_filesrc(files, die_number(&die, DW_AT_call_file, SIZE_MAX), NULL, NULL);
-    return position;
+    Dwarf_Die die = ((const struct scope *)call)->die;
+    return (struct source_position){die_file(&die, DW_AT_call_file), (uint32_t)die_number(&die, DW_AT_call_line, 0)};
 }

@@ -135,7 +135,7 @@ static struct debug_type *convert_record(struct debug_info *info, Dwarf_Die *die
                                            .size = die_number(die, DW_AT_byte_size, 0)},
                                 .die = *die};
     uint64_t line = bare ? die_number(die, DW_AT_decl_line, 0) : 0;
-    const char *file = line ? dwarf_decl_file(die) : NULL;
+    const char *file = line ? die_file(die, DW_AT_decl_file) : NULL;
     uint64_t origin = file ? line + hash_bytes(path_basename(file), strlen(path_basename(file))) : line;
     bool is_new;
     struct debug_type *type = intern(info, record, line ? origin : (uintptr_t)die->addr, &is_new);
