@@ -39,7 +39,7 @@ struct foreign_type {
 struct foreign_argument {
     const struct foreign_type *native;
     const struct foreign_type *translated; /* NULL, or the type that a translator makes of `native` */
-    uint32_t index;                        /* which of the site's argument locations holds the value */
+    uint32_t index; /* which of the site's argument locations holds the value, or a struct's address */
 };
 
 struct foreign_signature {

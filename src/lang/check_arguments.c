@@ -76,12 +76,17 @@ static struct node *native_argument(struct checker *checker, const struct foreig
         if (argument->native->kind == FOREIGN_TEXT) /* as in C, such a parameter is a pointer */
             type = type_pointer(&unit->types, type_has_target(type) ? type->real->target : type);
     }
+    bool is_by_address = argument->native->kind == FOREIGN_STRUCT || argument->native->kind == FOREIGN_UNION;
+    if (is_by_address)
+        type = type_pointer(&unit->types, type);
     if (!type_is_scalar(type) && !(type_is(type, TYPE_FLOAT) && type_size(type) <= sizeof(uint64_t)))
         return check_fail(checker, span, "D_ARGS_TYPE",
                           "this argument is a %s passed by value, which dowse cannot read",
                           argument->native->name ? argument->native->name : "struct");
     struct node *node = node_new(unit, NODE_ARGUMENT, type, span, NULL, 0);
     node->value = argument->index;
+    if (is_by_address)
+        return check_dereference(checker, node, span);
     return is_string ? convert_implicitly(unit, node, unit->types.string) : node;
 }
 
