@@ -203,6 +203,20 @@ class ObjectiveC(VariantCase):
                 del expected["Dog-fetch"]  # added at run time
                 self.assertEqual(result.counts, expected)
 
+    def test_folded_methods_are_counted_apart(self):
+        self.zoo()
+        executable = program("objc_folded.m")
+        self.assertRegex(self.tool("objdump", "-d", executable), r"jmp .*<_i_Twins__")
+        calls = {"-first?": 3, "-second?": 5, "-third?": 7, "-relay?": 11, "-forward?": 13, "-target?": 24}
+        for name in ("entry", "return"):
+            for selectors in (*([one] for one in calls), calls):
+                with self.subTest(name=name, selectors=selectors):
+                    descriptions = ", ".join(f"objc$target:Twins:{one}:{name}" for one in selectors)
+                    self.assertEqual(self.counts(descriptions, executable),
+                                     {one.replace("?", ":"): calls[one] for one in selectors})
+        script = r'objc$target:Twins:-second?:return { @ = sum(arg1); } END { printa("%@d\n", @); }'
+        self.assertEqual(self.lines(script, executable), ["1000"])
+
     def test_a_struct_result_does_not_move_self_and_stacks_name_methods(self):
         lines = self.lines('''objc$target:Animal:-penWithSide?:entry, objc$target:Animal:-range:entry {
                                   printf("%x\\n", arg0); ustack(1); }''', self.zoo("-s"))

@@ -42,6 +42,8 @@ struct abi_mapping_header {
     X(TAIL_PASS_GATE, tail_pass_gate)                                                                                  \
     X(TAIL_ENTRY_GATE, tail_entry_gate)                                                                                \
     X(TAIL_RETURN_GATE, tail_return_gate)                                                                              \
+    X(FOLDED_JUMP_GATE, folded_jump_gate)                                                                              \
+    X(SHARED_CODE_GATE, shared_code_gate)                                                                              \
     X(FIRE_LOCALLY, fire_locally)                                                                                      \
     X(FIND_CONTEXT, find_context)                                                                                      \
     X(GO_QUIET, go_quiet)                                                                                              \
@@ -168,7 +170,7 @@ struct abi_config {
     uint64_t semaphores[ABI_SEMAPHORE_LIMIT]; /* each was raised by one; whoever lowers it clears the entry */
 };
 
-enum { ABI_PENDING_BITS = 15, ABI_PENDING_SITES = 27 };
+enum { ABI_PENDING_BITS = 15, ABI_PENDING_SITES = 26 };
 
 /* Pending returns are found by the stack pointer, not by thread, since a coroutine may move between threads. */
 struct abi_pending {
@@ -176,6 +178,7 @@ struct abi_pending {
     struct abi_pending_returns {
         uint64_t return_address;
         uint64_t destination; /* of the jump under way; 0 once it has landed */
+        uint32_t is_folded;   /* the code that runs in this frame does so on behalf of a method folded into it */
         uint32_t count;
         uint32_t sites[ABI_PENDING_SITES];
     } returns[1 << ABI_PENDING_BITS];

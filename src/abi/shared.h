@@ -108,6 +108,7 @@ enum abi_site_flag {
     ABI_SITE_LANDS = 4,        /* `destination` is known to be armed for pending returns */
     ABI_SITE_COMPUTED = 8,     /* the trampoline supplies the destination */
     ABI_SITE_FIRED_EARLY = 16, /* set by the agent: a return fired at the jump, with no value */
+    ABI_SITE_SHARED = 32,      /* it must not fire for the calls of a method that was folded into its own */
     ABI_SITE_GO = 2,
 };
 

@@ -54,6 +54,8 @@ agent_\name\()_gate:
     gate syscall_entry
     gate syscall_return
     gate tail_jump
+    gate folded_jump
+    gate shared_code
     pending_gate tail_pass
     pending_gate tail_entry
     pending_gate tail_return

@@ -34,7 +34,7 @@ static struct abi_pending_returns *claim(const struct abi_frame *frame) {
         return NULL;
     struct abi_pending_returns *returns = &agent_pending.returns[slot];
     returns->return_address = *(const uint64_t *)stack_pointer;
-    returns->count = 0;
+    returns->count = returns->is_folded = 0;
     return returns;
 }
 
@@ -94,10 +94,36 @@ static uint64_t landing_of(const struct abi_frame *frame) {
     return !(site->flags & ABI_SITE_GO) && is_landing(frame->destination) ? frame->destination : LEAVES_UNSEEN;
 }
 
+/* At an entry the folded method's jump is still under way; at an exit it has landed, and `destination` is 0. */
+static bool runs_for_folded(const struct abi_frame *frame, uint64_t destination) {
+    const struct abi_pending_returns *returns = find(frame);
+    return returns && returns->is_folded && returns->destination == destination;
+}
+
+/* The jump that is all there is of a folded method. */
+void agent_on_folded_jump(struct abi_frame *frame) {
+    const struct abi_site *site = agent_site(frame);
+    if (!(site->flags & ABI_SITE_LANDS) || !agent_thread())
+        return;
+    struct abi_pending_returns *returns = find(frame);
+    returns = returns ? returns : claim(frame);
+    if (returns) {
+        returns->destination = site->destination;
+        returns->is_folded = true;
+    }
+}
+
+/* The entry or a `ret` of the method that it was folded into. */
+void agent_on_shared_code(struct abi_frame *frame) {
+    if (agent_thread() && !runs_for_folded(frame, agent_site(frame)->destination))
+        fire(frame, (uint32_t)frame->site, true);
+}
+
 /* A tail jump of a function that has a return probe. */
 void agent_on_tail_jump(struct abi_frame *frame) {
     uint64_t landing = landing_of(frame);
-    if (landing == STAYS || !agent_thread())
+    if (landing == STAYS || !agent_thread() ||
+        ((agent_site(frame)->flags & ABI_SITE_SHARED) && runs_for_folded(frame, 0)))
         return;
     struct abi_pending_returns *returns = landing == LEAVES_UNSEEN ? NULL : find(frame);
     if (!returns && landing != LEAVES_UNSEEN)
@@ -114,6 +140,8 @@ void agent_on_tail_jump(struct abi_frame *frame) {
 void agent_on_tail_pass(struct abi_frame *frame) {
     uint64_t landing = landing_of(frame);
     struct abi_pending_returns *returns = landing != STAYS && agent_thread() ? find(frame) : NULL;
+    if (returns)
+        returns->is_folded = false;
     if (returns && landing == LEAVES_UNSEEN)
         fire_all(frame, returns, false);
     else if (returns)

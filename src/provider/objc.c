@@ -7,14 +7,22 @@ static bool objc_serves(const char *provider_field) {
     return probe_field_matches(provider_field, "objc");
 }
 
-/* Skips the hidden result pointer, so that arg0 is always self. */
-static void skip_result_pointer(const struct provider_query *query, const struct probed_name *probed,
-                                struct provider_probe *probe) {
-    (void)probed;
+struct method_detail {
+    bool returns_in_memory;
+    function_vector folded;
+};
+
+static void amend_site(const struct provider_query *query, const struct probed_name *probed,
+                       struct provider_probe *probe) {
+    const struct method_detail *detail = probed->detail;
     struct site *site = arena_copy(query->arena, probe->sites, sizeof(*site));
-    if (site->kind != SITE_EXITS) {
+    if (detail->returns_in_memory && site->kind != SITE_EXITS) { /* so that arg0 is self, not the hidden pointer */
         site->arguments++;
         site->argument_count--;
+    }
+    if (site->kind != SITE_INSTRUCTION) {
+        site->folded = detail->folded.items;
+        site->folded_count = detail->folded.count;
     }
     probe->sites = site;
 }
@@ -38,42 +46,55 @@ static bool method_matches(const struct provider_query *query, const struct objc
            probe_field_matches(query->description->function, method->selector);
 }
 
-static void mention_folded(const struct provider_query *query) {
-    const struct objc_method *example = NULL, *example_twin = NULL;
-    size_t count = 0;
-    VECTOR_EACH (method, image_objc_methods(query->image)) {
+/* An element for each method. */
+static struct method_detail *find_details(const struct provider_query *query, const struct objc_methods *methods) {
+    struct method_detail *details = ARENA_ARRAY(query->arena, struct method_detail, methods->count);
+    VECTOR_EACH (method, methods) {
+        details[method - methods->items].returns_in_memory = objc_returns_in_memory(method->types);
         const struct objc_method *twin = twin_of(query, method);
-        if (twin && method_matches(query, twin) && count++ == 0) {
-            example = method;
-            example_twin = twin;
-        }
+        if (twin)
+            VECTOR_PUSH_IN(query->arena, &details[twin - methods->items].folded,
+                           image_function_at(query->image, method->address));
     }
-    if (count)
+    return details;
+}
+
+static void report_method(const struct provider_query *query, const char *provider, const struct objc_method *method,
+                          struct method_detail *detail) {
+    struct probed_name probed = {
+        {{{provider, method->owner, method->selector, ""}}}, .amend = amend_site, .detail = detail};
+    const struct image_function *function = image_function_at(query->image, method->address);
+    if (function && function->ranges[0].start == method->address)
+        VECTOR_PUSH_IN(query->arena, &probed.functions, function);
+    else
+        probed.refusal = "its implementation is not the start of a function";
+    probed_name_report(query, &probed);
+}
+
+static void mention_sharing(const struct provider_query *query, const struct objc_methods *methods,
+                            const struct objc_method *method) {
+    const struct objc_method *other = NULL;
+    if (method > methods->items && method[-1].address == method->address)
+        other = method - 1;
+    else if (method + 1 < methods->items + methods->count && method[1].address == method->address)
+        other = method + 1;
+    if (other)
         notice(query->notices,
-               "gcc folded %zu method%s of %s into others with the same body, whose probes fire for "
-               "both: %s's %s for %s's %s",
-               count, count == 1 ? "" : "s", image_facts(query->image)->name, example_twin->owner,
-               example_twin->selector, example->owner, example->selector);
+               "the linker merged %s's %s with %s's %s, so its probes fire for both; link without --icf", method->owner,
+               method->selector, other->owner, other->selector);
 }
 
 static void objc_list_probes(const struct provider_query *query) {
     const char *provider = provider_name_for(query, "objc");
-    bool has_match = false;
-    VECTOR_EACH (method, image_objc_methods(query->image)) {
+    const struct objc_methods *methods = image_objc_methods(query->image);
+    struct method_detail *details = NULL;
+    VECTOR_EACH (method, methods) {
         if (!method_matches(query, method))
             continue;
-        has_match = true;
-        struct probed_name probed = {.name = {{{provider, method->owner, method->selector, ""}}}};
-        const struct image_function *function = image_function_at(query->image, method->address);
-        if (function && function->ranges[0].start == method->address)
-            VECTOR_PUSH_IN(query->arena, &probed.functions, function);
-        else
-            probed.refusal = "its implementation is not the start of a function";
-        probed.amend = objc_returns_in_memory(method->types) ? skip_result_pointer : NULL;
-        probed_name_report(query, &probed);
+        details = details ? details : find_details(query, methods);
+        mention_sharing(query, methods, method);
+        report_method(query, provider, method, &details[method - methods->items]);
     }
-    if (has_match && query->pid)
-        mention_folded(query);
 }
 
 static enum probe_field objc_suggest(const struct provider_query *query, struct suggestions *suggestions) {

@@ -29,6 +29,9 @@ struct site {
     uint32_t argument_count;
     uint64_t semaphore; /* a 16-bit counter to raise while the probe is on, or 0 */
     enum site_order order;
+    /* Functions that are only a jump to this one, and whose calls an entry or exit site must not count. */
+    const struct image_function *const *folded;
+    size_t folded_count;
 };
 
 struct provider_probe {

@@ -133,7 +133,7 @@ static void add_site(const struct provider_query *query, struct static_probe *pr
     }
     probe->argument_count = MAX(probe->argument_count, count);
     VECTOR_PUSH_IN(query->arena, &probe->sites,
-                   {SITE_NOP, function, note->address, locations, (uint32_t)count, note->semaphore, SITE_ORDINARY});
+                   {SITE_NOP, function, note->address, locations, (uint32_t)count, .semaphore = note->semaphore});
 }
 
 static void add_note(const struct provider_query *query, struct map *probes, const struct usdt_note *note) {

@@ -43,22 +43,32 @@ static struct point_use use_of(const struct enabled_probe *probe, const struct s
     return use;
 }
 
+/* Where other methods run the same code, the agent decides whether the probe fires. */
+static bool add_own_point(struct target_plan *plan, struct module_plan *module, const struct site *site,
+                          struct patch_point point, struct point_use use, struct error *err) {
+    uint32_t handler = plan_gate(ABI_AGENT_SHARED_CODE_GATE);
+    if (site->folded_count && point.moment == PATCH_ENTRY)
+        use.site.destination = point.address + module->loaded->module.bias;
+    bool compiled = site->folded_count ? compile(plan, use.probe, site, FIRING_TAIL_RETURN, &use.site.routine, err)
+                                       : compile(plan, use.probe, site, FIRING_HANDLER, &handler, err);
+    return compiled && plan_add_point(plan, module, point, use, handler, err);
+}
+
 static bool add_exits(struct target_plan *plan, struct module_plan *module, const struct enabled_probe *probe,
                       const struct site *site, struct patch_point point, struct error *err) {
     const struct exit_function *function = plan_exit_function(plan, module, site->function);
-    uint32_t handler = 0;
-    if (!compile(plan, probe, site, FIRING_HANDLER, &handler, err))
-        return false;
     point.moment = PATCH_EXIT;
     for (size_t i = 0; i < function->exits.count; i++) {
         point.address = function->exits.items[i].address;
         struct point_use use = use_of(probe, site, point.address);
         use.site.flags |= ABI_SITE_NO_FRAME;
-        bool is_tail = function->exits.items[i].kind != CODE_EXIT_RETURN;
-        if (is_tail && (!plan_describe_tail(plan, module, function, i, &use, err) ||
-                        !compile(plan, probe, site, FIRING_TAIL_RETURN, &use.site.routine, err)))
-            return false;
-        if (!plan_add_point(plan, module, point, use, is_tail ? plan_gate(ABI_AGENT_TAIL_JUMP_GATE) : handler, err))
+        use.site.flags |= site->folded_count ? ABI_SITE_SHARED : 0;
+        bool added = function->exits.items[i].kind == CODE_EXIT_RETURN
+                         ? add_own_point(plan, module, site, point, use, err)
+                         : plan_describe_tail(plan, module, function, i, &use, err) &&
+                               compile(plan, probe, site, FIRING_TAIL_RETURN, &use.site.routine, err) &&
+                               plan_add_point(plan, module, point, use, plan_gate(ABI_AGENT_TAIL_JUMP_GATE), err);
+        if (!added)
             return false;
     }
     return true;
@@ -78,9 +88,7 @@ static bool add_site(struct target_plan *plan, struct module_plan *module, const
         point.address = site->function->ranges[0].start;
         point.moment = PATCH_ENTRY;
     }
-    uint32_t handler = 0;
-    return compile(plan, probe, site, FIRING_HANDLER, &handler, err) &&
-           plan_add_point(plan, module, point, use_of(probe, site, point.address), handler, err);
+    return add_own_point(plan, module, site, point, use_of(probe, site, point.address), err);
 }
 
 /* A probe is armed at all its sites or none, since a count from some would be wrong. */
@@ -103,6 +111,8 @@ static bool add_probes(struct target_plan *plan, struct module_plan *module, str
 static void note_exit_functions(struct target_plan *plan, struct module_plan *module) {
     VECTOR_EACH (probe, &module->enabled) {
         for (size_t i = 0; i < probe->probe.site_count; i++) {
+            for (size_t j = 0; j < probe->probe.sites[i].folded_count; j++)
+                plan_exit_function(plan, module, probe->probe.sites[i].folded[j])->is_folded = true;
             if (probe->probe.sites[i].kind != SITE_EXITS)
                 continue;
             struct exit_function *function = plan_exit_function(plan, module, probe->probe.sites[i].function);

@@ -36,6 +36,7 @@ struct exit_function {
     const char *refusal;
     uint32_t depth; /* tail jumps from a probed function */
     bool has_probe, has_tail, is_landing;
+    bool is_folded; /* only a jump to a probed method, which must tell this one's calls from its own */
 };
 
 struct module_plan {

@@ -182,13 +182,19 @@ static bool add_carriers(struct target_plan *plan, struct module_plan *module, c
         if (!plan_add_point(plan, module, point, use, plan_gate(gate), err))
             return false;
     }
-    return true;
+    if (!function->is_folded || function->exits.count != 1)
+        return true;
+    point.address = function->exits.items[0].address;
+    use = (struct point_use){.kind = USE_CARRIER};
+    return plan_describe_tail(plan, module, function, 0, &use, err) &&
+           plan_add_point(plan, module, point, use, plan_gate(ABI_AGENT_FOLDED_JUMP_GATE), err);
 }
 
 bool plan_add_carriers(struct target_plan *plan, struct module_plan *module, struct error *err) {
     MAP_EACH (entry, &module->exit_functions) {
         const struct exit_function *function = entry->value;
-        bool is_source = function->has_probe && function->has_tail && !function->function->is_go;
+        bool is_source =
+            (function->has_probe || function->is_folded) && function->has_tail && !function->function->is_go;
         if (!function->refusal && (function->is_landing || is_source) && !add_carriers(plan, module, function, err))
             return false;
     }
