@@ -32,11 +32,14 @@ class BranchTargets(VariantCase):
         self.assertEqual(result.stdout.splitlines()[-1], "ok")
         expected = {function: (int(entries), int(returns))
                     for function, entries, returns in re.findall(r"^expect (\S+) (\d+) (\d+)$", result.stdout, re.MULTILINE)}
+        if "-Os" in recipe:  # cases may be packed too tightly for any jump, and then dowse must say so
+            for function in re.findall(r"cannot arm \S+:(\w+):return: there is no room", result.stderr):
+                expected[function] = (expected[function][0], 0)
         self.assertEqual(parse_calls(" ".join(result.lines).split()), expected, result.stderr)
 
     def test_jump_tables_and_cold_parts(self):
         for recipe in ["gcc -O0", "gcc -O2", "gcc -Os", "gcc -O2 -fno-pie -no-pie", "gcc -O2 -fcf-protection",
-                       "gcc -O2 -mcmodel=large", "clang -w -O1", "clang -w -O1 -fno-pie -no-pie"]:
+                       "gcc -O2 -mcmodel=large", "clang -Dnoipa=noinline -O2", "clang -Dnoipa=noinline -O2 -fno-pie -no-pie"]:
             with self.subTest(recipe):
                 self.check("switch_cold.c", recipe.replace("gcc", "gcc -fno-tree-switch-conversion"))
 
@@ -127,7 +130,7 @@ class Attached(live.TestCase):
     def test_no_free_memory_within_reach_is_said(self):
         self.tell(self.program, "crowd")
         result = support.dowse("-q", "-p", self.program.pid, "-n", CALLS + "tick-10ms { exit(0); }")
-        self.assertRegex(result.stderr, "2 GiB")
+        self.assertRegex(result.stderr, "cannot arm .*t_one:entry: .* within 2 G")
         self.tell(self.program, "call")
         self.assert_unharmed(self.program)
 

@@ -16,7 +16,7 @@ struct search {
     struct body *body;
     address_vector taken; /* sorted: the addresses that the body takes */
     address_vector *targets;
-    bool has_table, takes_own_address;
+    bool has_table, takes_own_address, takes_label;
 };
 
 static bool starts_instruction(const struct body *body, uint64_t address) {
@@ -65,10 +65,8 @@ static void read_label_table(struct search *search, uint64_t table, uint64_t lab
     for (uint64_t at = table; at < table + TABLE_ENTRY_LIMIT * sizeof(int32_t); at += sizeof(int32_t)) {
         if (!read_offset(search->code, at, label, &target) || !starts_instruction(search->body, target))
             return;
-        if (target != label) {
-            VECTOR_PUSH(search->targets, target);
-            search->has_table = true;
-        }
+        VECTOR_PUSH(search->targets, target);
+        search->has_table |= target != label;
     }
 }
 
@@ -78,6 +76,7 @@ static void read_label_tables(struct search *search) {
         if (!starts_instruction(search->body, *label))
             continue;
         search->takes_own_address = true;
+        search->takes_label |= *label != search->body->pieces->start;
         if (++labels > LABEL_LIMIT)
             return;
         VECTOR_EACH (table, &search->taken)
@@ -153,6 +152,7 @@ static void classify(struct search *search, struct instruction *jump) {
         return;
     ZydisRegister destination = operands_register(&operands, 0);
     const struct instruction *setter = destination ? find_setter(search->code, jump, destination, &operands) : jump;
+    search->body->is_opaque |= !setter && search->takes_label && !search->has_table;
     if (!setter || (setter->flags & IS_RIP_RELATIVE))
         return;
     ZydisMnemonic mnemonic = operands.instruction.mnemonic;
@@ -166,10 +166,20 @@ static bool is_computed_jump(const struct instruction *instruction) {
     return instruction->kind == INSTRUCTION_JUMP_INDIRECT && !(instruction->flags & IS_RIP_RELATIVE);
 }
 
+/* Position-dependent code may also name a table or a label as a displacement, or as the operand of an addition. */
+static uint64_t address_named(const struct code *code, const struct instruction *instruction) {
+    uint64_t address = operands_address_taken(code, instruction);
+    if (address || !code->source.is_position_dependent || instruction->kind != INSTRUCTION_PLAIN ||
+        instruction->length <= sizeof(int32_t) || (instruction->flags & IS_RIP_RELATIVE))
+        return address;
+    address = operands_constant(code, instruction);
+    return module_bytes(code, address, 1) ? address : 0;
+}
+
 void jump_table_targets(struct code *code, struct body *body, address_vector *targets) {
     struct search search = {.code = code, .body = body, .targets = targets};
     BODY_EACH (instruction, body) {
-        uint64_t address = operands_address_taken(code, instruction);
+        uint64_t address = address_named(code, instruction);
         if (address)
             VECTOR_PUSH(&search.taken, address);
     }

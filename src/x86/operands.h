@@ -20,7 +20,7 @@ enum address_use { ADDRESS_USE_UNKNOWN, ADDRESS_USE_DATA, ADDRESS_USE_CODE };
 
 /* What the next few instructions do with the address that this one puts in a register. */
 enum address_use operands_address_use(const struct code *code, const struct instruction *taker);
-/* The constant that an instruction with HAS_CONSTANT moves or pushes. */
+/* The last four bytes of an instruction, or the eight of a movabs: what it moves or pushes, if HAS_CONSTANT. */
 uint64_t operands_constant(const struct code *code, const struct instruction *instruction);
 /* The address that an instruction takes, by lea or, in position-dependent code, as a constant; else 0. */
 uint64_t operands_address_taken(const struct code *code, const struct instruction *instruction);

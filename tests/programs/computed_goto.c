@@ -31,14 +31,17 @@ __attribute__((noinline)) int t_by_offset(const unsigned char *program, int x) {
     HANDLERS;
 }
 
+__attribute__((noinline)) int by_hand(const unsigned char *program, int x) {
+    for (; *program != 4; program++)
+        x = *program == 0 ? x + 2 : *program == 1 ? x + 1 : *program == 2 ? -x : 0;
+    return x;
+}
+
 int main(void) {
     int calls = 0;
     for (; calls < 500; calls++) {
         unsigned char program[] = {calls % 3, calls / 3 % 3, calls / 9 % 5, 4};
-        int want = calls;
-        for (const unsigned char *step = program; *step != 4; step++) {
-            want = *step == 0 ? want + 2 : *step == 1 ? want + 1 : *step == 2 ? -want : 0;
-        }
+        int want = by_hand(program, calls);
         assert(t_by_label(program, calls) == want && t_by_offset(program, calls) == want);
     }
     printf("expect t_by_label %d %d\nexpect t_by_offset %d %d\nok\n", calls, calls, calls, calls);
