@@ -16,7 +16,6 @@
 #include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -65,14 +64,12 @@ static void call(unsigned long (*function)(unsigned long, unsigned long), long t
 }
 
 static void *spin(void *unused) {
-    setpriority(PRIO_PROCESS, gettid(), 10);
     while (!finishing)
         call(t_spin, 10000);
     return unused;
 }
 
 static void *allocate(void *unused) {
-    setpriority(PRIO_PROCESS, gettid(), 10);
     for (size_t i = 0; !finishing; i++) {
         char *volatile block = malloc(2000 + i % 5000); // too large for the thread's cache, so it takes the lock
         block[0] = 1;
