@@ -120,13 +120,13 @@ uint64_t agent_speculation(struct abi_call *call) {
 
 uint64_t agent_speculation_ticket(struct abi_call *call) {
     uint64_t id = (uint64_t)call->arguments[0].integer;
-    if (id > agent_config.program.speculation_count)
-        return agent_set_fault(call, ABI_FAULT_ILLEGAL_OPERATION, 0);
-    uint32_t use = id ? LOAD(&agent_shared.speculations[id - 1]) : 0;
+    uint32_t use = id && id <= agent_config.program.speculation_count ? LOAD(&agent_shared.speculations[id - 1]) : 0;
     return use % 2 ? (uint64_t)use << 32 | id : 0;
 }
 
 uint64_t agent_speculation_release(struct abi_call *call) {
+    if ((uint64_t)call->arguments[0].integer > agent_config.program.speculation_count)
+        return agent_set_fault(call, ABI_FAULT_ILLEGAL_OPERATION, 0);
     uint64_t ticket = agent_speculation_ticket(call);
     uint32_t use = (uint32_t)(ticket >> 32);
     return ticket && EXCHANGE_IF(&agent_shared.speculations[(uint32_t)ticket - 1], use, use + 1) ? ticket : 0;

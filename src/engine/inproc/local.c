@@ -20,7 +20,7 @@ static void describe_self(struct abi_config *config) {
     memcpy(config->arguments, facts.arguments, sizeof(config->arguments) - 1);
     config->first_stack = facts.first_stack;
     config->identity.token = UINT32_MAX;
-    config->identity.pid = (uint32_t)self.pid;
+    config->identity.pid = config->identity.memory_pid = (uint32_t)self.pid;
     config->tid_word = ABI_NO_TID_WORD;
     memset(config->allowed_syscalls, 0xff, sizeof(config->allowed_syscalls));
 }

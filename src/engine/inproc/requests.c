@@ -198,7 +198,8 @@ static void answer_question(pid_t pid, struct abi_request *request, enum abi_req
     snprintf(request->text, sizeof(request->text), "%s", kind == ABI_REQUEST_MOUNT ? mount.point : mount.filesystem);
 }
 
-void request_answer_locally(void *self, struct abi_request *request) {
+/* The agent keeps its stack aligned to only 8 bytes. x86-64 */
+__attribute__((force_align_arg_pointer)) void request_answer_locally(void *self, struct abi_request *request) {
     (void)self;
     answer_question(getpid(), request, request->kind);
 }
