@@ -314,7 +314,8 @@ static void enter_everywhere(struct flow *flow) {
 static bool has_recovery_label(const struct flow *flow) {
     VECTOR_EACH (taking, &flow->takings)
         if (!(taking->taken->flags & (IS_CODE | IS_FIXED)) &&
-            module_piece_at(flow->code, taking->taker->address)->body != flow->body)
+            module_piece_at(flow->code, taking->taker->address)->body != flow->body &&
+            plausible_run(flow, taking->taken) && operands_address_use(flow->code, taking->taker) != ADDRESS_USE_DATA)
             return true;
     return false;
 }

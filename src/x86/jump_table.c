@@ -9,7 +9,7 @@
 
 #include <string.h>
 
-enum { TRACE_DISTANCE = 24, TABLE_ENTRY_LIMIT = 1 << 16, LABEL_LIMIT = 64 };
+enum { TRACE_DISTANCE = 24, TABLE_ENTRY_LIMIT = 1 << 16, LABEL_LIMIT = 64, STRIDE_SHIFT_LIMIT = 12 };
 
 struct search {
     struct code *code;
@@ -135,12 +135,44 @@ static bool reads_address_table(const struct search *search, const struct instru
     return first != search->body->pieces->start && starts_instruction(search->body, first);
 }
 
+/* What the register is known to be a multiple of. */
+static uint64_t find_stride(const struct code *code, const struct instruction *user, ZydisRegister wanted) {
+    struct operands operands;
+    const struct instruction *setter = wanted ? find_setter(code, user, wanted, &operands) : NULL;
+    if (!setter || operands.items[0].size < 32)
+        return 1;
+    const ZydisDecodedOperand *source = &operands.items[1];
+    if (operands.instruction.mnemonic == ZYDIS_MNEMONIC_SHL && source->type == ZYDIS_OPERAND_TYPE_IMMEDIATE)
+        return source->imm.value.u < STRIDE_SHIFT_LIMIT ? (uint64_t)1 << source->imm.value.u : 1;
+    if (!(setter->flags & IS_LEA) || source->mem.disp.value || source->mem.base != source->mem.index)
+        return 1;
+    uint64_t stride = (source->mem.scale + 1U) * find_stride(code, setter, source->mem.base);
+    return stride < 1 << STRIDE_SHIFT_LIMIT ? stride : 1;
+}
+
+/* A label plus a multiple of the size of an unrolled block, as in glibc's memmove. */
+static bool read_blocks(struct search *search, const struct instruction *sum, ZydisRegister base,
+                        ZydisRegister offset) {
+    struct operands operands;
+    const struct instruction *setter = base ? find_setter(search->code, sum, base, &operands) : NULL;
+    uint64_t label = setter ? operands_address_taken(search->code, setter) : 0;
+    uint64_t stride = find_stride(search->code, sum, offset);
+    if (stride == 1 || !starts_instruction(search->body, label))
+        return false;
+    const struct piece *piece = module_piece_at(search->code, label);
+    for (uint64_t at = piece->start + (label - piece->start) % stride; at < piece->end; at += stride)
+        VECTOR_PUSH(search->targets, at);
+    return true;
+}
+
 static void classify_sum(struct search *search, struct instruction *jump, const struct instruction *sum,
                          const struct operands *operands) {
     bool is_lea = sum->flags & IS_LEA;
     ZydisRegister left = is_lea ? operands->items[1].mem.base : operands_register(operands, 0);
     ZydisRegister right = is_lea ? operands->items[1].mem.index : operands_register(operands, 1);
-    if (search->has_table && (is_signed_load(search->code, sum, left) || is_signed_load(search->code, sum, right)))
+    bool is_plain_sum = !is_lea || (operands->items[1].mem.scale == 1 && !operands->items[1].mem.disp.value);
+    if ((search->has_table && (is_signed_load(search->code, sum, left) || is_signed_load(search->code, sum, right))) ||
+        (is_plain_sum && (read_blocks(search, sum, left, right) || read_blocks(search, sum, right, left))))
         jump->flags |= IS_SWITCH;
     else if (search->has_table || search->takes_own_address || module_frame_is_gone(search->code, jump->address) == 0)
         search->body->is_opaque = true;

@@ -144,6 +144,20 @@ static void a_jump_by_arithmetic_may_land_anywhere(void **state) {
     check_runs();
 }
 
+MODULE(blocks,
+       FUNCTION("and $3, %eax; shl $1, %eax; lea (%rax,%rax,2), %ecx; lea 1f(%rip), %rdx; add %rcx, %rdx; jmp *%rdx\n"
+                "1: .rept 3; inc %ebx; inc %ebx; inc %ebx; .endr; dec %ebx; ret") FUNCTION(ROOMY "ret") ALIGN);
+
+static void a_jump_into_blocks_of_one_size_lands_only_on_those(void **state) {
+    (void)state;
+    load(blocks);
+    rig_open();
+    add_entries_and_exits();
+    assert_int_equal(exits_of(0).count, 1);
+    rig_add_point(PATCH_BEFORE, rig_entry(1) - 5);
+    check_all_armed();
+}
+
 MODULE(data_within,
        FUNCTION(
            "lea 1f(%rip), %rdx; add (%rdx), %eax; add 2f(%rip), %eax; call 3f; 4: .ascii \"\\303\\220\\303\"\n"
@@ -395,6 +409,7 @@ int main(void) {
         cmocka_unit_test(running_on_into_the_next_function_is_an_exit),
         cmocka_unit_test(tables_in_the_code_and_tables_of_label_offsets),
         cmocka_unit_test(a_jump_by_arithmetic_may_land_anywhere),
+        cmocka_unit_test(a_jump_into_blocks_of_one_size_lands_only_on_those),
         cmocka_unit_test(data_among_code_is_left_alone),
         cmocka_unit_test(the_return_of_a_subroutine_within_is_no_exit),
         cmocka_unit_test(code_that_does_not_decode_has_no_exits),
