@@ -21,6 +21,12 @@ static int print_version(struct flags *flags, struct output *output) {
     return STATUS_OK;
 }
 
+/* Where both streams go to one place, a message belongs after the output that came before it. */
+static void say_after_output(void *self, const char *message) {
+    output_flush(self);
+    notice(&console_notices, "%s", message);
+}
+
 /* The modes that print, to stdout or at the end of the file that -o names. */
 static int run_printing(struct flags *flags, int (*mode)(struct flags *, struct output *)) {
     struct error err;
@@ -34,7 +40,10 @@ static int run_printing(struct flags *flags, int (*mode)(struct flags *, struct 
     flags->session.targets.interrupted = &interruption->requested;
     struct output output;
     output_open(&output, descriptor, &interruption->repeated);
+    flags->session.notices = &(struct notices){say_after_output, &output};
     int status = mode(flags, &output);
+    session_close(&flags->session);
+    flags->session.notices = &console_notices;
     output_close(&output);
     if (path)
         close(descriptor);

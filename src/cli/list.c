@@ -58,10 +58,8 @@ static void list_matches(struct session *session, struct listing *listing, const
     struct error err;
     bool as_json = session->options.oformat == OUTPUT_JSON;
     if (!engine_list(session->engine, description, listing->with_types, as_json ? list_as_json : list_as_text, listing,
-                     &err)) {
-        output_flush(listing->output);
+                     &err))
         notice_error(session->notices, &err);
-    }
 }
 
 int dtrace_list(struct flags *flags, struct output *output) {

@@ -62,12 +62,6 @@ static void describe_fault(struct text *out, const struct trace_fault *fault) {
         text_append_string(out, "; the program's seccomp filter forbids it");
 }
 
-/* On a terminal, a message belongs after the output that came before it. */
-static void flush_output(const struct losses *losses) {
-    if (losses->printer->output)
-        output_flush(losses->printer->output);
-}
-
 /* `more` is how many errors a summary stands for, or 0 for a single one. */
 static void tell_error(const struct losses *losses, const struct trace_firing *firing, const char *message,
                        uint64_t more) {
@@ -78,7 +72,6 @@ static void tell_error(const struct losses *losses, const struct trace_firing *f
         json_write_uint(json_key(&json, "count"), MAX(more, 1));
         json_output_end(&json);
     }
-    flush_output(losses);
     struct text lead = {0};
     if (more)
         text_printf(&lead, "%" PRIu64 " more error%s, the last", more, more > 1 ? "s" : "");
@@ -128,7 +121,6 @@ static void tell_drops(const struct losses *losses, const struct loss_wording *w
         json_write_uint(json_key(&json, "count"), count);
         json_output_end(&json);
     }
-    flush_output(losses);
     struct text tag = {0};
     if (options->droptags)
         text_printf(&tag, "[DTRACEDROP_%s] ", wording->tag);
