@@ -7,7 +7,7 @@ target_compile_options(agent PRIVATE
   -fno-asynchronous-unwind-tables -fno-strict-aliasing -fomit-frame-pointer -mgeneral-regs-only -mno-red-zone
   -U_FORTIFY_SOURCE
   "$<$<COMPILE_LANG_AND_ID:C,GNU>:-mstringop-strategy=unrolled_loop;-mpreferred-stack-boundary=3>"
-  "$<$<COMPILE_LANG_AND_ID:C,GNU>:-fno-tree-loop-distribute-patterns;-fcallgraph-info=su>")
+  "$<$<COMPILE_LANG_AND_ID:C,GNU>:-fno-tree-loop-distribute-patterns;-ffixed-rbp>")
 
 set(agent_script ${CMAKE_SOURCE_DIR}/src/agent/agent.ld)
 set(agent_blob ${CMAKE_BINARY_DIR}/agent.bin)

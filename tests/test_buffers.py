@@ -93,7 +93,7 @@ class Damage(Case):
     def test_dowse_survives_a_program_that_scribbles_on_its_memory(self):
         script = (EVENT + '{ printf("%s %d\\n", copyinstr(arg1), arg0); @a[probefunc, ustack()] = quantize(arg0); '
                   '@b[copyinstr(arg1)] = max(arg0); names[arg0 % 500] = probefunc; }'
-                  'tick-2ms { names[n++ % 500] = strjoin(names[n % 500], probename); printa(@b); }')
+                  'tick-2ms { n++; names[n % 499] = strjoin(names[n % 500], probename); printa(@b); }')
         for seed in range(6):
             with self.subTest(seed=seed):
                 self.trace(script, "scribble", seed)

@@ -55,7 +55,7 @@ class Stacks(support.TestCase):
     def test_the_caller_the_depth_and_the_registers(self):
         script = ("pid$target::t_leaf:entry { ufunc(ucaller); umod(ucaller); uaddr(uregs[R_PC]); "
                   'printf(" %d %d %d", ustackdepth, uregs[R_RDI] == arg0, *(uint64_t *)uregs[R_SP] == ucaller); }')
-        depth = len(self.stacks("")[0])
+        depth = len(debugger.gdb_stack(self.folder, "t_leaf", [support.program("stacks.c")]))
         self.assertEqual(self.output(script, "--", support.program("stacks.c")).split(),
                          ["stacks`compare", "stacks", "stacks`t_leaf", str(depth), "1", "1"])
 

@@ -27,6 +27,10 @@ static const void *find_last(uint32_t table, uint32_t count, uint64_t item_size,
     return low ? items + (low - 1) * item_size : NULL;
 }
 
+static bool is_in_agent(uint64_t pc) {
+    return pc - (uint64_t)agent_region < ABI_CONFIG_AT;
+}
+
 /* Generated code has no tables, and often keeps frame pointers. */
 static void find_rule(uint64_t pc, struct abi_unwind_rule *rule) {
     const struct abi_module *module = agent_module_at(pc);
@@ -34,7 +38,7 @@ static void find_rule(uint64_t pc, struct abi_unwind_rule *rule) {
         module ? find_last(module->rows, module->row_count, sizeof(*row), pc - module->start) : NULL;
     if (row && row->rule.kind != ABI_UNWIND_UNKNOWN)
         *rule = row->rule;
-    else if (!module || module->has_frame_pointers)
+    else if (module ? module->has_frame_pointers : !is_in_agent(pc))
         *rule = (struct abi_unwind_rule){16, -16, ABI_UNWIND_SAME, ABI_UNWIND_REGISTER, ABI_RBP};
     else
         rule->kind = ABI_UNWIND_UNKNOWN;
@@ -93,28 +97,34 @@ static inline uint64_t read_word(struct abi_context *context, uint64_t address) 
     return peek_word(context, address);
 }
 
-/* A signal arrived in one of dowse's trampolines, or in an outer firing: carry on from the program's own code. */
+/* The frame of the handler that a signal interrupted. Around its busy part, the stack pointer is at that frame, except
+ * at its first instruction and its last. */
+static uint64_t interrupted_frame(const struct abi_context *context) {
+    const uint64_t open_frame = 0xffffff7824a48d48; /* lea -136(%rsp), %rsp */
+    const uint8_t ret = 0xc3;
+    const struct abi_walk *walk = &context->walk;
+    for (const struct abi_context *outer = context->outer; outer; outer = outer->outer)
+        if ((uint64_t)outer->busy - walk->sp < ABI_PAGE)
+            return (uint64_t)outer->busy;
+    uint64_t code = *(const unaligned_word *)walk->pc;
+    return code == open_frame || (uint8_t)code == ret ? walk->sp - ABI_FRAME_SAVED : walk->sp;
+}
+
+/* A signal may have arrived in dowse's own code: carry on from the program's. */
 static OUT_OF_LINE void leave_own_code(struct abi_context *context) {
     struct abi_walk *walk = &context->walk;
-    if (walk->pc - (uint64_t)agent_region < ABI_CONFIG_AT) {
-        const struct abi_frame *nearest = NULL;
-        for (const struct abi_context *outer = context->outer; outer && !nearest; outer = outer->outer)
-            if ((uint64_t)outer->busy >= walk->sp && (uint64_t)outer->busy - walk->sp < ABI_PAGE)
-                nearest = outer->busy;
-        if (!nearest)
-            return;
-        walk->pc = agent_site(nearest)->pc;
-        walk->sp = agent_stack_pointer(nearest);
-        walk->rbp = nearest->registers[ABI_RBP];
-        walk->rbx = nearest->registers[ABI_RBX];
-        return;
+    uint64_t pc = walk->pc;
+    uint64_t sp = walk->sp;
+    if (is_in_agent(pc)) {
+        sp = interrupted_frame(context) + offsetof(struct abi_frame, site);
+        pc = read_word(context, sp - 8);
     }
-    const struct abi_module *module = agent_module_at(walk->pc);
+    const struct abi_module *module = agent_module_at(pc);
     const struct abi_origin *origin =
-        module ? find_last(module->origins, module->origin_count, sizeof(*origin), walk->pc - module->start) : NULL;
+        module ? find_last(module->origins, module->origin_count, sizeof(*origin), pc - module->start) : NULL;
     if (origin) {
         walk->pc = origin->pc;
-        walk->sp += origin->stack_depth;
+        walk->sp = sp + origin->stack_depth;
     }
 }
 

@@ -124,7 +124,7 @@ static struct ir_operand lower_subroutine(struct lowering *lowering, const struc
         return lower_copyin(lowering, arguments);
     case CALL_COPYINSTR:
         return EMIT(lowering, INSTRUCTION(IR_READ_STRING, .result = result), arguments[0],
-                    call->count > 1 ? arguments[1] : operand_immediate(lowering->program->string_size - 1));
+                    call->count > 1 ? arguments[1] : operand_immediate(lowering->program->string_size));
     case CALL_COPYOUTSTR:
         lower_copyoutstr(lowering, arguments);
         return result;

@@ -185,7 +185,7 @@ static struct value lower_conditional(struct lowering *lowering, const struct no
 
 /* The text at an address, or in an array, which need not end in a NUL. */
 static struct value lower_text(struct lowering *lowering, const struct node *node) {
-    uint64_t most = lowering->program->string_size - 1;
+    uint64_t most = lowering->program->string_size;
     struct ir_operand from;
     if (type_is(node->type, TYPE_ARRAY)) {
         from = lower_location(lowering, node).at;

@@ -179,7 +179,7 @@ struct value location_load(struct lowering *lowering, const struct location *loc
         value.operand = load_scalar(lowering, location->at, stored_size(location), type->real->is_signed);
     } else if (ir_is_scalar(location->at) && type_is(type, TYPE_STRING)) {
         value.operand = EMIT(lowering, INSTRUCTION(IR_READ_STRING, .result = lowering_result(lowering, type)),
-                             location->at, operand_immediate(lowering->program->string_size - 1));
+                             location->at, operand_immediate(lowering->program->string_size));
     } else if (ir_is_scalar(location->at)) {
         value.operand = EMIT(lowering, INSTRUCTION(IR_READ, .result = lowering_result(lowering, type)), location->at);
     }

@@ -8,7 +8,7 @@ ZydisRegister machine_register(enum abi_register number) {
 }
 
 enum abi_register home_register(uint32_t home) {
-    static const enum abi_register homes[HOME_REGISTERS] = {ABI_R12, ABI_R13, ABI_R15, ABI_RBP, ABI_R14};
+    static const enum abi_register homes[HOME_REGISTERS] = {ABI_R12, ABI_R13, ABI_R15, ABI_R14};
     return homes[home];
 }
 

@@ -1,15 +1,16 @@
 /* x86/firing_private.h: what the files of the clause compiler share.
  *
- * rbx is the context. rax, rcx and rdx are scratch within one IR instruction. IR registers live in r12 to r15 and rbp,
- * which the agent's C code preserves, and then in the context. No other register is touched on the fast path, so a
- * handler saves few, and reads most arguments where the program left them. */
+ * rbx is the context. rax, rcx and rdx are scratch within one IR instruction. IR registers live in r12 to r15, which
+ * the agent's C code preserves, and then in the context. No other register is touched on the fast path, so a handler
+ * saves few, and reads most arguments where the program left them. Nothing touches rbp, so that a stack can be walked
+ * through a firing that a signal interrupted. */
 #pragma once
 
 #include "base/map.h"
 #include "x86/assembler.h"
 #include "x86/firing.h"
 
-enum { HOME_REGISTERS = 5 };
+enum { HOME_REGISTERS = 4 };
 
 /* What is worked out once for each clause. */
 struct clause_plan {

@@ -17,7 +17,8 @@ static bool name_stack(void *self, uint64_t id, struct trace_stack *stack) {
         if (number >= store->layout.stack_nodes.size / sizeof(*nodes) || stack->count == TRACE_STACK_LIMIT)
             return false;
         uint64_t pc = nodes[number].pc;
-        stack->frames[stack->count++] = (struct trace_frame){pc & ~ABI_STACK_EXACT, !(pc & ABI_STACK_EXACT)};
+        bool follows_call = !(pc & ABI_STACK_EXACT) && nodes[number].rule.kind != ABI_UNWIND_SIGNAL;
+        stack->frames[stack->count++] = (struct trace_frame){pc & ~ABI_STACK_EXACT, follows_call};
         number = nodes[number].parent;
     }
     stack->address_space = number & ~ABI_STACK_ROOT;
