@@ -60,6 +60,10 @@ class Values(TestCase):
     def test_trace_honours_signedness(self):
         self.assertEqual(self.begin('trace((char)-1); trace(" "); trace((uint64_t)-1)'), "-1 18446744073709551615")
 
+    def test_trace_dumps_a_struct_and_shows_characters_as_text(self):
+        printed = self.output("struct { int a; } s; char c[4]; BEGIN { s.a = c[0] = 65; trace(c); trace(s); exit(0); }")
+        self.assertRegex(printed, r"^A\n.*abcdef\n +0: 41 00 00 00 +A\.\.\.\n")
+
     def test_tracemem_shows_the_asked_length(self):
         self.assertEqual(self.begin('p = (char *)alloca(32); bcopy("dowse", p, 5); tracemem(p, 32, 7)').splitlines()[2:],
                          ["         0: 64 6f 77 73 65 00 00                             dowse.."])

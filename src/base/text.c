@@ -4,28 +4,17 @@
 #include <stdlib.h>
 #include <string.h>
 
-char *text_extend(struct text *text, size_t length) {
+void text_reserve(struct text *text, size_t length) {
     size_t needed = text->length + length + 1;
     if (!text->bytes || needed > text->capacity) {
         text->capacity = MAX(needed, MAX(64, text->capacity * 2));
         text->bytes = memory_resize(text->bytes, text->capacity, 1);
+        text->bytes[text->length] = '\0';
     }
-    text->length += length;
-    text->bytes[text->length] = '\0';
-    return text->bytes + text->length - length;
-}
-
-void text_append(struct text *text, const void *bytes, size_t length) {
-    if (length)
-        memcpy(text_extend(text, length), bytes, length);
 }
 
 void text_append_string(struct text *text, const char *string) {
     text_append(text, string, strlen(string));
-}
-
-void text_append_char(struct text *text, char character) {
-    *text_extend(text, 1) = character;
 }
 
 void text_repeat(struct text *text, char character, size_t count) {

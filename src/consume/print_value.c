@@ -108,8 +108,10 @@ static bool is_readable(const char *bytes, size_t length) {
     return true;
 }
 
-/* Bytes count as text if nothing but zeroes follows it. */
+/* An array of characters counts as text if nothing but zeroes follows it. */
 static bool shows_as_text(const struct printer *printer, const struct value *value) {
+    if (value->type->kind == IR_VALUE_BYTES && !value->type->is_text)
+        return false;
     size_t length = value_text_length(value);
     for (size_t i = length; i < value->length; i++)
         if (value->bytes[i] || length == 0)

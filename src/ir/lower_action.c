@@ -17,6 +17,8 @@ struct ir_value_type lower_type(const struct type *type) {
     } else if (type->kind == TYPE_STRING) {
         lowered.kind = IR_VALUE_STRING;
         lowered.size = (uint32_t)type->count;
+    } else if (type->kind == TYPE_ARRAY) {
+        lowered.is_text = type->target->real->size == 1;
     } else if (type->kind == TYPE_STACK) {
         lowered.kind = type->is_kernel ? IR_VALUE_KERNEL_STACK : IR_VALUE_USER_STACK;
     } else if (type->kind == TYPE_SYMBOL) {

@@ -28,6 +28,7 @@ struct ir_value_type {
     uint32_t size; /* of the D type */
     bool is_signed;
     bool is_pointer;
+    bool is_text;   /* bytes that are an array of characters */
     bool is_kernel; /* a symbol from sym(), func() or mod() */
     enum ir_symbol_style symbol_style;
 };
