@@ -67,7 +67,7 @@ class Strings(LanguageCase):
 
     def test_strtok_goes_on_across_clauses(self):
         self.assertEqual(self.words('''BEGIN { printf("%s ", strtok("a,b;c", ",")); }
-                                       BEGIN { printf("%s %s", strtok(NULL, ";"), strtok(NULL, ";")); }'''), "a b c")
+                                       BEGIN { printf("%s %s", strtok(NULL, ",;"), strtok(NULL, ";")); }'''), "a b c")
 
     def test_char_arrays_need_no_nul(self):
         self.assert_strings([("r.first", "ab"), ("p->first", "ab"), ("r.second", "c")],
@@ -125,7 +125,8 @@ class Variables(LanguageCase):
 class Memory(LanguageCase):
     def test_arrays_and_pointers(self):
         self.assert_values([("m[1][2]", 12), ("*(p + 5)", 12), ("p[i * 3 + 2]", 12), ("&m[1][2] - p", 5), ("2[m[1]]", 12),
-                            ("(p += 5, *p--)", 12), ("p > &m[0][0]", 1), ("sizeof(m[0])", 12)],
+                            ("(p += 5, *p--)", 12), ("p > &m[0][0]", 1), ("sizeof(m[0])", 12),
+                            ("&m[1][3] - &m[1][0]", 3)],
                            "int m[2][3]; int *p;", "i = 1; m[i][2] = 12; p = m[0];")
 
     def test_bit_fields(self):
@@ -179,6 +180,10 @@ class Definitions(LanguageCase):
         self.assertEqual(self.words('''BEGIN { n = 2;
             if (n == 1) printf("one "); else if (n == 2) { printf("two "); if (n > 5) printf("big "); } else printf("? ");
             if (n) if (!n) printf("inner "); else printf("nearest") }'''), "two nearest")
+
+    def test_exit_in_a_branch_leaves_out_what_follows_the_branch(self):
+        self.assertEqual(self.words('''BEGIN { if (pid) { exit(0); printf("rest "); } printf("later "); }
+                                       END { if (pid) exit(0); printf("end"); }'''), "rest end")
 
     def test_a_branch_that_is_not_taken_records_nothing(self):
         result = self.dowse("-n", "BEGIN { if (n++) trace(1); } BEGIN { if (n) trace(2); } BEGIN { exit(0); }")

@@ -139,8 +139,7 @@ class SavedForms(LanguageCase):
     }
     NAMED = {
         "typographic quote": lambda text: re.sub(r'"([^"\n]*)"', r"“\1”", text).encode(),
-        "a typographic quote cannot close it": lambda text: re.sub(r'"([^"\n]*)"', r'"\1”', text, 0).replace(
-            '”, "', '”, “').encode(),
+        "a typographic quote cannot close": lambda text: re.sub(r'"([^"\n]*)"', r'"\1”', text).encode(),
         "no-break space": lambda text: text.replace("\n    ", "\n\u00a0   ").encode(),
         "UTF-16": lambda text: text.encode("utf-16"),
     }

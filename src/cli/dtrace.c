@@ -8,6 +8,7 @@
 
 bool dtrace_open_session(struct flags *flags, struct error *err) {
     struct session *session = &flags->session;
+    session->script.only_checks = flags->compile_only || flags->mode == MODE_LIST;
     bool is_open = session_open(session, err);
     if (is_open && flags->shows_code)
         ir_print(session->program, &session->diagnostics);

@@ -90,7 +90,7 @@ enum ir_opcode {
     IR_LABEL,  /* defines label `id` */
     IR_JUMP,   /* to label `id` */
     IR_BRANCH, /* to label `id` if a `condition` b */
-    IR_SKIP,   /* ends the clause, with no record, if a `condition` b: the predicate */
+    IR_SKIP,   /* ends the clause, with no record, if a `condition` b: the predicate; it comes before any IR_RECORD */
     IR_FAULT,  /* faults with abi_fault `id` and value a */
 
     IR_LOAD,        /* result = place a, of 1, 2, 4 or 8 bytes, extended by `is_signed` */

@@ -87,9 +87,13 @@ static void start_statement(struct lowering *lowering, const struct node *node) 
     lowering->span = node->span;
 }
 
+/* To DTrace, the statements between one `if` or `else` and the next are a clause of their own; so after exit(),
+ * those run to their end and the rest do not run. */
 static void lower_block(struct lowering *lowering, const struct node *block) {
-    for (size_t i = 0; i < block->count; i++) {
+    bool exits = false;
+    for (size_t i = 0; i < block->count && !(exits && block->operands[i]->kind == NODE_IF); i++) {
         const struct node *statement = block->operands[i];
+        exits |= statement->kind == NODE_CALL && statement->function->id == CALL_EXIT && lowering->end_label >= 0;
         lowering->statement++;
         start_statement(lowering, statement);
         if (statement->kind == NODE_IF)
@@ -99,6 +103,22 @@ static void lower_block(struct lowering *lowering, const struct node *block) {
         else
             lower_value(lowering, statement);
     }
+    if (exits && lowering->condition_depth > 0)
+        ir_emit_jump(lowering, lowering->end_label);
+}
+
+static void lower_statements(struct lowering *lowering, const struct clause *clause) {
+    lowering->statement = 0;
+    if (clause->predicate) {
+        start_statement(lowering, clause->predicate);
+        lower_branch(lowering, clause->predicate, false, LABEL_SKIP);
+    }
+    int end = lowering->end_label = lowering_label(lowering);
+    VECTOR_EACH (description, &clause->descriptions)
+        if (string_equals(description->name.name, "END"))
+            lowering->end_label = -1;
+    lower_block(lowering, clause->body);
+    ir_emit_label(lowering, end);
 }
 
 static void lower_clause(struct lowering *lowering, const struct clause *clause) {
@@ -113,12 +133,7 @@ static void lower_clause(struct lowering *lowering, const struct clause *clause)
         VECTOR_PUSH_IN(lowering->arena, &lowered.descriptions, {description->name, description->text});
     if (!lowering->unit->has_unknowns) {
         lowering->clause = &lowered;
-        lowering->statement = 0;
-        if (clause->predicate) {
-            start_statement(lowering, clause->predicate);
-            lower_branch(lowering, clause->predicate, false, LABEL_SKIP);
-        }
-        lower_block(lowering, clause->body);
+        lower_statements(lowering, clause);
         lowering->clause = NULL;
     }
     if (!lowering->failed)

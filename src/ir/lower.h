@@ -10,7 +10,7 @@ struct ir_program *lower_unit(struct unit *unit);
 /* A scalar or a place. */
 struct value {
     struct ir_operand operand;
-    bool is_wide; /* an int that may need more than 32 bits; see type_is_int */
+    bool is_wide; /* it may need more bits than its type has; see type_is_int and variable_keeps_64_bits */
 };
 
 /* Where something is, for reading or writing. */
@@ -44,6 +44,7 @@ struct lowering {
     uint64_t frame_top; /* the first byte that the statement has not yet used */
     uint32_t statement;
     struct span span;
+    int end_label;            /* of the clause; negative in END, which runs on after exit() */
     unsigned condition_depth; /* of the ifs around the statement */
     uint64_t work;
     bool failed;
@@ -112,6 +113,7 @@ struct value location_store(struct lowering *lowering, const struct location *lo
 void location_store_back(struct lowering *lowering, const struct location *location);
 /* The address stays good until the firing ends if `is_kept`, and otherwise until the statement does. */
 struct ir_operand location_address(struct lowering *lowering, const struct location *location, bool is_kept);
+struct ir_operand lower_address(struct lowering *lowering, const struct node *node);
 struct value lower_update(struct lowering *lowering, const struct node *node);
 
 /* lower_call.c */

@@ -97,8 +97,8 @@ static void lower_speculation_action(struct lowering *lowering, const struct nod
     enum abi_subroutine subroutine =
         kind == IR_ACTION_SPECULATE ? ABI_SUBROUTINE_SPECULATION_TICKET : ABI_SUBROUTINE_SPECULATION_RELEASE;
     struct ir_operand ticket = ir_emit_call(lowering, subroutine, lowering_register(lowering), &id, 1);
-    /* As in DTrace, a clause that has no speculation to record into ends here. */
-    if (kind == IR_ACTION_SPECULATE && lowering->condition_depth == 0)
+    /* As in DTrace, a clause that has no speculation to record into ends here, unless its record is begun. */
+    if (kind == IR_ACTION_SPECULATE && lowering->condition_depth == 0 && !lowering->clause->records)
         ir_emit_branch(lowering, IR_EQUAL, ticket, operand_immediate(0), LABEL_SKIP);
     record_number(lowering, (struct ir_action){.kind = kind}, ticket);
 }

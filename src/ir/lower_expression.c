@@ -79,7 +79,9 @@ struct value value_arithmetic(struct lowering *lowering, enum operation operatio
         ir_emit_arithmetic(lowering, meanings[operation].opcode, type->real->is_signed, a.operand, b.operand);
     if (type_is_int(type)) /* INT_MIN / -1 overflows too */
         return (struct value){result, can_overflow || a.is_wide || b.is_wide || operation == OPERATION_DIVIDE};
-    return exact(can_overflow ? ir_emit_extend(lowering, type, result) : result);
+    if (can_overflow)
+        return exact(ir_emit_extend(lowering, type, result));
+    return (struct value){result, type_size(type) < sizeof(int64_t) && (a.is_wide || b.is_wide)};
 }
 
 struct comparison {
@@ -303,9 +305,7 @@ static struct value lower_assignment(struct lowering *lowering, const struct nod
 }
 
 static struct value lower_stored(struct lowering *lowering, const struct node *node) {
-    struct location location = lower_location(lowering, node->kind == NODE_ADDRESS ? node->operands[0] : node);
-    if (node->kind == NODE_ADDRESS)
-        return exact(location_address(lowering, &location, true));
+    struct location location = lower_location(lowering, node);
     return location_load(lowering, &location);
 }
 
@@ -333,8 +333,9 @@ struct value lower_value(struct lowering *lowering, const struct node *node) {
     case NODE_MEMBER:
     case NODE_INDEX:
     case NODE_DEREFERENCE:
-    case NODE_ADDRESS:
         return lower_stored(lowering, node);
+    case NODE_ADDRESS:
+        return exact(lower_address(lowering, node->operands[0]));
     case NODE_BUILTIN:
         return lower_builtin(lowering, node);
     case NODE_ARGUMENT:

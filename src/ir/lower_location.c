@@ -75,7 +75,7 @@ struct location location_of_member(struct lowering *lowering, struct location re
 }
 
 /* dowse's own arrays lie side by side, so an index out of bounds faults. In the traced program C's rules hold. */
-static struct location locate_element(struct lowering *lowering, const struct node *node) {
+static struct location locate_element(struct lowering *lowering, const struct node *node, bool may_be_end) {
     struct location location = lower_location(lowering, node->operands[0]);
     struct ir_operand index = lower_value(lowering, node->operands[1]).operand;
     location_bring_into_memory(lowering, &location);
@@ -92,7 +92,8 @@ static struct location locate_element(struct lowering *lowering, const struct no
     location.at = ir_emit_arithmetic(lowering, IR_ADD, false, location_address(lowering, &location, false), offset);
     if (is_place) {
         int inside = lowering_label(lowering);
-        ir_emit_branch(lowering, IR_BELOW, index, operand_immediate((int64_t)count), inside);
+        ir_emit_branch(lowering, may_be_end ? IR_BELOW_EQUAL : IR_BELOW, index, operand_immediate((int64_t)count),
+                       inside);
         EMIT(lowering, INSTRUCTION(IR_FAULT, .id = ABI_FAULT_BAD_ADDRESS), location.at);
         ir_emit_label(lowering, inside);
     }
@@ -110,7 +111,7 @@ struct location lower_location(struct lowering *lowering, const struct node *nod
     case NODE_MEMBER:
         return location_of_member(lowering, lower_location(lowering, node->operands[0]), node->member);
     case NODE_INDEX:
-        return locate_element(lowering, node);
+        return locate_element(lowering, node, false);
     case NODE_DEREFERENCE:
         return (struct location){.type = node->type, .at = lower_value(lowering, node->operands[0]).operand};
     default:
@@ -235,6 +236,13 @@ struct ir_operand location_address(struct lowering *lowering, const struct locat
     return address;
 }
 
+/* As in C, a pointer may point just past an array. */
+struct ir_operand lower_address(struct lowering *lowering, const struct node *node) {
+    struct location location =
+        node->kind == NODE_INDEX ? locate_element(lowering, node, true) : lower_location(lowering, node);
+    return location_address(lowering, &location, true);
+}
+
 /* Whether other threads may be changing it too. */
 static bool is_shared(const struct location *location) {
     if (location->variable)
@@ -262,8 +270,7 @@ struct value lower_update(struct lowering *lowering, const struct node *node) {
     struct value amount = lower_value(lowering, node->operands[1]);
     struct location location = lower_location(lowering, node->operands[0]);
     const struct type *type = location.keeps_64_bits ? lowering->unit->types.int64 : location.type;
-    const struct type *working =
-        location.keeps_64_bits && type_size(node->working_type) < WORD ? type : node->working_type;
+    const struct type *working = node->working_type;
     bool is_sum = node->operation == OPERATION_ADD || node->operation == OPERATION_SUBTRACT;
     bool is_atomic = is_sum && is_shared(&location) && !type->real->is_boolean;
     struct value old = is_atomic ? add_atomically(lowering, &location, node->operation, amount.operand)

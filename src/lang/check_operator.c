@@ -354,7 +354,8 @@ static struct node *check_store(struct checker *checker, const struct syntax *sy
     struct unit *unit = checker->unit;
     if (type_is(target->type, TYPE_ARRAY))
         return check_fail(checker, syntax->span, "D_OP_ARRFUN", "an array cannot be assigned as a whole");
-    bool is_wide = target->kind == NODE_VARIABLE && variable_keeps_64_bits(target->variable);
+    bool is_wide = target->kind == NODE_VARIABLE && variable_keeps_64_bits(target->variable) &&
+                   (type_is_int(target->type) || type_size(value->type) == sizeof(int64_t));
     struct node *converted = convert_implicitly(unit, value, is_wide ? unit->types.int64 : target->type);
     if (!converted)
         return fail_pair(checker, syntax, target, value);

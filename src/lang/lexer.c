@@ -11,6 +11,16 @@ struct span lexer_span(const struct lexer *lexer, const char *start) {
     return (struct span){lexer->file, lexer->line_start, start, lexer->line, (uint32_t)(lexer->next - start)};
 }
 
+/* A closing quote that an editor made typographic leaves its string open, and the rest of the line makes no sense. */
+static bool explain_quotes(struct lexer *lexer, struct span span, const char *tag) {
+    size_t length = strcspn(span.line_start, "\n");
+    bool closes_badly = memmem(span.line_start, length, "\u201d", 3) && !memmem(span.line_start, length, "\u201c", 3);
+    if (!closes_badly || !(string_equals(tag, "D_SYNTAX") || string_equals(tag, "D_STR_NL")))
+        return false;
+    diagnostics_hint(&lexer->unit->diagnostics, "a typographic quote cannot close a string: write a plain \"");
+    return true;
+}
+
 bool lexer_fail(struct lexer *lexer, struct span span, const char *tag, const char *format, ...) {
     if (lexer->failed)
         return false;
@@ -19,7 +29,7 @@ bool lexer_fail(struct lexer *lexer, struct span span, const char *tag, const ch
     va_start(arguments, format);
     diagnostics_verror(&lexer->unit->diagnostics, span, tag, format, arguments);
     va_end(arguments);
-    return true;
+    return !explain_quotes(lexer, span, tag);
 }
 
 void lexer_reject_character(struct lexer *lexer) {

@@ -41,7 +41,7 @@ struct token lexer_next(struct lexer *lexer);
 void lexer_skip_blanks(struct lexer *lexer);
 /* From `start`, on the current line, up to where the lexer stands. */
 struct span lexer_span(const struct lexer *lexer, const char *start);
-/* Reports the error, unless there was one before; returns whether it did, so that a hint can follow. */
+/* Reports the error, unless there was one before; returns whether a hint may follow. */
 bool lexer_fail(struct lexer *lexer, struct span span, const char *tag, const char *format, ...) PRINTF_LIKE(4, 5);
 /* Fails on the character that comes next, naming it if it is one that editors and web pages slip in. */
 void lexer_reject_character(struct lexer *lexer);

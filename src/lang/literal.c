@@ -101,19 +101,11 @@ static size_t decode(struct lexer *lexer, const char *next, const char *end, str
     return length;
 }
 
-/* A closing quote that an editor made typographic leaves the literal open. */
-static void fail_unclosed(struct lexer *lexer, const char *start, const char *tag, const char *what) {
-    struct span span = lexer_span(lexer, start);
-    bool has_typographic = memmem(span.start, span.length, "\u201d", 3) || memmem(span.start, span.length, "\u2019", 3);
-    if (lexer_fail(lexer, span, tag, "this %s is not closed on its line", what) && has_typographic)
-        diagnostics_hint(&lexer->unit->diagnostics, "a typographic quote cannot close it: write a plain %c", *start);
-}
-
 static size_t read_quoted(struct lexer *lexer, struct token *token, const char *tag, const char *what) {
     const char *start = lexer->next++;
     while (*lexer->next != *start) {
         if (!*lexer->next || *lexer->next == '\n') {
-            fail_unclosed(lexer, start, tag, what);
+            lexer_fail(lexer, lexer_span(lexer, start), tag, "this %s is not closed on its line", what);
             return 0;
         }
         if (*lexer->next++ == '\\' && *lexer->next && *lexer->next++ == '\n') {

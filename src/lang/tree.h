@@ -20,7 +20,7 @@ struct variable {
 
 /* As in DTrace, `last = 0` makes an int that still holds all of a later `last = timestamp`. */
 static inline bool variable_keeps_64_bits(const struct variable *variable) {
-    return !variable->is_declared && type_is_int(variable->type);
+    return !variable->is_declared && type_is(variable->type, TYPE_INTEGER) && type_size(variable->type) == 4;
 }
 
 struct aggregation {

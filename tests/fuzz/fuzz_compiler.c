@@ -32,6 +32,7 @@ struct walk {
     const struct ir_program *program;
     const struct ir_clause *clause;
     bool *assigned, *defined; /* by register, and by label */
+    bool has_recorded;
 };
 
 static void check_operand(const struct walk *walk, struct ir_operand operand) {
@@ -57,7 +58,7 @@ static void check_values(const struct ir_instruction *instruction, const struct 
     }
 }
 
-static void check_instruction(const struct walk *walk, const struct ir_instruction *instruction) {
+static void check_instruction(struct walk *walk, const struct ir_instruction *instruction) {
     const struct ir_program *program = walk->program;
     enum ir_opcode opcode = instruction->opcode;
     uint32_t id = instruction->id;
@@ -75,11 +76,14 @@ static void check_instruction(const struct walk *walk, const struct ir_instructi
         walk->defined[id] = opcode == IR_LABEL;
     } else if (opcode == IR_RECORD) {
         REQUIRE(walk->clause->records);
+        walk->has_recorded = true;
         check_values(instruction, program->actions.items[id].values, program->actions.items[id].value_count);
     } else if (opcode == IR_AGGREGATE) {
         check_values(instruction, program->aggregations.items[id].keys, program->aggregations.items[id].key_count);
     } else if (opcode == IR_VARIABLE_LOAD || opcode == IR_VARIABLE_STORE || opcode == IR_VARIABLE_ADD) {
         check_values(instruction, program->variables.items[id].keys, program->variables.items[id].key_count);
+    } else if (opcode == IR_SKIP) {
+        REQUIRE(!walk->has_recorded);
     } else if (opcode == IR_COPY) {
         REQUIRE(instruction->result.size == instruction->operands[0].size);
     }
@@ -88,9 +92,12 @@ static void check_instruction(const struct walk *walk, const struct ir_instructi
 static void check_program(struct arena *arena, const struct ir_program *program) {
     VECTOR_EACH (clause, &program->clauses) {
         struct walk walk = {program, clause, ARENA_ARRAY(arena, bool, clause->register_count),
-                            ARENA_ARRAY(arena, bool, clause->label_count)};
+                            ARENA_ARRAY(arena, bool, clause->label_count), false};
         VECTOR_EACH (instruction, &clause->instructions)
             check_instruction(&walk, instruction);
+        VECTOR_EACH (instruction, &clause->instructions)
+            REQUIRE((instruction->opcode != IR_JUMP && instruction->opcode != IR_BRANCH) ||
+                    walk.defined[instruction->id]);
     }
     struct text listing = {0};
     ir_print(program, &listing);

@@ -103,6 +103,7 @@ bool region_install(struct inproc *inproc, struct target *target, struct hold *h
         store_describe(&inproc->store, target->region + ABI_SHARED_AT, config);
         snprintf(config->execname, MIN(sizeof(config->execname), inproc->options->strsize), "%s", target->facts.name);
         snprintf(config->arguments, sizeof(config->arguments), "%s", target->facts.arguments);
+        config->first_stack = target->facts.first_stack;
         note_memory(target, &mappings, config);
         ok = region_write(target, header, (const char *)agent_image() + header, agent_image_size() - header, err) &&
              region_write(target, ABI_CONFIG_AT, config, offsetof(struct abi_config, modules), err) &&
