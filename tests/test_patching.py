@@ -81,6 +81,17 @@ class BranchTargets(VariantCase):
         self.assertEqual(counts, expected)
 
 
+class NoStack(VariantCase):
+    def test_threads_that_give_up_their_stacks_before_they_end(self):
+        result = self.count("pid$target::t_thread:entry", support.program("detached_musl.c"))
+        self.assertEqual((result.counts, result.stdout, result.stderr), ({"t_thread": 300}, "ok\n", ""))
+
+    def test_no_probe_is_armed_where_the_stack_is_gone(self):
+        result = self.count("pid$target::__unmapself:", support.program("detached_musl.c"))
+        self.assertEqual(result.stdout, "ok\n")
+        self.assertIn("given up its stack", result.stderr)
+
+
 class Attached(live.TestCase):
     def setUp(self):
         self.program = self.target(command=[support.program("windows.c")])

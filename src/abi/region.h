@@ -36,6 +36,7 @@ struct abi_mapping_header {
 /* Handlers for trampolines to call, then functions for compiled clauses and for dowse. Each is `agent_NAME`. */
 #define ABI_ENTRY_POINTS(X)                                                                                            \
     X(LOADER_GATE, loader_gate)                                                                                        \
+    X(THREAD_END_GATE, thread_end_gate)                                                                                \
     X(SYSCALL_ENTRY_GATE, syscall_entry_gate)                                                                          \
     X(SYSCALL_RETURN_GATE, syscall_return_gate)                                                                        \
     X(TAIL_JUMP_GATE, tail_jump_gate)                                                                                  \

@@ -51,6 +51,7 @@ agent_\name\()_gate:
 .endm
 
     gate loader
+    gate thread_end
     gate syscall_entry
     gate syscall_return
     gate tail_jump

@@ -23,6 +23,11 @@ void agent_on_loader(void) {
         ask(ABI_REQUEST_LOADER);
 }
 
+/* For a thread that gives up its stack before the system call that ends it. */
+void agent_on_thread_end(void) {
+    agent_end_thread();
+}
+
 /* A clone that shares memory but gets no thread pointer of its own reads its parent's tid word. */
 static void before_clone(uint64_t flags) {
     struct abi_context *context = agent_thread();

@@ -57,8 +57,10 @@ enum { CODE_SYSCALL_UNKNOWN = -1 };
 
 struct code_syscall {
     uint64_t address;
-    size_t function;
-    int number; /* or CODE_SYSCALL_UNKNOWN, unless it is the same on every path */
+    size_t function; /* SIZE_MAX outside every function */
+    int number;      /* or CODE_SYSCALL_UNKNOWN, unless it is the same on every path */
+    /* 0, or the instruction before this `exit` by which the thread gives up its stack. No later point is armed. */
+    uint64_t stack_given_up_at;
 };
 
 typedef VECTOR(struct code_syscall) code_syscall_vector;

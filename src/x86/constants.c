@@ -93,16 +93,21 @@ static bool gives_up_stack(struct code *code, const struct instruction *instruct
     return (instruction->flags & (IS_GO | MAY_FAULT | HAS_CONSTANT)) == (IS_GO | MAY_FAULT | HAS_CONSTANT);
 }
 
+static const struct instruction *find_stack_given_up(struct code *code, const struct instruction *syscall, int number) {
+    for (const struct instruction *at = syscall - 1;
+         number == SYS_exit && syscall - at <= EXIT_DISTANCE && instruction_runs_on(at); at--)
+        if (gives_up_stack(code, at))
+            return at;
+    return NULL;
+}
+
 bool constants_stack_is_gone(struct code *code, const struct instruction *instruction) {
     const struct instruction *last = instruction;
     while (last->kind == INSTRUCTION_PLAIN && last - instruction < EXIT_DISTANCE)
         last++;
-    if (last->kind != INSTRUCTION_SYSCALL || syscall_number(code, last) != SYS_exit)
-        return false;
-    for (const struct instruction *at = instruction - 1; last - at <= EXIT_DISTANCE && instruction_runs_on(at); at--)
-        if (gives_up_stack(code, at))
-            return true;
-    return false;
+    const struct instruction *given_up =
+        last->kind == INSTRUCTION_SYSCALL ? find_stack_given_up(code, last, syscall_number(code, last)) : NULL;
+    return given_up && given_up < instruction;
 }
 
 static bool may_hold_syscall(struct code *code, struct piece *piece) {
@@ -123,8 +128,9 @@ static void piece_syscalls(struct code *code, struct piece *piece, code_syscall_
         /* Outside functions, two bytes that nothing is seen to reach may well be data. */
         if (body->is_stray && !(instruction->flags & IS_CERTAIN) && number == CODE_SYSCALL_UNKNOWN)
             continue;
-        VECTOR_PUSH(syscalls,
-                    {instruction->address, body->is_stray ? SIZE_MAX : (size_t)(body - code->bodies), number});
+        const struct instruction *given_up = find_stack_given_up(code, instruction, number);
+        VECTOR_PUSH(syscalls, {instruction->address, body->is_stray ? SIZE_MAX : (size_t)(body - code->bodies), number,
+                               given_up ? given_up->address : 0});
     }
 }
 

@@ -9,7 +9,7 @@
 
 #include <string.h>
 
-enum { TRACE_DISTANCE = 24, TABLE_ENTRY_LIMIT = 1 << 16, LABEL_LIMIT = 64, STRIDE_SHIFT_LIMIT = 12 };
+enum { TRACE_DISTANCE = 24, TABLE_ENTRY_LIMIT = 1 << 16, LABEL_LIMIT = 1024, STRIDE_SHIFT_LIMIT = 12 };
 
 struct search {
     struct code *code;
@@ -77,8 +77,10 @@ static void read_label_tables(struct search *search) {
             continue;
         search->takes_own_address = true;
         search->takes_label |= *label != search->body->pieces->start;
-        if (++labels > LABEL_LIMIT)
+        if (++labels > LABEL_LIMIT) {
+            search->body->is_opaque = true;
             return;
+        }
         VECTOR_EACH (table, &search->taken)
             if (*table != *label && *table % sizeof(int32_t) == 0)
                 read_label_table(search, *table, *label);

@@ -25,7 +25,7 @@ enum patch_moment {
 
 struct patch_point {
     uint64_t address;
-    size_t function; /* index in the code's source; PATCH_NO_FUNCTION only for PATCH_BEFORE at a nop */
+    size_t function; /* index in the code's source; PATCH_NO_FUNCTION only at a nop or a system call */
     enum patch_moment moment;
     uint32_t site;    /* below 2^31 */
     uint32_t handler; /* index into the handlers given to `patch_emit` */

@@ -251,6 +251,7 @@ static void system_calls_stay_in_place_and_are_numbered(void **state) {
     }
     check_all_armed();
     assert_false(rig_is_written(calls.items[0].address) || rig_is_written(calls.items[1].address));
+    assert_int_equal(calls.items[3].stack_given_up_at, calls.items[2].address);
     struct patch_point *stackless = rig_add_point(PATCH_BEFORE, calls.items[3].address);
     rig_plan();
     assert_string_equal(stackless->refusal, "the thread has already given up its stack there");

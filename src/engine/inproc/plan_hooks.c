@@ -55,6 +55,10 @@ static bool hook_syscall(struct target_plan *plan, struct module_plan *module, c
         if (hooked->number != syscall->number)
             continue;
         struct patch_point point = {syscall->address, syscall->function, PATCH_BEFORE, .group = 0};
+        if (syscall->stack_given_up_at) {
+            point.address = syscall->stack_given_up_at;
+            return add_hook(plan, module, point, hooked->what, ABI_AGENT_THREAD_END_GATE, err);
+        }
         if (!add_hook(plan, module, point, hooked->what, ABI_AGENT_SYSCALL_ENTRY_GATE, err))
             return false;
         point.moment = PATCH_AFTER;
