@@ -4,13 +4,14 @@
 #include "ir/compile.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
 static const char script[] =
     "struct pair { int a : 3; char name[4]; long b[2]; } p;"
     "BEGIN { printf(\"%*.*d %S %-5s %c %C %Y %#o %k %A\", pid, pid, pid, execname, execname, 'a', 'b', timestamp, pid,"
-    "               ustack(), usym(1)); trace(p); trace(execname); print(p); tracemem(&p, 16, pid); ustack(); }"
+    "               ustack(), usym(1)); trace(p); trace(execname); print(p); tracemem(0, 16, pid); ustack(); }"
     "BEGIN { @a[execname, usym(1)] = stddev(1); @b[execname, usym(1)] = quantize(1); @c[p] = lquantize(1, 0, 3);"
     "        @d[ustack()] = avg(1); }"
     "BEGIN { printa(@a, @b); printa(\"%s %A %@d %@x\", @a, @b); printa(@c); trunc(@a, pid); normalize(@d, pid);"
@@ -65,8 +66,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     VECTOR_PUSH_IN(&arena, &request.scripts, {"fuzz", script, sizeof(script) - 1, SCRIPT_NAME, NULL});
     VECTOR_PUSH_IN(&arena, &request.arguments, "fuzz");
     const struct ir_program *program = compile(&arena, &request, &diagnostics);
-    if (!program)
+    if (!program) {
+        fputs(text_string(&diagnostics), stderr);
         abort();
+    }
     options.oformat = data[0] & 1 ? OUTPUT_JSON : OUTPUT_TEXT;
     options.bufpolicy = (enum buffer_policy)(data[0] >> 1 & 3);
     options.flowindent = data[0] & 8;
