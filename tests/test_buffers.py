@@ -85,7 +85,7 @@ class Strings(Case):
         self.assertEqual(self.calls, 5)
 
     def test_a_cut_string_is_said(self):
-        self.assertTrue(self.trace(self.SCRIPT, "strings", 0).startswith("255 xxx"))
+        self.assertTrue(self.trace(self.SCRIPT, "strings", 0).startswith("256 xxx"))
         self.assertRegex(self.said, "1 string was cut.*strsize")
 
 

@@ -29,7 +29,8 @@ class Integers(LanguageCase):
                             ("(n *= 1000000000) / 1000", 705032)], "int n;", "n = 5;")
 
     def test_a_variable_first_assigned_zero_still_holds_a_timestamp(self):
-        self.assert_values([("last == timestamp", 1), ("self->t == timestamp", 1), ("a[1] == timestamp", 1)], "",
+        self.assert_values([("last == timestamp", 1), ("self->t == timestamp", 1), ("a[1] == timestamp", 1),
+                            ("(last >>= 1) == timestamp / 2", 1)], "",
                            "last = 0; self->t = 0; a[1] = 0; last = self->t = a[1] = timestamp;")
 
     def test_operators_evaluate_only_what_they_need(self):
@@ -77,13 +78,13 @@ class Strings(LanguageCase):
     def test_strsize_applies_to_what_was_declared_before_the_pragma(self):
         self.assertEqual(self.words('''struct { string s; char after; } r;
             #pragma D option strsize=8
-            BEGIN { r.after = 'x'; r.s = strjoin("abcd", "efg"); printf("%s %c %d", r.s, r.after, sizeof(string)); }'''),
-                         "abcdefg x 8")
+            BEGIN { r.after = 'x'; r.s = strjoin("abcd", "efgh"); printf("%s %c %d", r.s, r.after, sizeof(string)); }'''),
+                         "abcdefgh x 8")
 
     def test_a_constant_that_is_cut_is_reported_once(self):
         result = self.run_script('BEGIN { printf("a format may be longer: %s", "abcdefghij"); }', "-x", "strsize=8")
-        self.assertEqual(result.stdout.strip(), "a format may be longer: abcdefg")
-        self.assertEqual(result.stderr.count("warning: this string is cut to 7 bytes; -x strsize=11"), 1)
+        self.assertEqual(result.stdout.strip(), "a format may be longer: abcdefgh")
+        self.assertEqual(result.stderr.count("warning: this string is cut to 8 bytes; -x strsize=10"), 1)
 
 
 class Variables(LanguageCase):

@@ -121,7 +121,7 @@ class Listings(LanguageCase):
 
     def test_statements_share_their_temporaries(self):
         statement = 'trace(strjoin(execname, "!"));'
-        self.assertIn(" 256 of frame", self.listing("-x", "strsize=256", "-n", f"BEGIN {{ {statement * 9} }}"))
+        self.assertIn(" 256 of frame", self.listing("-x", "strsize=255", "-n", f"BEGIN {{ {statement * 9} }}"))
 
 
 class SavedForms(LanguageCase):

@@ -23,7 +23,7 @@ bool value_read(struct value_reader *reader, const struct ir_value_type *type, s
 }
 
 uint64_t value_declared_size(const struct ir_value_type *type, uint32_t string_size) {
-    return type->kind == IR_VALUE_STRING ? string_size : type->size;
+    return type->kind == IR_VALUE_STRING ? string_size - 1 : type->size;
 }
 
 static unsigned unused_bits(const struct value *value) {

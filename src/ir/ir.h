@@ -174,7 +174,7 @@ struct ir_program {
     uint32_t constants_size, globals_size;
     uint32_t firing_storage_size; /* the start of the frame, zeroed for each firing and kept from clause to clause */
     uint32_t frame_size;          /* all of it */
-    uint32_t string_size;         /* the `strsize` option; counts the NUL */
+    uint32_t string_size;         /* the `strsize` option, and one for the NUL */
 };
 
 static inline uint32_t ir_string_capacity(const struct ir_program *program) {

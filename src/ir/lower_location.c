@@ -270,7 +270,7 @@ struct value lower_update(struct lowering *lowering, const struct node *node) {
     struct value amount = lower_value(lowering, node->operands[1]);
     struct location location = lower_location(lowering, node->operands[0]);
     const struct type *type = location.keeps_64_bits ? lowering->unit->types.int64 : location.type;
-    const struct type *working = node->working_type;
+    const struct type *working = location.keeps_64_bits && type_is_int(node->working_type) ? type : node->working_type;
     bool is_sum = node->operation == OPERATION_ADD || node->operation == OPERATION_SUBTRACT;
     bool is_atomic = is_sum && is_shared(&location) && !type->real->is_boolean;
     struct value old = is_atomic ? add_atomically(lowering, &location, node->operation, amount.operand)

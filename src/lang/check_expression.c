@@ -14,7 +14,7 @@ static struct node *check_string(struct checker *checker, const struct syntax *s
     if (strlen(syntax->text) > longest)
         diagnostics_warn(&unit->diagnostics, syntax->span,
                          "this string is cut to %lu bytes; -x strsize=%zu keeps it whole", longest,
-                         strlen(syntax->text) + 1);
+                         strlen(syntax->text));
     return node_string(unit, syntax->text, syntax->span);
 }
 
@@ -47,7 +47,7 @@ static struct node *check_sizeof(struct checker *checker, const struct syntax *s
     if (type_size(type) == 0)
         return check_fail(checker, syntax->span, "D_SIZEOF_TYPE", "the size of %s is not known",
                           type_name(&unit->types, type));
-    uint64_t size = type_is(type, TYPE_STRING) ? type->real->count : type_size(type);
+    uint64_t size = type_is(type, TYPE_STRING) ? type->real->count - 1 : type_size(type);
     return node_constant(unit, unit->types.size, (int64_t)size, syntax->span);
 }
 

@@ -5,6 +5,11 @@
 #include "lang/parser.h"
 #include "lang/source.h"
 
+/* A string holds `strsize` bytes of text, as DTrace's variables and records do, and a NUL. */
+static uint64_t string_size(const struct compile_request *request) {
+    return request->options->strsize + 1;
+}
+
 static void start(struct unit *unit, struct arena *arena, struct compile_request *request, struct text *errors) {
     *unit = (struct unit){
         .arena = arena,
@@ -12,7 +17,7 @@ static void start(struct unit *unit, struct arena *arena, struct compile_request
         .diagnostics = {.arena = arena, .options = request->options, .errors = errors, .warnings = &request->warnings},
         .arguments_used = ARENA_ARRAY(arena, bool, request->arguments.count),
     };
-    types_open(&unit->types, arena, request->options->strsize);
+    types_open(&unit->types, arena, string_size(request));
 }
 
 static bool read_scripts(struct unit *unit) {
@@ -54,7 +59,7 @@ static void check_arguments_used(struct unit *unit) {
 bool unit_open(struct unit *unit, struct arena *arena, struct compile_request *request, struct text *errors) {
     start(unit, arena, request, errors);
     bool ok = read_scripts(unit);
-    if (ok && unit->types.string->count != request->options->strsize) {
+    if (ok && unit->types.string->count != string_size(request)) {
         /* A pragma changed the size of strings, which every declaration must agree on. */
         unit_close(unit);
         start(unit, arena, request, errors);

@@ -101,7 +101,8 @@ bool region_install(struct inproc *inproc, struct target *target, struct hold *h
         target->tid_word = config->tid_word = runtime_tid_word(target, hold);
         config->goroutine_id = runtime_goroutine_id(target);
         store_describe(&inproc->store, target->region + ABI_SHARED_AT, config);
-        snprintf(config->execname, MIN(sizeof(config->execname), inproc->options->strsize), "%s", target->facts.name);
+        snprintf(config->execname, MIN(sizeof(config->execname), inproc->options->strsize + 1), "%s",
+                 target->facts.name);
         snprintf(config->arguments, sizeof(config->arguments), "%s", target->facts.arguments);
         config->first_stack = target->facts.first_stack;
         note_memory(target, &mappings, config);
