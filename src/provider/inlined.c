@@ -139,11 +139,9 @@ static void explain(const struct provider_query *query, struct provider_probe *p
                "%s:%s misses %zu of its %zu inlined copies (in %s), which are too mixed with their "
                "callers' code; %s",
                probe->name.function, probe->name.name, left_out, total, where, cure);
-    else if (query->pid)
-        notice(query->notices,
-               "the probes of %s cover its %zu inlined cop%s too, but no call that the compiler "
-               "merged or removed",
-               probe->name.function, total, total == 1 ? "y" : "ies");
+    else if (query->pid) /* the same words for every function, so that they are said once */
+        notice(query->notices, "probes in %s cover inlined calls too, except those that the compiler merged or removed",
+               probe->name.module);
 }
 
 void inlined_add_sites(const struct provider_query *query, const struct probed_name *probed,
