@@ -18,6 +18,10 @@ class Names(VariantCase):
         self.assertEqual(self.counts("pid$target::chosen:entry", self.program), {"chosen": 10})
         self.assertEqual(self.counts("pid$target:libc:strnlen:entry /arg1 == 4321/", self.program), {"strnlen": 10})
 
+    def test_an_implementation_for_another_cpu_does_not_get_in_the_way(self):
+        result = self.count("pid$target:libc:memcpy:entry, pid$target:libc:memcpy:return", "ls /", "probename")
+        self.assertEqual(result.counts["entry"], result.counts["return"], result.stderr)
+
     def test_an_ifunc_and_its_choice_count_once_under_a_pattern(self):
         self.assertEqual(self.counts("pid$target:a.out:*cho*:entry", self.program), {"chosen": 10})
 

@@ -52,13 +52,24 @@ static struct address_name name_generated(struct address_space *space, uint64_t 
     return (struct address_name){.module = "[jit]", .function = symbol->name, .function_start = symbol->range.start};
 }
 
+/* Assembly outside every function, such as the loader's start, goes by the label before it. */
+static const struct label *label_before(struct image *image, uint64_t address) {
+    const struct label *label = VECTOR_FIND(&image->inner_symbols, address);
+    const struct owned_range *last = VECTOR_FIND(&image->owners, address);
+    return label && image_is_code(image, address) && (!last || last->range.end <= label->address) ? label : NULL;
+}
+
 struct address_name address_space_name(struct address_space *space, uint64_t address) {
     const struct mapping *mapping = mapping_at(space, address);
     if (!mapping)
         return name_generated(space, address);
     struct address_name name = {.module = image_facts(mapping->image)->name, .module_start = mapping->range.start};
     const struct image_function *function = image_function_at(mapping->image, address - mapping->bias);
-    if (function) {
+    const struct label *label = function ? NULL : label_before(mapping->image, address - mapping->bias);
+    if (label) {
+        name.function = label->name;
+        name.function_start = label->address + mapping->bias;
+    } else if (function) {
         name.function = function->names[0].shown;
         name.function_start = function->ranges[0].start + mapping->bias;
     }

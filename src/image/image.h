@@ -72,6 +72,8 @@ const uint8_t *image_section_bytes(struct image *image, const char *name, size_t
 uint64_t image_pointer(struct image *image, uint64_t address);
 /* The name of the function that the loader binds this PLT slot to, or NULL. */
 const char *image_lazy_symbol(const struct image *image, uint64_t slot);
+/* A word where the loader stores what the IFUNC resolver at `resolver` chose, or 0 if there is none. */
+uint64_t image_ifunc_slot(struct image *image, uint64_t resolver);
 /* NULL unless the file holds a whole string there. */
 const char *image_string(const struct image *image, uint64_t address);
 /* Any defined symbol, function or data. Returns 0 if there is none. Reads only the file itself, so it is quick. */

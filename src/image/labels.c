@@ -52,7 +52,7 @@ const address_vector *image_code_labels(struct image *image) {
     image->have.labels = true;
     image_functions(image);
     VECTOR_EACH (symbol, &image->inner_symbols)
-        add_label(image, *symbol);
+        add_label(image, symbol->address);
     VECTOR_EACH (frame, image_frames(image))
         if (frame->handlers)
             add_landing_pads(image, frame);

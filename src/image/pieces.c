@@ -203,7 +203,7 @@ void pieces_collect(struct image *image, piece_vector *pieces) {
         if (starts_piece(&collector, &group))
             add_piece(&collector, &group);
         else if (group.items[0].name)
-            VECTOR_PUSH(&image->inner_symbols, group.items[0].address);
+            VECTOR_PUSH(&image->inner_symbols, {group.items[0].address, group.items[0].name});
         i += group.count;
     }
     VECTOR_FREE(&collector.marks);

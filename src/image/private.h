@@ -20,6 +20,12 @@ struct owned_range {
     const struct image_function *function;
 };
 
+/* A symbol in code that starts no function. */
+struct label {
+    uint64_t address;
+    const char *name;
+};
+
 struct image {
     struct arena arena;
     struct elf_file file;
@@ -34,8 +40,9 @@ struct image {
     bool debug_file_is_installed;
     relocation_vector relocations;
     struct image_functions functions;
-    VECTOR(struct owned_range) owners; /* sorted */
-    address_vector inner_symbols, labels;
+    VECTOR(struct owned_range) owners;  /* sorted */
+    VECTOR(struct label) inner_symbols; /* sorted */
+    address_vector labels;
     range_vector signal_stubs, fixed;
     VECTOR(struct abi_unwind_row) rows;
     struct frame_table *frames;

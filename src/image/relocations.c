@@ -73,3 +73,17 @@ const char *image_lazy_symbol(const struct image *image, uint64_t slot) {
     }
     return NULL;
 }
+
+uint64_t image_ifunc_slot(struct image *image, uint64_t resolver) {
+    /* A static program has only the section, and a library without section headers only the tag. */
+    struct cursor table = elf_section_contents(&image->file, elf_section(&image->file, ".rela.plt"));
+    if (!cursor_left(&table))
+        table = dynamic_table(image, DT_JMPREL, DT_PLTRELSZ);
+    while (cursor_left(&table) >= sizeof(Elf64_Rela)) {
+        uint64_t address = cursor_unsigned(&table, 8);
+        uint64_t info = cursor_unsigned(&table, 8);
+        if (cursor_unsigned(&table, 8) == resolver && ELF64_R_TYPE(info) == R_X86_64_IRELATIVE)
+            return address;
+    }
+    return 0;
+}

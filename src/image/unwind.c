@@ -18,13 +18,25 @@ static void add_row(struct image *image, uint64_t address, struct abi_unwind_rul
     VECTOR_PUSH(&image->rows, {(uint32_t)(address - image->facts.extent.start), rule});
 }
 
+/* glibc's loader starts with a few instructions that have no table. Nothing lies above them. */
+static void add_gap(struct image *image, struct address_range gap) {
+    enum { START_CODE_SIZE = 80 };
+    uint64_t entry = image->facts.entry;
+    if (entry != gap.start)
+        add_row(image, gap.start, unwind_rule_of_kind(ABI_UNWIND_UNKNOWN));
+    if (!range_holds(gap, entry))
+        return;
+    bool is_short = gap.end - entry <= START_CODE_SIZE;
+    add_row(image, entry, unwind_rule_of_kind(is_short ? ABI_UNWIND_END : ABI_UNWIND_UNKNOWN));
+}
+
 static bool add_range(void *self, struct address_range range, struct abi_unwind_rule rule) {
     struct flattener *flattener = self;
     struct image *image = flattener->image;
     if (range.end <= flattener->end || range.end - image->facts.extent.start > UINT32_MAX)
         return true;
     if (range.start > flattener->end)
-        add_row(image, flattener->end, unwind_rule_of_kind(ABI_UNWIND_UNKNOWN));
+        add_gap(image, (struct address_range){flattener->end, range.start});
     add_row(image, MAX(range.start, flattener->end), rule);
     flattener->end = range.end;
     return true;

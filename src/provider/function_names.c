@@ -92,11 +92,15 @@ static void separate_overloads(struct matcher *matcher) {
 }
 
 static void add_function(struct matcher *matcher, struct probed_name *probed, const struct image_function *function,
-                         bool check_repeats) {
-    for (size_t i = 0; check_repeats && i < probed->functions.count; i++)
-        if (probed->functions.items[i] == function)
+                         uint64_t choice_slot, bool check_repeats) {
+    for (size_t i = 0; check_repeats && i < probed->functions.count; i++) {
+        if (probed->functions.items[i] == function) {
+            probed->choice_slots.items[i] = 0; /* it has a second way to run */
             return;
+        }
+    }
     VECTOR_PUSH_IN(matcher->query->arena, &probed->functions, function);
+    VECTOR_PUSH_IN(matcher->query->arena, &probed->choice_slots, choice_slot);
     if (function->hazard)
         probed->refusal = function->hazard;
 }
@@ -106,11 +110,12 @@ static void add_choices(struct matcher *matcher, struct probed_name *probed, con
     address_vector entries = {0};
     if (query->code)
         query->code->ifunc_choices(query->code->self, resolver, &entries);
+    uint64_t slot = image_ifunc_slot(query->image, resolver->ranges[0].start);
     bool has_choice = false;
     VECTOR_EACH (entry, &entries) {
         const struct image_function *choice = image_function_at(query->image, *entry);
         if (choice && choice->ranges[0].start == *entry && !choice->is_ifunc_resolver) {
-            add_function(matcher, probed, choice, true);
+            add_function(matcher, probed, choice, slot, true);
             has_choice = true;
         }
     }
@@ -132,7 +137,7 @@ static void take_group(struct matcher *matcher, struct name_group *group) {
     VECTOR_EACH (bearer, &group->bearers) {
         has_resolver |= (*bearer)->is_ifunc_resolver;
         if (!(*bearer)->is_ifunc_resolver)
-            add_function(matcher, &probed, *bearer, has_resolver);
+            add_function(matcher, &probed, *bearer, 0, has_resolver);
         else if (resolves_into_vdso(*bearer))
             probed.refusal = "its code is in the vDSO, which belongs to the kernel and is not patched";
         else

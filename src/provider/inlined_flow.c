@@ -37,6 +37,9 @@ static bool entry_is_exact(const struct inlined_call *call, const struct flow_no
 /* With no mark, only code in one piece with one way in tells where it starts. */
 static bool has_one_way_in(const struct flow_graph *graph, const struct inlined_call *call,
                            const struct flow_node *entry) {
+    VECTOR_EACH (from, &entry->predecessors)
+        if (*from >= entry) /* the loop may be the call's own, with the code before it hoisted away */
+            return false;
     const struct flow_node *end = graph->nodes.items + graph->nodes.count;
     for (const struct flow_node *node = entry + 1; node < end && is_own(call, node); node++)
         VECTOR_EACH (from, &node->predecessors)

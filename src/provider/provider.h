@@ -29,6 +29,8 @@ struct site {
     uint32_t argument_count;
     uint64_t semaphore; /* a 16-bit counter to raise while the probe is on, or 0 */
     enum site_order order;
+    /* 0, or where the loader stores an IFUNC's choice. If that is another site's function, this one never runs. */
+    uint64_t choice_slot;
     /* Functions that are only a jump to this one, and whose calls an entry or exit site must not count. */
     const struct image_function *const *folded;
     size_t folded_count;

@@ -165,7 +165,8 @@ static void enable_probe(void *self, const struct provider_probe *probe) {
         entry->value = (void *)(uintptr_t)match->enabled->count;
     }
     struct enabled_probe *enabled = &match->enabled->items[(uintptr_t)entry->value - 1];
-    if (match->with_types)
+    /* A description of a whole module leaves out the inlined calls that one by name finds. */
+    if (match->with_types || (!enabled->probe.signature && probe->site_count > enabled->probe.site_count))
         enabled->probe = *probe;
     VECTOR_PUSH_IN(match->arena, &enabled->clauses, match->clause);
 }
