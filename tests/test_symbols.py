@@ -42,6 +42,11 @@ class Names(VariantCase):
     def test_a_pattern_takes_only_the_best_alias(self):
         self.assertEqual(self.counts("pid$target::*original:entry", self.program), {"original": 20})
 
+    def test_a_jump_into_the_middle_is_no_return_of_that_function(self):
+        for names, results in (("host", {"host 3000": 10}), ("[hg]*st", {"host 3000": 10, "guest 7000": 10})):
+            self.assertEqual(self.counts(f"pid$target:a.out:{names}:return", self.program,
+                                         'strjoin(probefunc, strjoin(" ", lltostr(arg1)))'), results)
+
     def test_a_symbol_without_size_or_type(self):
         self.assertEqual(self.counts("pid$target::sizeless:entry, pid$target::sizeless:return", self.program, "probename"),
                          {"entry": 10, "return": 10})

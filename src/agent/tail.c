@@ -100,7 +100,7 @@ static bool runs_for_folded(const struct abi_frame *frame, uint64_t destination)
     return returns && returns->is_folded && returns->destination == destination;
 }
 
-/* The jump that is all there is of a folded method. */
+/* The jump that is all there is of a folded method, or one into the middle of a function whose `ret`s are probed. */
 void agent_on_folded_jump(struct abi_frame *frame) {
     const struct abi_site *site = agent_site(frame);
     if (!(site->flags & ABI_SITE_LANDS) || !agent_thread())
@@ -108,7 +108,7 @@ void agent_on_folded_jump(struct abi_frame *frame) {
     struct abi_pending_returns *returns = find(frame);
     returns = returns ? returns : claim(frame);
     if (returns) {
-        returns->destination = site->destination;
+        returns->destination = site->bound_destination;
         returns->is_folded = true;
     }
 }

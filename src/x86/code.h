@@ -70,6 +70,8 @@ void code_close(struct code *code);
 /* In these, `function` is an index into the source's functions, and results are appended in address order. */
 void code_instructions(struct code *code, size_t function, address_vector *starts);
 void code_steps(struct code *code, size_t function, flow_step_vector *steps);
+/* The jumps by which other functions come into this one past its entry, as glibc's mempcpy does into memmove. */
+void code_jumps_in(struct code *code, size_t function, address_vector *jumps);
 /* Fails if part of the function does not decode, since an exit may lie there. */
 bool code_exits(struct code *code, size_t function, code_exit_vector *exits, struct error *err);
 void code_ifunc_choices(struct code *code, size_t resolver, address_vector *entries);

@@ -37,3 +37,11 @@ void code_steps(struct code *code, size_t function, flow_step_vector *steps) {
     }
     VECTOR_SORT(steps, compare_steps);
 }
+
+void code_jumps_in(struct code *code, size_t function, address_vector *jumps) {
+    struct body *body = &code->bodies[function];
+    flow_analyse(code, body);
+    VECTOR_EACH (branch, &body->branches)
+        if (!module_is_entry(code, branch->target) && module_piece_at(code, branch->from->address)->body != body)
+            VECTOR_PUSH(jumps, branch->from->address);
+}

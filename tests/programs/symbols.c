@@ -23,6 +23,12 @@ int versioned(int), old_versioned(int), call_other_twin(int), sizeless(int);
 __asm__(".symver old_versioned, versioned@V1");
 __asm__(".text; .p2align 4; .globl sizeless; sizeless: mov %edi, %eax; add $1000, %eax; ret; .p2align 4");
 
+int host(int), guest(int);
+__asm__(".type host, @function; host: .cfi_startproc; lea 1000(%rdi), %eax; 1: add $2000, %eax; ret; .cfi_endproc\n"
+        ".size host, . - host; .p2align 4\n"
+        ".type guest, @function; guest: .cfi_startproc; lea 5000(%rdi), %eax; jmp 1b; .cfi_endproc\n"
+        ".size guest, . - guest; .p2align 4");
+
 TRACED static int twin(int x) { return x * 5; }
 
 TRACED int original(int x) { return x * 7; }
@@ -47,6 +53,7 @@ int main(void) {
         assert(twin(i) == i * 5 && call_other_twin(i) == i * 3 + 1);
         assert(original(i) == __alias_of_original(i));
         assert(chosen(i) == i * 11 && sizeless(i) == i + 1000 && cloned(i, 13) == i * 13);
+        assert(host(0) == 3000 && guest(0) == 7000);
         assert(strnlen(marked, 4321) == 15);
     }
     assert(many(1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, -12) == 54);

@@ -40,6 +40,7 @@ static struct point_use use_of(const struct enabled_probe *probe, const struct s
     struct point_use use = {.kind = USE_PROBE, .probe = probe, .site.probe = probe->id};
     use.site.offset = function ? (int32_t)(address - function->ranges[0].start) : 0;
     use.site.flags = function && function->is_go ? ABI_SITE_GO : 0;
+    use.site.flags |= site->folded_count ? ABI_SITE_SHARED : 0;
     return use;
 }
 
@@ -47,10 +48,11 @@ static struct point_use use_of(const struct enabled_probe *probe, const struct s
 static bool add_own_point(struct target_plan *plan, struct module_plan *module, const struct site *site,
                           struct patch_point point, struct point_use use, struct error *err) {
     uint32_t handler = plan_gate(ABI_AGENT_SHARED_CODE_GATE);
-    if (site->folded_count && point.moment == PATCH_ENTRY)
+    bool is_shared = use.site.flags & ABI_SITE_SHARED;
+    if (is_shared && point.moment == PATCH_ENTRY)
         use.site.destination = point.address + module->loaded->module.bias;
-    bool compiled = site->folded_count ? compile(plan, use.probe, site, FIRING_TAIL_RETURN, &use.site.routine, err)
-                                       : compile(plan, use.probe, site, FIRING_HANDLER, &handler, err);
+    bool compiled = is_shared ? compile(plan, use.probe, site, FIRING_TAIL_RETURN, &use.site.routine, err)
+                              : compile(plan, use.probe, site, FIRING_HANDLER, &handler, err);
     return compiled && plan_add_point(plan, module, point, use, handler, err);
 }
 
@@ -62,7 +64,7 @@ static bool add_exits(struct target_plan *plan, struct module_plan *module, cons
         point.address = function->exits.items[i].address;
         struct point_use use = use_of(probe, site, point.address);
         use.site.flags |= ABI_SITE_NO_FRAME;
-        use.site.flags |= site->folded_count ? ABI_SITE_SHARED : 0;
+        use.site.flags |= function->has_intruders ? ABI_SITE_SHARED : 0;
         bool added = function->exits.items[i].kind == CODE_EXIT_RETURN
                          ? add_own_point(plan, module, site, point, use, err)
                          : plan_describe_tail(plan, module, function, i, &use, err) &&
@@ -142,6 +144,8 @@ static void note_exit_functions(struct target_plan *plan, struct module_plan *mo
             if (probe->probe.sites[i].kind != SITE_EXITS)
                 continue;
             struct exit_function *function = plan_exit_function(plan, module, probe->probe.sites[i].function);
+            if (!function->has_probe)
+                plan_find_intruders(plan, module, function);
             function->has_probe = true;
             if (function->refusal)
                 probe->probe.refusal = function->refusal;

@@ -36,7 +36,8 @@ struct exit_function {
     const char *refusal;
     uint32_t depth; /* tail jumps from a probed function */
     bool has_probe, has_tail, is_landing;
-    bool is_folded; /* only a jump to a probed method, which must tell this one's calls from its own */
+    bool is_folded;               /* only a jump to a probed method, which must tell this one's calls from its own */
+    bool intrudes, has_intruders; /* it jumps into the middle of one whose returns are probed; it is such a one */
 };
 
 struct module_plan {
@@ -82,6 +83,8 @@ bool plan_hooks(struct target_plan *plan, struct module_plan *module, struct err
 /* plan_tails.c */
 struct exit_function *plan_exit_function(struct target_plan *plan, struct module_plan *module,
                                          const struct image_function *function);
+/* Marks the functions that jump into this one's middle, and so leave by its exits without having called it. */
+void plan_find_intruders(struct target_plan *plan, struct module_plan *module, struct exit_function *function);
 /* Finds where the probed functions' tail jumps lead, and so which other functions need their exits armed. */
 void plan_follow_tails(struct target_plan *plan);
 /* The site of a point at a tail jump. */

@@ -31,6 +31,20 @@ struct exit_function *plan_exit_function(struct target_plan *plan, struct module
     return result;
 }
 
+void plan_find_intruders(struct target_plan *plan, struct module_plan *module, struct exit_function *function) {
+    struct module_file *file = module->loaded->module.file;
+    address_vector jumps = {0};
+    if (!function->function->is_go)
+        code_jumps_in(module_file_code(file), module_file_index(file, function->function), &jumps);
+    VECTOR_EACH (jump, &jumps) {
+        const struct image_function *other = image_function_at(file->image, *jump);
+        /* Nameless and unaligned, it is more likely a cold part on its way back. */
+        if (other && !other->hazard && (!other->is_anonymous || other->ranges[0].start % 16 == 0))
+            plan_exit_function(plan, module, other)->intrudes = function->has_intruders = true;
+    }
+    VECTOR_FREE(&jumps);
+}
+
 static struct function_place place_at(const struct target_plan *plan, uint64_t address) {
     VECTOR_EACH (loaded, &plan->target->modules) {
         const struct module *module = &loaded->module;
@@ -162,6 +176,30 @@ bool plan_describe_tail(struct target_plan *plan, struct module_plan *module, co
     return store_add_table(&plan->inproc->store, ranges, known->range_count * sizeof(*ranges), &use->site.ranges, err);
 }
 
+static bool is_intrusion(const struct module_plan *module, const struct code_exit *exit) {
+    const struct image_function *host = image_function_at(module->loaded->module.file->image, exit->target);
+    const struct exit_function *known = host ? find_exit_function(module, host) : NULL;
+    return known && known->has_intruders && exit->target != host->ranges[0].start;
+}
+
+static bool add_folded_jumps(struct target_plan *plan, struct module_plan *module, const struct exit_function *function,
+                             struct patch_point point, struct error *err) {
+    for (size_t i = 0; i < function->exits.count; i++) {
+        const struct code_exit *exit = &function->exits.items[i];
+        if (exit->kind != CODE_EXIT_JUMP ||
+            !(function->is_folded || (function->intrudes && is_intrusion(module, exit))))
+            continue;
+        point.address = exit->address;
+        struct point_use use = {.kind = USE_CARRIER};
+        if (!plan_describe_tail(plan, module, function, i, &use, err))
+            return false;
+        use.site.bound_destination = function->is_folded ? use.site.destination : 0; /* the entry that it will pass */
+        if (!plan_add_point(plan, module, point, use, plan_gate(ABI_AGENT_FOLDED_JUMP_GATE), err))
+            return false;
+    }
+    return true;
+}
+
 static bool add_carriers(struct target_plan *plan, struct module_plan *module, const struct exit_function *function,
                          struct error *err) {
     const struct module *loaded = &module->loaded->module;
@@ -182,19 +220,14 @@ static bool add_carriers(struct target_plan *plan, struct module_plan *module, c
         if (!plan_add_point(plan, module, point, use, plan_gate(gate), err))
             return false;
     }
-    if (!function->is_folded || function->exits.count != 1)
-        return true;
-    point.address = function->exits.items[0].address;
-    use = (struct point_use){.kind = USE_CARRIER};
-    return plan_describe_tail(plan, module, function, 0, &use, err) &&
-           plan_add_point(plan, module, point, use, plan_gate(ABI_AGENT_FOLDED_JUMP_GATE), err);
+    return add_folded_jumps(plan, module, function, point, err);
 }
 
 bool plan_add_carriers(struct target_plan *plan, struct module_plan *module, struct error *err) {
     MAP_EACH (entry, &module->exit_functions) {
         const struct exit_function *function = entry->value;
-        bool is_source =
-            (function->has_probe || function->is_folded) && function->has_tail && !function->function->is_go;
+        bool is_source = (function->has_probe || function->is_folded || function->intrudes) && function->has_tail &&
+                         !function->function->is_go;
         if (!function->refusal && (function->is_landing || is_source) && !add_carriers(plan, module, function, err))
             return false;
     }
