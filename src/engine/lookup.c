@@ -19,6 +19,18 @@ static const char *without_pid(struct arena *arena, const char *provider, pid_t 
     return has_pid ? arena_strndup(arena, provider, strlen(provider) - length) : NULL;
 }
 
+struct module_memory {
+    const struct process *process;
+    uint64_t bias;
+};
+
+static uint64_t read_pointer(const void *self, uint64_t address) {
+    const struct module_memory *memory = self;
+    uint64_t pointer = 0;
+    process_read(memory->process, address + memory->bias, &pointer, sizeof(pointer));
+    return pointer - memory->bias;
+}
+
 /* Fills in the query, unless the description is for another process. */
 static bool prepare(const struct lookup *lookup, const struct module *module, struct probe_name *description,
                     struct provider_query *query) {
@@ -31,12 +43,15 @@ static bool prepare(const struct lookup *lookup, const struct module *module, st
         return false;
     if (!description->provider)
         description->provider = given;
+    struct module_memory memory = {lookup->subject.process, module->bias};
     *query = (struct provider_query){.description = description,
                                      .image = module->file->image,
                                      .is_executable = module->is_executable,
                                      .pid = lookup->subject.pid,
                                      .with_types = lookup->with_types,
                                      .code = &module->file->reader,
+                                     .read_pointer = memory.process ? read_pointer : NULL,
+                                     .memory = arena_copy(lookup->arena, &memory, sizeof(memory)),
                                      .notices = lookup->notices,
                                      .arena = lookup->arena,
                                      .found = lookup->found,

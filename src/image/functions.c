@@ -26,7 +26,7 @@ static struct image_function function_of(struct image *image, struct piece *piec
     ranges[0] = piece->range;
     if (function.is_anonymous) {
         const char *name = arena_printf(&image->arena, "sub_%" PRIx64, piece->range.start);
-        piece->names[0] = (struct image_name){name, name};
+        piece->names[0] = (struct image_name){name, name, false};
     }
     if (image->facts.is_go)
         go_classify(image, &function);

@@ -21,6 +21,7 @@ struct image_segment {
 struct image_name {
     const char *symbol; /* as in the file, without a version */
     const char *shown;  /* demangled, without parameters or a Rust hash; else the same as `symbol` */
+    bool is_ifunc;      /* it stands for whichever function this one returns */
 };
 
 /* One piece of code that is called. Functions do not overlap, except that one may run on into another's start. */
@@ -29,7 +30,7 @@ struct image_function {
     uint32_t range_count;
     const struct image_name *names; /* every alias, the best first; `sub_4a2f0` if only an unwind table knows it */
     uint32_t name_count;
-    bool is_ifunc_resolver; /* the names belong to whichever function it returns */
+    bool is_ifunc_resolver; /* one of its names `is_ifunc` */
     bool is_anonymous;      /* known only from an unwind table */
     bool is_go;             /* compiled by Go: its ABI, its stack check, its rules */
     bool is_signal_stub;    /* signal handlers return to it; nothing calls it */

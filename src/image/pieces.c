@@ -164,12 +164,12 @@ static void name_piece(struct image *image, struct piece *piece, const struct ma
     enum { REPEAT_SEARCH_LIMIT = 64 }; /* a linker that folds equal code can give one address thousands of names */
     piece->names = ARENA_ARRAY(&image->arena, struct image_name, group->count);
     VECTOR_EACH (mark, group) {
-        bool wanted = mark->name && (!group->is_ifunc || mark->type == STT_GNU_IFUNC);
+        bool wanted = mark->name != NULL;
         for (size_t i = 0; wanted && i < MIN(piece->name_count, REPEAT_SEARCH_LIMIT); i++)
             wanted = !string_equals(piece->names[i].symbol, mark->name);
         if (wanted)
-            piece->names[piece->name_count++] =
-                (struct image_name){mark->name, demangle(&image->arena, mark->name, DEMANGLE_NAME)};
+            piece->names[piece->name_count++] = (struct image_name){
+                mark->name, demangle(&image->arena, mark->name, DEMANGLE_NAME), mark->type == STT_GNU_IFUNC};
     }
 }
 

@@ -80,10 +80,8 @@ static void report_boundary(const struct provider_query *query, const struct pro
     if (!probe_field_matches(query->description->name, name))
         return;
     struct site *sites = ARENA_ARRAY(query->arena, struct site, probed->functions.count);
-    for (size_t i = 0; i < probed->functions.count; i++) {
+    for (size_t i = 0; i < probed->functions.count; i++)
         sites[i] = site_in_function(kind, probed->functions.items[i], probed->functions.items[i]->ranges[0].start);
-        sites[i].choice_slot = probed->choice_slots.count ? probed->choice_slots.items[i] : 0;
-    }
     report(query, probed, name, sites, probed->functions.count);
 }
 

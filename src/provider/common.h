@@ -18,7 +18,6 @@ typedef VECTOR(const struct image_function *) function_vector;
 struct probed_name {
     struct probe_name name; /* but for its last field */
     function_vector functions;
-    address_vector choice_slots; /* empty, or the `choice_slot` of each function */
     const char *refusal;
     /* NULL, or amends each probe before it is reported. */
     void (*amend)(const struct provider_query *query, const struct probed_name *probed, struct provider_probe *probe);

@@ -7,7 +7,7 @@
 
 struct name_group {
     const char *name;
-    function_vector bearers;
+    function_vector bearers, resolvers;
     bool is_partial; /* found by its mangled form, and another overload was not */
     bool is_taken;
 };
@@ -20,8 +20,10 @@ struct matcher {
     bool is_pattern, by_symbol;
     struct map groups; /* by name */
     struct arena arena;
-    struct name_group **best; /* for each function, the group of its best name that matched */
-    bool *claimed;            /* for each function, whether a name that was taken stands for it */
+    struct best_names {
+        struct name_group *own, *as_ifunc;
+    } * best;      /* for each function, the groups of its best names that matched */
+    bool *claimed; /* for each function, whether a name that was taken stands for it */
     probed_name_vector found;
 };
 
@@ -44,13 +46,15 @@ static bool name_matches(const struct matcher *matcher, const struct image_name 
             (text_matches(matcher, name->symbol) || overload_matches(matcher, name)));
 }
 
-static struct name_group *join_group(struct matcher *matcher, const char *name, const struct image_function *function) {
+static struct name_group *join_group(struct matcher *matcher, const char *name, const struct image_function *function,
+                                     bool is_ifunc) {
     struct map_entry *entry = map_insert(&matcher->groups, name, strlen(name));
     if (!entry->value)
         entry->value = arena_copy(&matcher->arena, &(struct name_group){.name = name}, sizeof(struct name_group));
     struct name_group *group = entry->value;
-    if (group->bearers.count == 0 || group->bearers.items[group->bearers.count - 1] != function)
-        VECTOR_PUSH_IN(&matcher->arena, &group->bearers, function);
+    function_vector *members = is_ifunc ? &group->resolvers : &group->bearers;
+    if (members->count == 0 || members->items[members->count - 1] != function)
+        VECTOR_PUSH_IN(&matcher->arena, members, function);
     return group;
 }
 
@@ -59,8 +63,8 @@ static void collect_groups(struct matcher *matcher) {
         /* Nothing calls a signal stub, so only its own name asks for it. */
         if (function->is_signal_stub && matcher->is_pattern)
             continue;
-        struct name_group **best = &matcher->best[function - matcher->functions->items];
-        *best = NULL;
+        struct best_names *names = &matcher->best[function - matcher->functions->items];
+        *names = (struct best_names){0};
         for (const struct image_name *name = function->names; name < function->names + function->name_count; name++) {
             if (!name_matches(matcher, name))
                 continue;
@@ -68,7 +72,8 @@ static void collect_groups(struct matcher *matcher) {
             const struct name_group *known = matcher->by_symbol ? map_get_string(&matcher->groups, shown) : NULL;
             if (known && known->is_partial)
                 shown = demangle(matcher->query->arena, name->symbol, DEMANGLE_OVERLOAD);
-            struct name_group *group = join_group(matcher, shown, function);
+            struct name_group *group = join_group(matcher, shown, function, name->is_ifunc);
+            struct name_group **best = name->is_ifunc ? &names->as_ifunc : &names->own;
             *best = *best ? *best : group;
         }
     }
@@ -78,7 +83,8 @@ static void collect_groups(struct matcher *matcher) {
 static void separate_overloads(struct matcher *matcher) {
     bool any = false;
     VECTOR_EACH (function, matcher->functions) {
-        for (size_t i = 0; i < function->name_count && !matcher->best[function - matcher->functions->items]; i++) {
+        const struct best_names *best = &matcher->best[function - matcher->functions->items];
+        for (size_t i = 0; i < function->name_count && !best->own && !best->as_ifunc; i++) {
             struct name_group *group = map_get_string(&matcher->groups, function->names[i].shown);
             if (group)
                 any = group->is_partial = true;
@@ -86,38 +92,50 @@ static void separate_overloads(struct matcher *matcher) {
     }
     if (!any)
         return;
-    MAP_EACH (entry, &matcher->groups)
-        ((struct name_group *)entry->value)->bearers.count = 0;
+    MAP_EACH (entry, &matcher->groups) {
+        struct name_group *group = entry->value;
+        group->bearers.count = group->resolvers.count = 0;
+    }
     collect_groups(matcher);
 }
 
-static void add_function(struct matcher *matcher, struct probed_name *probed, const struct image_function *function,
-                         uint64_t choice_slot, bool check_repeats) {
-    for (size_t i = 0; check_repeats && i < probed->functions.count; i++) {
-        if (probed->functions.items[i] == function) {
-            probed->choice_slots.items[i] = 0; /* it has a second way to run */
-            return;
-        }
-    }
+static void add_function(struct matcher *matcher, struct probed_name *probed, const struct image_function *function) {
     VECTOR_PUSH_IN(matcher->query->arena, &probed->functions, function);
-    VECTOR_PUSH_IN(matcher->query->arena, &probed->choice_slots, choice_slot);
     if (function->hazard)
         probed->refusal = function->hazard;
 }
 
-static void add_choices(struct matcher *matcher, struct probed_name *probed, const struct image_function *resolver) {
-    const struct provider_query *query = matcher->query;
+static bool has_function(const struct probed_name *probed, const struct image_function *function) {
+    VECTOR_EACH (known, &probed->functions)
+        if (*known == function)
+            return true;
+    return false;
+}
+
+/* Once the loader has chosen, the implementations for other CPUs, which may be beyond patching, do not matter. */
+static address_vector list_choices(const struct provider_query *query, const struct image_function *resolver) {
     address_vector entries = {0};
     if (query->code)
         query->code->ifunc_choices(query->code->self, resolver, &entries);
-    uint64_t slot = image_ifunc_slot(query->image, resolver->ranges[0].start);
+    uint64_t slot = query->read_pointer ? image_ifunc_slot(query->image, resolver->ranges[0].start) : 0;
+    uint64_t chosen = slot ? query->read_pointer(query->memory, slot) : 0;
+    if (addresses_contain(&entries, chosen)) {
+        entries.items[0] = chosen;
+        entries.count = 1;
+    }
+    return entries;
+}
+
+static void add_choices(struct matcher *matcher, struct probed_name *probed, const struct image_function *resolver) {
+    address_vector entries = list_choices(matcher->query, resolver);
     bool has_choice = false;
     VECTOR_EACH (entry, &entries) {
-        const struct image_function *choice = image_function_at(query->image, *entry);
-        if (choice && choice->ranges[0].start == *entry && !choice->is_ifunc_resolver) {
-            add_function(matcher, probed, choice, slot, true);
-            has_choice = true;
-        }
+        const struct image_function *choice = image_function_at(matcher->query->image, *entry);
+        if (!choice || choice->ranges[0].start != *entry || choice->is_ifunc_resolver)
+            continue;
+        has_choice = true;
+        if (!has_function(probed, choice))
+            add_function(matcher, probed, choice);
     }
     VECTOR_FREE(&entries);
     if (!has_choice)
@@ -125,23 +143,21 @@ static void add_choices(struct matcher *matcher, struct probed_name *probed, con
 }
 
 /* glibc's resolvers of these look the kernel's code up by name, and return their own only if there is none. */
-static bool resolves_into_vdso(const struct image_function *resolver) {
-    const char *name = resolver->names[0].symbol + strspn(resolver->names[0].symbol, "_");
+static bool resolves_into_vdso(const char *name) {
+    name += strspn(name, "_");
     return string_equals(name, "time") || string_equals(name, "gettimeofday");
 }
 
 static void take_group(struct matcher *matcher, struct name_group *group) {
     group->is_taken = true;
     struct probed_name probed = {.name.function = group->name};
-    bool has_resolver = false;
-    VECTOR_EACH (bearer, &group->bearers) {
-        has_resolver |= (*bearer)->is_ifunc_resolver;
-        if (!(*bearer)->is_ifunc_resolver)
-            add_function(matcher, &probed, *bearer, 0, has_resolver);
-        else if (resolves_into_vdso(*bearer))
+    VECTOR_EACH (bearer, &group->bearers)
+        add_function(matcher, &probed, *bearer);
+    VECTOR_EACH (resolver, &group->resolvers) {
+        if (resolves_into_vdso(group->name))
             probed.refusal = "its code is in the vDSO, which belongs to the kernel and is not patched";
         else
-            add_choices(matcher, &probed, *bearer);
+            add_choices(matcher, &probed, *resolver);
     }
     bool is_new = probed.refusal != NULL;
     VECTOR_EACH (function, &probed.functions) {
@@ -155,9 +171,8 @@ static void take_group(struct matcher *matcher, struct name_group *group) {
 
 static void take_groups(struct matcher *matcher, bool of_resolvers) {
     for (size_t i = 0; i < matcher->functions->count; i++) {
-        struct name_group *group = matcher->best[i];
-        if (group && !group->is_taken && !matcher->claimed[i] &&
-            matcher->functions->items[i].is_ifunc_resolver == of_resolvers)
+        struct name_group *group = of_resolvers ? matcher->best[i].as_ifunc : matcher->best[i].own;
+        if (group && !group->is_taken && (of_resolvers || !matcher->claimed[i]))
             take_group(matcher, group);
     }
 }
@@ -172,7 +187,7 @@ probed_name_vector function_names_match(const struct provider_query *query) {
                               .literal_length = strcspn(wanted, "*?[\\"),
                               .is_pattern = probe_field_is_pattern(wanted),
                               .by_symbol = wanted[0] == '_' || strchr(wanted, '(')};
-    matcher.best = ARENA_ARRAY(&matcher.arena, struct name_group *, matcher.functions->count);
+    matcher.best = ARENA_ARRAY(&matcher.arena, struct best_names, matcher.functions->count);
     matcher.claimed = ARENA_ARRAY(&matcher.arena, bool, matcher.functions->count);
     collect_groups(&matcher);
     /* Mangled names spell out the parameters too, so `*Shape*` would find more in them than was meant. */

@@ -29,8 +29,6 @@ struct site {
     uint32_t argument_count;
     uint64_t semaphore; /* a 16-bit counter to raise while the probe is on, or 0 */
     enum site_order order;
-    /* 0, or where the loader stores an IFUNC's choice. If that is another site's function, this one never runs. */
-    uint64_t choice_slot;
     /* Functions that are only a jump to this one, and whose calls an entry or exit site must not count. */
     const struct image_function *const *folded;
     size_t folded_count;
@@ -63,6 +61,9 @@ struct provider_query {
     pid_t pid; /* for the probes' provider names; 0 for a file that is not running */
     bool with_types;
     const struct code_reader *code;
+    /* NULL for a file that is not running. Reads a word of the loaded module, and takes the load bias off it. */
+    uint64_t (*read_pointer)(const void *memory, uint64_t address);
+    const void *memory;
     const struct notices *notices;
     struct arena *arena; /* owns what is found */
     /* Called once for each probe. */

@@ -13,7 +13,7 @@
 static struct subject named_subject(struct inproc *inproc, pid_t pid) {
     if (!inproc->engine.target)
         inproc->engine.target = pid;
-    return (struct subject){pid, inproc->engine.target};
+    return (struct subject){.pid = pid, .target = inproc->engine.target};
 }
 
 static bool has_address_limit(pid_t pid) {
@@ -71,7 +71,7 @@ static struct target *open_process(struct inproc *inproc, pid_t pid, struct subj
 static bool open_named(struct inproc *inproc, pid_t pid, bool is_target, struct error *err) {
     if (target_by_pid(inproc, pid))
         return true;
-    struct subject subject = is_target ? named_subject(inproc, pid) : (struct subject){pid, 0};
+    struct subject subject = is_target ? named_subject(inproc, pid) : (struct subject){.pid = pid};
     struct target *target = pid == getpid() ? NULL : open_process(inproc, pid, subject, err);
     if (pid == getpid())
         error_set(err, "dowse cannot trace itself");
@@ -99,7 +99,7 @@ static void search_processes(struct inproc *inproc) {
     find_all(&pids);
     VECTOR_EACH (pid, &pids) {
         struct error err = {0};
-        struct target *target = open_process(inproc, *pid, (struct subject){*pid, 0}, &err);
+        struct target *target = open_process(inproc, *pid, (struct subject){.pid = *pid}, &err);
         skipped += !target && err.cause != ESRCH;
         if (target && !match_any(target, inproc->request.draft))
             target_remove(inproc, target);

@@ -110,32 +110,6 @@ static bool add_probes(struct target_plan *plan, struct module_plan *module, str
     return true;
 }
 
-static bool is_passed_over(const struct target_plan *plan, const struct module *module,
-                           const struct provider_probe *probe, const struct site *site) {
-    uint64_t chosen = 0;
-    if (site->choice_slot)
-        process_read(&plan->target->process, site->choice_slot + module->bias, &chosen, sizeof(chosen));
-    for (size_t i = 0; chosen && i < probe->site_count; i++)
-        if (probe->sites[i].address + module->bias == chosen)
-            return probe->sites[i].address != site->address;
-    return false;
-}
-
-/* An implementation for another CPU, which may be beyond patching, must not cost an IFUNC its probe. */
-static void keep_chosen_sites(struct target_plan *plan, struct module_plan *module) {
-    VECTOR_EACH (enabled, &module->enabled) {
-        struct provider_probe *probe = &enabled->probe;
-        if (probe->site_count < 2)
-            continue;
-        VECTOR(struct site) kept = {0};
-        for (size_t i = 0; i < probe->site_count; i++)
-            if (!is_passed_over(plan, &module->loaded->module, probe, &probe->sites[i]))
-                VECTOR_PUSH_IN(&plan->arena, &kept, probe->sites[i]);
-        probe->sites = kept.items;
-        probe->site_count = kept.count;
-    }
-}
-
 static void note_exit_functions(struct target_plan *plan, struct module_plan *module) {
     VECTOR_EACH (probe, &module->enabled) {
         for (size_t i = 0; i < probe->probe.site_count; i++) {
@@ -189,7 +163,6 @@ bool plan_make(struct target_plan *plan, struct error *err) {
         module->loaded = loaded;
         if (!plan->is_loader_only)
             match_module(plan->inproc, target, &loaded->module, &plan->arena, &module->enabled);
-        keep_chosen_sites(plan, module);
         note_exit_functions(plan, module);
     }
     plan_follow_tails(plan);

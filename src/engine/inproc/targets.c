@@ -16,6 +16,7 @@ struct target *target_add(struct inproc *inproc, const struct process *process, 
     struct error ignored;
     target->process = *process;
     target->subject = subject;
+    target->subject.process = &target->process;
     target->identity = (struct abi_identity){.token = ++inproc->last_token, .pid = (uint32_t)process->pid};
     process_facts(process, &target->facts, &ignored);
     VECTOR_PUSH(&inproc->targets, target);
