@@ -19,6 +19,9 @@ SCRIPT = """
 pid$target::t_*:entry, pid$target::main.t_*:entry { @entries[probefunc] = count(); self->depth++; }
 pid$target::t_*:return, pid$target::main.t_*:return { @returns[probefunc] = count(); self->depth--; }
 """
+WITH_STACKS = "pid$target::t_*:entry, pid$target::main.t_*:entry { @stacks[ustack(4)] = count(); }"
+EVERYTHING = "pid$target:::entry, pid$target:::return { @ = count(); }"
+SCRIPTS = [SCRIPT, SCRIPT, WITH_STACKS, EVERYTHING]
 ROUNDS_PER_RUN = 4
 
 
@@ -48,40 +51,48 @@ class Soak:
         self.random = random.Random(seed)
         self.tally = collections.Counter()
         self.problems = []
-        self.arming_seconds = 0.03
+        self.arming_seconds = collections.defaultdict(lambda: 0.03)  # a running mean, by target and script
 
     def pause(self, longest):
         time.sleep(self.random.uniform(0, longest))
 
     def visit(self, target, child):
         """Most targets would end before dowse is in, so they are often kept stopped until about then."""
-        stopped = target.seconds < 4 * self.arming_seconds or self.random.random() < 0.3
+        script = self.random.choice(SCRIPTS)
+        arming = self.arming_seconds[target.name, script]
+        stopped = self.random.random() < 0.3 or target.seconds < 4 * arming
         if stopped:
             child.send_signal(signal.SIGSTOP)
         ending = self.random.choice([signal.SIGINT, signal.SIGKILL])
-        command = [support.DOWSE, "-q", "-Z", "-p", str(child.pid), "-n", live.ANNOUNCE + SCRIPT]
+        command = [support.DOWSE, "-q", "-Z", "-p", str(child.pid), "-n", live.ANNOUNCE + script]
         start = time.monotonic()
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as tracer:
             try:
                 if self.random.random() < 0.5:
                     moment = "while arming"
-                    self.pause(self.arming_seconds)
+                    self.pause(arming)
                 elif live.read_line(tracer) == "armed":
                     moment = "once armed"
-                    self.arming_seconds += (time.monotonic() - start - self.arming_seconds) / 4
+                    self.arming_seconds[target.name, script] = (arming + time.monotonic() - start) / 2
                 else:
                     moment = "too late"
                 if stopped:
                     child.send_signal(signal.SIGCONT)
-                self.pause(min(target.seconds, self.arming_seconds) / 2)
+                self.pause(min(target.seconds, arming) / 2)
                 tracer.send_signal(ending)
+                if ending == signal.SIGINT and self.random.random() < 0.3:
+                    ending, moment = signal.SIGKILL, "while detaching"
+                    self.pause(0.003)
+                    tracer.kill()
                 said = tracer.communicate(timeout=live.PATIENCE)[1]
             finally:
                 tracer.kill()
+        if tracer.returncode == 1:  # the target had ended, or was about to
+            return None
         self.tally[f"{ending.name} {moment}"] += 1
-        if tracer.returncode not in (0, 1, -ending):
+        if tracer.returncode not in (0, -signal.SIGINT, -ending):
             self.problems.append(f"{target.name}: dowse ended with status {tracer.returncode}: {said}")
-        return f"{ending.name} {moment}"
+        return f"{ending.name} {moment}, script {SCRIPTS.index(script)}"
 
     def run(self, target, rounds):
         """Runs the target once, with up to `rounds` visits. Returns how many it had."""
@@ -92,7 +103,7 @@ class Soak:
             try:
                 self.pause(target.seconds * 0.7)
                 while len(visits) < rounds and child.poll() is None:
-                    visits.append(self.visit(target, child))
+                    visits += filter(None, [self.visit(target, child)])
                 child.wait(live.PATIENCE)
             except (subprocess.TimeoutExpired, AssertionError) as hang:
                 self.problems.append(f"{target.name} after {visits}: {hang}")
@@ -114,7 +125,7 @@ def soak(rounds, seed, names=live.TARGETS):
         except unittest.SkipTest as reason:
             print(f"skipped {name}: {reason}")
     session = Soak(seed)
-    while rounds > 0 and targets:
+    for _ in range(rounds + 10):  # a bound, should dowse never get in
         for target in session.random.sample(targets, len(targets)):
             if rounds > 0:
                 rounds -= session.run(target, min(rounds, ROUNDS_PER_RUN))

@@ -379,6 +379,18 @@ class KilledAndSecondTracers(Case):
         self.assertEqual(live.changed_code(target.pid), [])
         self.assert_unharmed(target)
 
+    def test_of_two_at_once_each_counts_right_or_refuses(self):
+        target = self.target()
+        for _ in range(10):
+            tracers = [self.start_dowse("-q", "-p", target.pid, "-n", f"{live.ANNOUNCE} {COUNT}") for _ in range(2)]
+            armed = [tracer for tracer in tracers if live.read_line(tracer) == "armed"]
+            self.assertTrue(armed)
+            self.tell(target, "call 1000")
+            for tracer in armed:
+                self.assertEqual(self.detach(tracer), ["1000"], self.said)
+        self.assertEqual(live.changed_code(target.pid), [])
+        self.assert_unharmed(target)
+
     def test_the_targets_end_prints_the_aggregations(self):
         target = self.target()
         tracer = self.attach(target.pid, COUNT)
