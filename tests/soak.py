@@ -53,6 +53,10 @@ class Soak:
         self.problems = []
         self.arming_seconds = collections.defaultdict(lambda: 0.03)  # a running mean, by target and script
 
+    def report(self, problem):
+        print(problem, flush=True)
+        self.problems.append(problem)
+
     def pause(self, longest):
         time.sleep(self.random.uniform(0, longest))
 
@@ -91,7 +95,7 @@ class Soak:
             return None
         self.tally[f"{ending.name} {moment}"] += 1
         if tracer.returncode not in (0, -signal.SIGINT, -ending):
-            self.problems.append(f"{target.name}: dowse ended with status {tracer.returncode}: {said}")
+            self.report(f"{target.name}: dowse ended with status {tracer.returncode}: {said}")
         return f"{ending.name} {moment}, script {SCRIPTS.index(script)}"
 
     def run(self, target, rounds):
@@ -106,14 +110,14 @@ class Soak:
                     visits += filter(None, [self.visit(target, child)])
                 child.wait(live.PATIENCE)
             except (subprocess.TimeoutExpired, AssertionError) as hang:
-                self.problems.append(f"{target.name} after {visits}: {hang}")
+                self.report(f"{target.name} after {visits}: {hang}")
                 return len(visits) + 1
             finally:
                 support.end_group(child)
             output.seek(0)
             printed = output.read()
         if child.returncode != 0 or target.essence(printed) != target.result:
-            self.problems.append(f"{target.name} after {visits}: status {child.returncode}\n{printed[-1000:]}")
+            self.report(f"{target.name} after {visits}: status {child.returncode}\n{printed[-1000:]}")
         return len(visits)
 
 
@@ -139,8 +143,6 @@ def main():
     parser.add_argument("--target", action="append", choices=live.TARGETS, help="default: all")
     arguments = parser.parse_args()
     session = soak(arguments.rounds, arguments.seed, arguments.target or live.TARGETS)
-    for problem in session.problems:
-        print(problem)
     for kind, count in sorted(session.tally.items()):
         print(f"{count:6} {kind}")
     print(f"{session.tally.total()} rounds with seed {arguments.seed}, {len(session.problems)} problems")

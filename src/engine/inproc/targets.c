@@ -163,24 +163,32 @@ bool target_has_loaded(const struct target *target) {
     return true;
 }
 
-static bool clean_leftovers(struct inproc *inproc, struct target *target, struct error *err) {
+static bool check_alone(struct inproc *inproc, struct target *target, bool *has_leftovers, struct error *err) {
     struct arena arena = {0};
     mapping_vector mappings = {0};
     bool ok = process_mappings(&target->process, &arena, &mappings, err);
     pid_t tracer = ok ? undo_other_tracer(&target->process, &mappings) : 0;
-    bool has_leftovers = ok && undo_has_leftovers(&target->process, &mappings);
+    *has_leftovers = ok && undo_has_leftovers(&target->process, &mappings);
     arena_free(&arena);
     if (tracer && tracer != (pid_t)inproc->store.owner) {
         error_set(err, "another dowse, process %d, is tracing it", tracer);
         return error_remedy(err, "end that one first, or put both scripts in one command");
     }
-    return ok && (!has_leftovers || undo_everything(&target->process, inproc->notices, err));
+    return ok;
+}
+
+/* Of two that attach at once, the one that holds the process second finds the first. */
+static bool hold_alone(struct inproc *inproc, struct target *target, struct hold *hold, struct error *err) {
+    bool has_leftovers = false;
+    return check_alone(inproc, target, &has_leftovers, err) &&
+           (!has_leftovers || undo_everything(&target->process, inproc->notices, err)) &&
+           hold_all(hold, &target->process, inproc->notices, err) && process_reopen(&target->process, err) &&
+           check_alone(inproc, target, &has_leftovers, err);
 }
 
 static bool attach_once(struct inproc *inproc, struct target *target, bool stays_held, struct error *err) {
     struct hold hold = {0};
-    bool ok = clean_leftovers(inproc, target, err) && hold_all(&hold, &target->process, inproc->notices, err) &&
-              process_reopen(&target->process, err) && process_facts(&target->process, &target->facts, err) &&
+    bool ok = hold_alone(inproc, target, &hold, err) && process_facts(&target->process, &target->facts, err) &&
               install(inproc, target, &hold, err);
     if (!ok || !stays_held)
         hold_release(&hold);
