@@ -33,6 +33,11 @@ void address_space_add(struct address_space *space, struct image *image, uint64_
     VECTOR_PUSH(&space->mappings, {{extent.start + bias, extent.end + bias}, image, bias});
 }
 
+void address_space_finish(struct address_space *space) {
+    if (space->perf_map)
+        perf_map_finish(space->perf_map);
+}
+
 void address_space_use_perf_map(struct address_space *space, int root, pid_t inner_pid) {
     if (!space->perf_map)
         space->perf_map = perf_map_open(root, inner_pid);

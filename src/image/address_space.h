@@ -27,6 +27,8 @@ void address_space_add(struct address_space *space, struct image *image, uint64_
 /* Names generated code from a perf map file, which is read when an address first needs it, and again as it grows.
  * `root` is a descriptor of the process's root folder, which the space duplicates. */
 void address_space_use_perf_map(struct address_space *space, int root, pid_t inner_pid);
+/* The process has gone, or changed: the space keeps its names, and lets go of its descriptors. */
+void address_space_finish(struct address_space *space);
 /* The module and function alone. */
 struct address_name address_space_name(struct address_space *space, uint64_t address);
 /* With lines, and the inlined calls at that address first, innermost first. Returns how many, at least 1. */

@@ -17,6 +17,7 @@ struct perf_map {
     VECTOR(struct perf_symbol) symbols;
     size_t sorted_count; /* the newest few are left in the file's order */
     uint64_t longest;
+    bool is_finished;
 };
 
 struct perf_map *perf_map_open(int root, pid_t inner_pid) {
@@ -27,13 +28,19 @@ struct perf_map *perf_map_open(int root, pid_t inner_pid) {
     return map;
 }
 
-void perf_map_close(struct perf_map *map) {
-    if (!map)
-        return;
+static void close_descriptors(struct perf_map *map) {
     if (map->root >= 0)
         close(map->root);
     if (map->descriptor >= 0)
         close(map->descriptor);
+    map->root = map->descriptor = -1;
+    map->is_finished = true;
+}
+
+void perf_map_close(struct perf_map *map) {
+    if (!map)
+        return;
+    close_descriptors(map);
     text_free(&map->pending);
     VECTOR_FREE(&map->symbols);
     arena_free(&map->arena);
@@ -51,6 +58,8 @@ static void add_line(struct perf_map *map, const char *line) {
 }
 
 static void read_new_lines(struct perf_map *map) {
+    if (map->is_finished)
+        return;
     if (map->descriptor < 0) /* anyone can put a link in /tmp */
         map->descriptor = open_under_root(map->root, map->path, O_NOFOLLOW);
     struct stat status;
@@ -70,6 +79,11 @@ static void read_new_lines(struct perf_map *map) {
         VECTOR_SORT(&map->symbols, compare_leading_address);
         map->sorted_count = map->symbols.count;
     }
+}
+
+void perf_map_finish(struct perf_map *map) {
+    read_new_lines(map);
+    close_descriptors(map);
 }
 
 const struct perf_symbol *perf_map_find(struct perf_map *map, uint64_t address) {

@@ -67,6 +67,7 @@ bool proc_status(pid_t tid, struct proc_status *status) {
         .capabilities = strtoull(field(&text, "\nCapEff:"), NULL, 16),
         .seccomp_mode = number_field(&text, "\nSeccomp:"),
         .seccomp_filters = number_field(&text, "\nSeccomp_filters:"),
+        .locks_memory = number_field(&text, "\nVmLck:") > 0,
         .has_memory = *field(&text, "\nVmSize:") != '\0',
     };
     char *next = NULL;

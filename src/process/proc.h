@@ -11,6 +11,7 @@ struct proc_status {
     uid_t uid, effective_uid, saved_uid;
     uint64_t capabilities; /* the effective ones */
     int seccomp_mode, seccomp_filters;
+    bool locks_memory;
     bool has_memory; /* false for a zombie or a kernel thread */
 };
 

@@ -194,6 +194,7 @@ bool process_facts(const struct process *process, struct process_facts *facts, s
         .inner_pid = status.inner_id,
         .tracer = status.tracer,
         .uid = status.uid,
+        .locks_memory = status.locks_memory,
         .loader_base = auxiliary_value(&text, AT_BASE),
         .program_headers = auxiliary_value(&text, AT_PHDR),
         .entry = auxiliary_value(&text, AT_ENTRY),

@@ -30,6 +30,7 @@ struct process_facts {
     pid_t inner_pid; /* in its own pid namespace */
     pid_t tracer;
     uid_t uid;
+    bool locks_memory;
     uint64_t stack_limit;
     uint64_t first_stack; /* the address of argc, which the pointers of argv and of the environment follow */
     /* From the auxiliary vector; 0 if absent. */

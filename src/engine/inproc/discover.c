@@ -24,7 +24,7 @@ static bool has_address_limit(pid_t pid) {
 static bool open_store(struct inproc *inproc, struct error *err) {
     bool is_small = has_address_limit(0);
     VECTOR_EACH (target, &inproc->targets)
-        is_small |= has_address_limit((*target)->process.pid);
+        is_small |= has_address_limit((*target)->process.pid) || (*target)->facts.locks_memory;
     return inproc->store.bytes || store_open(&inproc->store, inproc->options, is_small, err);
 }
 
@@ -68,6 +68,22 @@ static struct target *open_process(struct inproc *inproc, pid_t pid, struct subj
     return NULL;
 }
 
+/* A program that has only just started has yet to load the libraries that the script names. */
+static void await_libraries(struct inproc *inproc, struct target *target) {
+    enum { PROGRAM_LOADER_AND_VDSO = 3, TRIES = 200 };
+    struct error ignored;
+    for (int tries = 0; tries < TRIES && process_is_alive(&target->process); tries++) {
+        bool has_libraries = !target->facts.loader_base || target->modules.count > PROGRAM_LOADER_AND_VDSO;
+        if (target->facts.entry && has_libraries && target_has_loaded(target))
+            break;
+        clock_sleep(MILLISECOND);
+        target_end_program(inproc, target);
+        if (process_reopen(&target->process, &ignored) && process_facts(&target->process, &target->facts, &ignored))
+            target_refresh(inproc, target, &ignored);
+    }
+    target_refresh(inproc, target, &ignored);
+}
+
 static bool open_named(struct inproc *inproc, pid_t pid, bool is_target, struct error *err) {
     if (target_by_pid(inproc, pid))
         return true;
@@ -77,6 +93,8 @@ static bool open_named(struct inproc *inproc, pid_t pid, bool is_target, struct 
         error_set(err, "dowse cannot trace itself");
     if (target)
         target->is_named = true;
+    if (target && inproc->request.awaited && inproc->needs_processes)
+        await_libraries(inproc, target);
     return target || error_wrap(err, "cannot attach to %d", pid);
 }
 
@@ -127,7 +145,17 @@ static bool open_described(struct inproc *inproc, struct error *err) {
     return true;
 }
 
+/* Each target takes a few descriptors, and a server may have thousands of children. */
+static void raise_descriptor_limit(void) {
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+}
+
 bool targets_open(struct inproc *inproc, struct error *err) {
+    raise_descriptor_limit();
     pid_vector pids = {0};
     bool ok = true;
     VECTOR_EACH (path, &inproc->request.files) {

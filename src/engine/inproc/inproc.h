@@ -184,6 +184,8 @@ bool arm_for_request(struct inproc *inproc, struct target *target, struct abi_re
 
 /* requests.c */
 void requests_serve(struct inproc *inproc);
+/* Frees the slots of threads that ended while they waited. */
+void requests_forget(struct inproc *inproc, const struct target *target);
 void request_answer(struct abi_request *request);
 /* Has the waiting thread make a system call. Returns its result, or minus errno. */
 int64_t request_syscall(const struct target *target, struct abi_request *request, const int64_t values[7]);

@@ -241,3 +241,11 @@ void requests_serve(struct inproc *inproc) {
             serve(inproc, request);
     }
 }
+
+void requests_forget(struct inproc *inproc, const struct target *target) {
+    for (int i = 0; i < ABI_REQUEST_SLOTS; i++) {
+        struct abi_request *request = &inproc->store.shared->requests[i];
+        if (request->token == target->identity.token && request->inner_pid == (uint32_t)target->facts.inner_pid)
+            __sync_bool_compare_and_swap(&request->state, ABI_REQUEST_ANSWERED, ABI_REQUEST_FREE);
+    }
+}

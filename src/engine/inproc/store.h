@@ -29,7 +29,7 @@ struct store {
 };
 
 /* The store must not move, and belongs to the calling thread: the targets go quiet when that ends.
- * `is_small` suits a target with a limit on its address space. */
+ * `is_small` suits a target with a limit on its address space, or one that locks its memory. */
 bool store_open(struct store *store, const struct options *options, bool is_small, struct error *err);
 void store_close(struct store *store);
 /* Points a config at the store, as it lies at `address` in some process. */

@@ -31,7 +31,13 @@ struct target *target_by_pid(const struct inproc *inproc, pid_t pid) {
     return NULL;
 }
 
+static void finish_address_space(const struct inproc *inproc, const struct target *target) {
+    if (target->identity.address_space)
+        address_space_finish(inproc->spaces.items[target->identity.address_space - 1]);
+}
+
 void target_new_address_space(struct inproc *inproc, struct target *target) {
+    finish_address_space(inproc, target);
     struct address_space *space = address_space_open();
     address_space_use_perf_map(space, target->process.root, target->facts.inner_pid);
     VECTOR_EACH (loaded, &target->modules)
@@ -125,6 +131,9 @@ void target_end_program(struct inproc *inproc, struct target *target) {
         *departed = *target;
         memset(&target->modules, 0, sizeof(target->modules));
     }
+    if (target->region)
+        requests_forget(inproc, target);
+    finish_address_space(inproc, target);
     forget_modules(target);
     target->region = 0;
     target->has_computed_tails = false;
