@@ -47,7 +47,8 @@ class Flags(TestCase):
         self.assertEqual(dowse("-s", path, "1", "-q", "two words", "--", "-3").stdout, "1 two words -3\n")
 
     def test_scripts_run_in_the_order_given(self):
-        result = dowse("-qn", 'BEGIN { printf("a"); }', "-s", "-", "-i", "1 { exit(0); }", input='BEGIN { printf("b"); }')
+        result = dowse("-qn", 'BEGIN { printf("a"); }', "-s", "-", "-i", "1 { exit(0); }",
+                       input='BEGIN { printf("b"); }')
         self.assertEqual(result.stdout, "ab\n")
 
     def test_interpreter_lines(self):
@@ -92,8 +93,8 @@ class Flags(TestCase):
     def test_a_command_gets_its_words_and_environment_and_no_descriptor(self):
         shell = ["sh", "-c", 'echo "$1|$ADDED|${REMOVED-none}"; ls /proc/$$/fd', "sh", "a 'b'"]
         for command in (["--", *shell], ["-c", shlex.join(shell)]):
-            printed = self.output("BEGIN {}", "-o", self.folder / "log", "-x", "setenv=ADDED=1", "-x", "unsetenv=REMOVED",
-                                  *command, env={"REMOVED": "1", "PATH": "/usr/bin:/bin"})
+            printed = self.output("BEGIN {}", "-o", self.folder / "log", "-x", "setenv=ADDED=1",
+                                  "-x", "unsetenv=REMOVED", *command, env={"REMOVED": "1", "PATH": "/usr/bin:/bin"})
             self.assertEqual(printed, "a 'b'|1|none\n0\n1\n2\n")
 
 
@@ -119,9 +120,10 @@ class OneLiners(TestCase):
     def test_each_prints_what_the_page_shows(self):
         """Each block is a command, then lines of its output. Numbers and spacing differ from machine to machine."""
         def shape(text):
-            return " ".join(re.sub(r"(0x[0-9a-f]+|\d+|@+|[▁-█]+)", lambda found: "N" * found[0][0].isdigit(), text).split())
+            return " ".join(re.sub(r"\d+", "N", text).split())
 
-        blocks = re.findall(r"```console\n\$ ((?:[^'\n]|'[^']*'|(?<=\\)\n)*)\n((?:.*\n)*?)```", (ROOT / "docs/one-liners.md").read_text())
+        page = (ROOT / "docs/one-liners.md").read_text()
+        blocks = re.findall(r"```console\n\$ ((?:[^'\n]|'[^']*'|(?<=\\)\n)*)\n((?:.*\n)*?)```", page)
         self.assertGreater(len(blocks), 10)
         for command, shown in blocks:
             with self.subTest(command):

@@ -65,7 +65,8 @@ class Values(TestCase):
         self.assertRegex(printed, r"^A\n.*abcdef\n +0: 41 00 00 00 +A\.\.\.\n")
 
     def test_tracemem_shows_the_asked_length(self):
-        self.assertEqual(self.begin('p = (char *)alloca(32); bcopy("dowse", p, 5); tracemem(p, 32, 7)').splitlines()[2:],
+        printed = self.begin('p = (char *)alloca(32); bcopy("dowse", p, 5); tracemem(p, 32, 7)')
+        self.assertEqual(printed.splitlines()[2:],
                          ["         0: 64 6f 77 73 65 00 00                             dowse.."])
 
     def test_print_shows_members(self):
@@ -115,7 +116,8 @@ class Actions(TestCase):
         self.assertEqual((result.returncode, result.stdout), (0, "on\n"))
 
     def test_every_fault_is_counted(self):
-        result = dowse("-qn", "int n, zero; tick-1ms /n < 50/ { n++; trace(1 / zero); } tick-1ms /n == 50/ { exit(0); }")
+        result = dowse("-qn", "int n, zero; tick-1ms /n < 50/ { n++; trace(1 / zero); }"
+                              "tick-1ms /n == 50/ { exit(0); }")
         self.assertRegex(result.stderr, r"error on enabled probe ID 1 \(ID \d+: profile:::tick-1ms\): "
                                         r"divide-by-zero in action #2")
         summarised = sum(int(count) for count in re.findall(r"(\d+) more error", result.stderr))
@@ -152,7 +154,8 @@ class Json(TestCase):
             BEGIN { printf("%s=%u", "a\"\xff", (uint64_t)-1); @h["k", -1] = quantize(5); @n = count(); printa(@n); }
             BEGIN { trace(*(int *)0); } BEGIN { exit(3); }""")
         record, count, error, leaving, histogram = map(json.loads, result.stdout.splitlines())
-        self.assertEqual(record["probe"], {"id": 1, "provider": "dtrace", "module": "", "function": "", "name": "BEGIN"})
+        self.assertEqual(record["probe"],
+                         {"id": 1, "provider": "dtrace", "module": "", "function": "", "name": "BEGIN"})
         self.assertEqual(record["actions"][0], {"action": "printf", "text": f'a"\ufffd={2**64 - 1}',
                                                 "values": ['a"\ufffd', 2**64 - 1]})
         self.assertEqual((count["name"], count["value"], count["time"]), ("n", 1, record["time"]))
