@@ -98,6 +98,7 @@ void image_close(struct image *image) {
     elf_file_close(&image->file);
     elf_file_close(&image->debug_file);
     elf_file_close(&image->mini_debug_file);
+    map_free(&image->symbols_by_name);
     VECTOR_FREE(&image->relocations);
     VECTOR_FREE(&image->inner_symbols);
     VECTOR_FREE(&image->labels);
@@ -170,7 +171,28 @@ static uint64_t find_symbol(const struct elf_symbols *table, const char *name) {
     return fallback;
 }
 
+/* Indexes the definitions that `find_symbol` prefers, or the others. The first of a name is kept. */
+static void index_symbols(struct map *map, const struct elf_symbols *table, bool preferred) {
+    for (const Elf64_Sym *symbol = table->items; symbol && symbol < table->items + table->count; symbol++) {
+        if (symbol->st_shndx == SHN_UNDEF || ELF64_ST_TYPE(symbol->st_info) == STT_FILE ||
+            preferred != (ELF64_ST_BIND(symbol->st_info) != STB_LOCAL && !elf_symbol_is_superseded(table, symbol)))
+            continue;
+        const char *name = elf_symbol_name(table, symbol);
+        struct map_entry *entry = map_insert(map, name, strcspn(name, "@"));
+        if (!entry->value)
+            entry->value = (void *)symbol->st_value;
+    }
+}
+
 uint64_t image_symbol(struct image *image, const char *name) {
+    enum { SEARCHES_BEFORE_INDEX = 32 };
+    if (image->symbol_searches == SEARCHES_BEFORE_INDEX) {
+        const struct elf_symbols *tables[] = {&image->file.dynamic_symbols, &image->file.symbols};
+        for (size_t i = 0; i < 2 * COUNT_OF(tables); i++)
+            index_symbols(&image->symbols_by_name, tables[i / 2], i % 2 == 0);
+    }
+    if (image->symbol_searches++ >= SEARCHES_BEFORE_INDEX && !strchr(name, '@'))
+        return (uint64_t)map_get_string(&image->symbols_by_name, name);
     uint64_t address = find_symbol(&image->file.dynamic_symbols, name);
     return address ? address : find_symbol(&image->file.symbols, name);
 }

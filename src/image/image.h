@@ -95,7 +95,8 @@ struct image_ranges {
     size_t count;
 };
 
-/* Code whose addresses the kernel or an unwinder recognises: signal return stubs and rseq critical sections. */
+/* Code whose addresses the kernel or an unwinder recognises: signal return stubs and rseq critical sections.
+ * Also code that the loader relocates, whose bytes in the file are not those that run. */
 struct image_ranges image_fixed_code(struct image *image);
 
 struct image_unwind_rows {

@@ -110,6 +110,9 @@ struct image_ranges image_fixed_code(struct image *image) {
         image->have.fixed = true;
         VECTOR_EACH (stub, image_signal_stubs(image))
             VECTOR_PUSH_IN(&image->arena, fixed, *stub);
+        VECTOR_EACH (relocation, image_relocations(image))
+            if (image_is_code(image, relocation->address))
+                VECTOR_PUSH_IN(&image->arena, fixed, {relocation->address, relocation->address + sizeof(uint64_t)});
         VECTOR_EACH (frame, image_frames(image))
             if (frame->common->is_signal_frame)
                 VECTOR_PUSH_IN(&image->arena, fixed, frame->range);

@@ -1,6 +1,7 @@
 /* image/private.h: what the files of this folder share. Each cache is filled by the one function that returns it. */
 #pragma once
 
+#include "base/map.h"
 #include "image/elf_file.h"
 #include "image/image.h"
 
@@ -38,6 +39,8 @@ struct image {
     } have;
     struct elf_file debug_file, mini_debug_file;
     bool debug_file_is_installed;
+    unsigned symbol_searches;
+    struct map symbols_by_name; /* to addresses; made once `image_symbol` has been asked often */
     relocation_vector relocations;
     struct image_functions functions;
     VECTOR(struct owned_range) owners;  /* sorted */
