@@ -48,6 +48,12 @@ class BranchTargets(VariantCase):
             with self.subTest(recipe):
                 self.check("computed_goto.c", recipe)
 
+    def test_code_that_the_loader_relocates_is_not_moved(self):
+        program = self.build("switch_cold.c", "gcc -Os -mcmodel=large -fno-pic -pie -Wl,-z,notext")
+        result = self.count("pid$target::t_*:", program, "probename")
+        self.assertEqual((result.stdout.splitlines()[-1], result.counts["return"]), ("ok", 27000))
+        self.assertIn("must run at its own address", result.stderr)
+
     def test_landing_pads(self):
         for recipe in ["g++ -O0", "g++ -O2", "g++ -Os"]:
             with self.subTest(recipe):
