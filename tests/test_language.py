@@ -211,6 +211,15 @@ class Library(LanguageCase):
         self.assertEqual(self.words('BEGIN { printf("%s", copyinstr(*(char **)curpsinfo->pr_envp)); }', env={"A": "b"}),
                          "A=b")
 
+    def test_scheduling(self):
+        script = 'BEGIN { printf("%d %d %s", curlwpsinfo->pr_nice, curlwpsinfo->pr_pri, curlwpsinfo->pr_clname); }'
+
+        def lower_priority():
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+            os.setpriority(os.PRIO_PROCESS, 0, 19)
+
+        self.assertEqual(self.words(script, preexec_fn=lower_priority), "19 139 B")
+
     def test_files(self):
         path = self.save("input.txt", "")
         script = '''BEGIN { printf("%s %s %d %s", fds[1].fi_name, fds[1].fi_dirname, fds[1].fi_oflags & O_ACCMODE, cwd);

@@ -119,7 +119,9 @@ class Limits(LanguageCase):
                              ("ifs", "BEGIN { " + "if (1) " * 100000), ("pointers", "int " + "*" * 100000 + "p;"),
                              ("structs", "struct {" * 100000), ("inlines", doubling), ("array", "char a[1l << 40];"),
                              ("globals", "char a[1 << 29];"), ("frame", "this char a[1 << 29];"),
-                             ("keys", "BEGIN { @[" + "1," * 100 + "1] = count(); }"), ("size", " " * (17 << 20))]:
+                             ("keys", "BEGIN { @[" + "1," * 100 + "1] = count(); }"), ("buckets", "BEGIN {" + "".join(f"@a{i} = lquantize(1, 0, 65000);" for i in range(9999)) + "}"),
+                             ("members", "struct s {" + "".join(f"int m{i};" for i in range(5000)) + "};"),
+                             ("size", " " * (17 << 20))]:
             with self.subTest(name):
                 said = self.errors(script)
                 self.assertIn("limit", said)

@@ -54,6 +54,7 @@ enum abi_fault {
     X(SPECULATION_RELEASE, speculation_release, 'i', "i") /* the same, and frees the id */                             \
     X(PSARGS, psargs, 's', "")                                                                                         \
     X(FIRST_STACK, first_stack, 'i', "") /* where the process's stack began: at argc, below argv */                    \
+    X(SCHEDULING, scheduling, 'i', "i")  /* of the thread: 0 its policy, 1 its nice value, 2 its real-time priority */ \
     X(CWD, cwd, 's', "")                                                                                               \
     X(FD_PATH, fd_path, 's', "i")                                                                                      \
     X(FD_FLAGS, fd_flags, 'i', "i")                                                                                    \

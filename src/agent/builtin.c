@@ -142,6 +142,20 @@ uint64_t agent_first_stack(struct abi_call *call) {
     return agent_config.first_stack;
 }
 
+uint64_t agent_scheduling(struct abi_call *call) {
+    enum { POLICY = 1, NICE = 4, PRIORITY = 5, SIZE = 48 }; /* the words of a struct sched_attr, and its bytes */
+    struct abi_context *context = agent_context_of(call);
+    if (!agent_may_call(__NR_sched_getattr))
+        return agent_set_fault(call, ABI_FAULT_NO_PRIVILEGE, 0);
+    const int32_t *words = (const int32_t *)context->window;
+    context->window_address = 0;
+    if (agent_syscall(__NR_sched_getattr, 0, (long)words, SIZE, 0, 0, 0) != 0)
+        return agent_set_fault(call, ABI_FAULT_ILLEGAL_OPERATION, 0);
+    if (call->arguments[0].integer == 0)
+        return (uint64_t)words[POLICY];
+    return (uint64_t)words[call->arguments[0].integer == 1 ? NICE : PRIORITY];
+}
+
 static uint64_t read_link(struct abi_call *call, const char *path, const char *otherwise) {
     if (!agent_may_call(__NR_readlink))
         return agent_set_fault(call, ABI_FAULT_NO_PRIVILEGE, 0);

@@ -3,6 +3,8 @@
 
 #include "lang/script_limits.h"
 
+#include <assert.h>
+
 enum { WORD = 8 };
 
 static const struct ir_value_type *lower_keys(struct lowering *lowering, const type_vector *keys) {
@@ -108,6 +110,8 @@ static void lower_block(struct lowering *lowering, const struct node *block) {
 }
 
 static void lower_statements(struct lowering *lowering, const struct clause *clause) {
+    /* A part that is unknown without an error would silently do nothing. */
+    assert(clause->body->kind == NODE_BLOCK && (!clause->predicate || type_is_scalar(clause->predicate->type)));
     lowering->statement = 0;
     if (clause->predicate) {
         start_statement(lowering, clause->predicate);

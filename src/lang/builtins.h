@@ -87,6 +87,7 @@ enum function_flags {
     X(RAISE, "raise", 'v', "i", FUNCTION_DESTRUCTIVE)                                                                  \
     X(RAND, "rand", 'i', "", 0)                                                                                        \
     X(RINDEX, "rindex", 'i', "ss|i", 0)                                                                                \
+    X(SCHEDULING, "__scheduling", 'i', "i", 0)                                                                         \
     X(SPECULATION, "speculation", 'i', "", 0)                                                                          \
     X(STRCHR, "strchr", 's', "sc", 0)                                                                                  \
     X(STRJOIN, "strjoin", 's', "ss", 0)                                                                                \

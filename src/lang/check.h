@@ -25,6 +25,8 @@ struct node *node_new(struct unit *unit, enum node_kind kind, struct type *type,
 #define NODE_OF(unit, kind, type, span, ...)                                                                           \
     node_new(unit, kind, type, span, (struct node *[]){__VA_ARGS__},                                                   \
              sizeof((struct node *[]){__VA_ARGS__}) / sizeof(struct node *))
+/* Counts work towards the limit on a script's size. Past it, there is an error and every new node is unknown. */
+bool node_spend(struct unit *unit, uint64_t count, struct span span);
 struct node *node_unknown(struct unit *unit, struct span span);
 struct node *node_constant(struct unit *unit, struct type *type, int64_t value, struct span span);
 struct node *node_string(struct unit *unit, const char *text, struct span span);

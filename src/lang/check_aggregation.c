@@ -198,7 +198,9 @@ static struct aggregation *define(struct checker *checker, const struct aggregat
     }
     aggregation->index = unit->aggregations.count;
     VECTOR_PUSH_IN(unit->arena, &unit->aggregations, aggregation);
-    list_bounds(unit, aggregation);
+    if (node_spend(unit, 1, use->span))
+        list_bounds(unit, aggregation);
+    node_spend(unit, aggregation->bounds.count / 8, use->span);
     return aggregation;
 }
 

@@ -98,7 +98,8 @@ static struct node *check_block(struct checker *checker, const struct syntax *sy
     struct node **statements = ARENA_ARRAY(unit->arena, struct node *, syntax->children.count);
     for (size_t i = 0; i < syntax->children.count; i++) {
         statements[i] = check_statement(checker, syntax->children.items[i], &order);
-        if (checker->is_trial && unit->diagnostics.error_count > errors)
+        bool is_hopeless = checker->is_trial || !diagnostics_shows_last(&unit->diagnostics);
+        if (is_hopeless && unit->diagnostics.error_count > errors)
             return node_unknown(unit, syntax->span);
     }
     return node_new(unit, NODE_BLOCK, unit->types.nothing, syntax->span, statements, syntax->children.count);
@@ -130,6 +131,8 @@ void check_clauses(struct unit *unit) {
     unit->clauses = (__typeof__(written)){0};
     VECTOR_EACH (original, &written) {
         size_t errors = unit->diagnostics.error_count;
+        if (errors > 0 && !diagnostics_shows_last(&unit->diagnostics))
+            return;
         VECTOR_EACH (description, &original->descriptions) {
             struct checker checker = {.unit = unit, .description = description};
             struct clause clause = *original;

@@ -106,11 +106,13 @@ struct node *check_member(struct checker *checker, const struct syntax *syntax) 
     if (is_arrow)
         record = completed(unit, record);
     if (record->real->is_kernel)
-        return check_fail(checker, syntax->span, "D_OP_INCOMPLETE",
-                          "only a tracer inside the kernel can follow curthread; use curpsinfo and curlwpsinfo");
+        return check_fail(
+            checker, syntax->span, "D_OP_INCOMPLETE",
+            "only a tracer inside the kernel can read a kernel thread or process; use curpsinfo and curlwpsinfo");
     if (record->real->is_incomplete)
         return check_fail(checker, syntax->span, "D_OP_INCOMPLETE", "%s is only declared, so its members are not known",
                           record->real->name);
+    node_spend(unit, record->real->members.count / 64, syntax->span);
     struct member *member = ARENA_NEW(unit->arena, struct member);
     if (!type_find_member(&unit->types, record, syntax->text, member))
         return fail_no_member(checker, syntax, record, "D_TYPE_MEMBER");

@@ -29,7 +29,7 @@ static bool follows_operator(const char *start, const char *next) {
 
 /* In pid$target::net/http.Get:entry the slash starts no predicate, since the description is not yet whole. */
 static bool slash_is_in_name(const char *start, const char *slash, size_t colons) {
-    return string_starts_with(start, "pid") && (colons == 1 || colons == 2) &&
+    return string_starts_with(start, "pid") && slash - start < BRACKETS_LIMIT && (colons == 1 || colons == 2) &&
            slash[strcspn(slash, ": \t\n{=\"")] == ':';
 }
 

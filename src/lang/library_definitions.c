@@ -74,7 +74,12 @@ const struct library_definition library_definitions[] = {
             int pr_argc;
             uintptr_t pr_argv, pr_envp;
             char pr_dmodel;
-            int pr_projid, pr_taskid, pr_zoneid;
+            int pr_projid, pr_taskid, pr_poolid, pr_zoneid, pr_contract;
+            int pr_nlwp;
+            uintptr_t pr_addr;
+            size_t pr_size, pr_rssize;
+            dev_t pr_ttydev;
+            timestruc_t pr_start;
         } psinfo_t;
         translator psinfo_t < struct task_struct *thread > {
             pr_pid = pid;
@@ -93,22 +98,46 @@ const struct library_definition library_definitions[] = {
             pr_dmodel = PR_MODEL_LP64;
             pr_projid = 0;
             pr_taskid = 0;
+            pr_poolid = 0;
             pr_zoneid = 0;
+            pr_contract = 0;
+            pr_addr = 0;
         };),
     DEFINE(curpsinfo, inline psinfo_t *curpsinfo = xlate <psinfo_t *> (curthread);),
 
-    /* A thread in which a probe fires is running. */
+    DEFINE(curproc, inline struct task_struct *curproc = (struct task_struct *)(uintptr_t)pid;),
+
+    /* The names that ps(1) gives the scheduling policies. */
+    DEFINE(__class_names,
+        inline string __class_names[int policy] =
+            policy == 0 ? "TS" : policy == 1 ? "FF" : policy == 2 ? "RR" : policy == 3 ? "B" : policy == 5 ? "IDL" :
+            policy == 6 ? "DLN" : "?";),
+
+    /* A thread in which a probe fires is running. Its priority is the kernel's: the lower, the more urgent. */
     DEFINE(lwpsinfo_t,
         typedef struct lwpsinfo {
             id_t pr_lwpid;
             char pr_state, pr_sname;
             processorid_t pr_onpro;
+            int pr_flag, pr_pri;
+            char pr_nice, pr_stype;
+            string pr_clname;
+            uintptr_t pr_addr, pr_wchan;
+            short pr_syscall;
+            processorid_t pr_bindpro;
         } lwpsinfo_t;
         translator lwpsinfo_t < struct task_struct *thread > {
             pr_lwpid = tid;
             pr_state = SONPROC;
             pr_sname = 'O';
             pr_onpro = cpu;
+            pr_flag = 0;
+            pr_pri = __scheduling(2) ? 99 - __scheduling(2) : 120 + __scheduling(1);
+            pr_nice = __scheduling(1);
+            pr_stype = 0;
+            pr_clname = __class_names[__scheduling(0)];
+            pr_addr = 0;
+            pr_wchan = 0;
         };),
     DEFINE(curlwpsinfo, inline lwpsinfo_t *curlwpsinfo = xlate <lwpsinfo_t *> (curthread);),
 

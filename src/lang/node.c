@@ -7,6 +7,13 @@ struct node *node_unknown(struct unit *unit, struct span span) {
     return node;
 }
 
+bool node_spend(struct unit *unit, uint64_t count, struct span span) {
+    unit->node_count += count;
+    if (unit->node_count > NODE_LIMIT && unit->diagnostics.error_count == 0)
+        diagnostics_error(&unit->diagnostics, span, "D_LIMIT", "the script exceeds the limit of %d terms", NODE_LIMIT);
+    return unit->node_count <= NODE_LIMIT;
+}
+
 struct node *node_new(struct unit *unit, enum node_kind kind, struct type *type, struct span span,
                       struct node *const *operands, size_t count) {
     struct node node = {.kind = kind, .type = type, .span = span, .count = count};
@@ -29,6 +36,8 @@ struct node *node_new(struct unit *unit, enum node_kind kind, struct type *type,
                           EXPRESSION_LIMIT);
         return node_unknown(unit, span);
     }
+    if (!node_spend(unit, 1, span))
+        return node_unknown(unit, span);
     node.weight = (uint32_t)weight;
     node.assigns |= kind == NODE_ASSIGN || kind == NODE_UPDATE;
     if (count)

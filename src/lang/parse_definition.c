@@ -83,6 +83,7 @@ void parse_inline(struct parser *parser) {
 static void parse_translated_member(struct parser *parser, struct translator *translator) {
     struct unit *unit = parser->unit;
     struct token name = parser_expect_name(parser, "a member's name");
+    parser_require_room(parser, translator->members.count, "members");
     struct member member = {.type = unit->types.unknown};
     if (!type_find_member(&unit->types, translator->output, name.text, &member))
         parser_fail(parser, name.span, "D_XLATE_MEMB", "%s has no member '%s'",
@@ -105,6 +106,7 @@ static void check_translator_types(struct parser *parser, const struct translato
     struct types *types = &parser->unit->types;
     if (!type_is_record(translator->output) || translator->output->real->is_incomplete)
         parser_fail(parser, span, "D_XLATE_SOU", "a translator makes a struct or union that is already defined");
+    parser_require_room(parser, parser->unit->translators.count, "translators");
     VECTOR_EACH (earlier, &parser->unit->translators)
         if ((*earlier)->output->real == translator->output->real &&
             type_equals((*earlier)->input.type, translator->input.type) &&
@@ -172,6 +174,7 @@ static void parse_probe(struct parser *parser, struct provider_declaration *prov
     struct token name = parser_take(parser);
     if (strchr(name.text, '`'))
         parser_fail(parser, name.span, "D_PROV_BADNAME", "a probe's name cannot have a backquote");
+    parser_require_room(parser, provider->probes.count, "probes in a provider");
     VECTOR_EACH (earlier, &provider->probes)
         if (string_equals(earlier->name, name.text))
             parser_fail(parser, name.span, "D_PROV_PRDUP", "%s already has a probe '%s'", provider->name, name.text);
@@ -198,6 +201,7 @@ void parse_provider(struct parser *parser) {
     if (strchr(name.text, '`') || isdigit((unsigned char)name.text[strlen(name.text) - 1]))
         parser_fail(parser, name.span, "D_PROV_BADNAME",
                     "a provider's name has no backquote, and does not end in a digit, since a pid follows it");
+    parser_require_room(parser, unit->providers.count, "providers");
     size_t index = 0;
     while (index < unit->providers.count && !string_equals(unit->providers.items[index].name, name.text))
         index++;

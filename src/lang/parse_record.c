@@ -65,8 +65,7 @@ static void parse_member(struct parser *parser, struct type *record, const struc
     struct member earlier;
     if (declarator.name && type_find_member(&parser->unit->types, record, member.name, &earlier))
         parser_fail(parser, declarator.span, "D_UNKNOWN", "there is already a member '%s'", member.name);
-    if (record->members.count == MEMBER_LIMIT)
-        parser_fail(parser, declarator.span, "D_LIMIT", "the limit is %d members", MEMBER_LIMIT);
+    parser_require_room(parser, record->members.count, "members");
     /* `struct tag { ... };` in a struct only declares the tag. */
     bool is_anonymous = type_is_record(member.type) && string_ends_with(member.type->real->name, " ");
     if (!parser->lexer.failed && (declarator.name || member.is_bit_field || is_anonymous))

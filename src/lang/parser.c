@@ -1,5 +1,6 @@
 #include "lang/parser.h"
 
+#include "lang/check.h"
 #include "lang/script_limits.h"
 
 struct parser parser_open(struct unit *unit, const char *file, const char *text) {
@@ -85,6 +86,14 @@ void parser_skip_brackets(struct parser *parser) {
         if (token.kind == TOKEN_PUNCTUATION)
             depth += (strchr("([{", token.text[0]) != NULL) - (strchr(")]}", token.text[0]) != NULL);
     } while (depth > 0);
+}
+
+void parser_require_room(struct parser *parser, size_t count, const char *what) {
+    if (count >= MEMBER_LIMIT)
+        parser_fail(parser, parser->last, "D_LIMIT", "the limit is %d %s", MEMBER_LIMIT, what);
+    /* Adding to a list searches it first. */
+    if (!parser->lexer.failed && !node_spend(parser->unit, count / 64, parser->last))
+        parser->lexer.failed = true;
 }
 
 void parser_enter(struct parser *parser) {

@@ -36,6 +36,8 @@ bool parser_closes(struct parser *parser, const char *closer);
 void parser_fail_expecting(struct parser *parser, const char *what);
 /* Passes over the brackets that come next, and all that is in them. */
 void parser_skip_brackets(struct parser *parser);
+/* Fails unless a list of `count` members, probes or the like may grow. */
+void parser_require_room(struct parser *parser, size_t count, const char *what);
 /* Call around whatever recurses. Past the nesting limit the parser fails. */
 void parser_enter(struct parser *parser);
 void parser_leave(struct parser *parser);

@@ -5,7 +5,8 @@
 enum {
     NESTING_LIMIT = 1000,       /* levels of an expression, a statement or a type, with inlines expanded */
     EXPRESSION_LIMIT = 100000,  /* operators and operands in one expression, likewise */
-    MEMBER_LIMIT = 4096,        /* of a struct or union; also parameters of a prototype */
+    NODE_LIMIT = 2000000,       /* operators and operands in all clauses, with inlines counted once */
+    MEMBER_LIMIT = 4096,        /* of a struct or union; also probes of a provider, translators, and the like */
     KEY_LIMIT = 32,             /* of an associative array or an aggregation */
     BUCKET_LIMIT = 65535,       /* of lquantize() and llquantize(), without the two that catch the rest */
     TRACEMEM_LIMIT = 1 << 16,   /* bytes */

@@ -18,6 +18,7 @@ static void start(struct unit *unit, struct arena *arena, struct compile_request
         .arguments_used = ARENA_ARRAY(arena, bool, request->arguments.count),
     };
     types_open(&unit->types, arena, string_size(request));
+    map_put_string(&unit->library.tags, unit->types.kernel_thread->name, unit->types.kernel_thread);
 }
 
 static bool read_scripts(struct unit *unit) {

@@ -52,6 +52,7 @@ struct unit {
     struct map assigned_names; /* type names that the script uses as variables */
     struct map loaded;         /* library files, and providers' declarations */
     unsigned library_depth;
+    uint64_t node_count;
     VECTOR(struct translator *) translators;
     VECTOR(struct pragma_subject) pragma_subjects;
     bool *arguments_used;
