@@ -54,7 +54,7 @@ def read_line(child):
         assert select.select([child.stdout], [], [], PATIENCE)[0], f"{child.args[0]} is silent"
         byte = os.read(child.stdout.fileno(), 1)
         if not byte:
-            return f"{line.decode()}[status {child.wait(PATIENCE)}] {child.stderr.read()}"
+            return f"{line.decode()}[status {child.wait(PATIENCE)}] {child.stderr.read() if child.stderr else ''}"
         line += byte
     return line.decode().rstrip("\n")
 

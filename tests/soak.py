@@ -70,7 +70,8 @@ class Soak:
         ending = self.random.choice([signal.SIGINT, signal.SIGKILL])
         command = [support.DOWSE, "-q", "-Z", "-p", str(child.pid), "-n", live.ANNOUNCE + script]
         start = time.monotonic()
-        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as tracer:
+        with (tempfile.TemporaryFile("w+") as errors,
+              subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors, text=True) as tracer):
             try:
                 if self.random.random() < 0.5:
                     moment = "while arming"
@@ -88,7 +89,9 @@ class Soak:
                     ending, moment = signal.SIGKILL, "while detaching"
                     self.pause(0.003)
                     tracer.kill()
-                said = tracer.communicate(timeout=live.PATIENCE)[1]
+                tracer.communicate(timeout=live.PATIENCE)
+                errors.seek(0)
+                said = errors.read()[-1000:]
             finally:
                 tracer.kill()
         if tracer.returncode == 1:  # the target had ended, or was about to

@@ -62,12 +62,14 @@ static uint64_t transfer_size(const struct process *process, const struct call *
     return sent;
 }
 
-static enum disturbance classify(const struct process *process, const struct call *call) {
+static enum disturbance classify(const struct process *process, pid_t tid, const struct call *call) {
+    struct proc_status status;
     switch (call->number) {
     case SYS_vfork:
     case SYS_clone:
     case SYS_clone3:
-        return DISTURBS_VFORK;
+        /* Job control may have stopped it on its way out of the call. */
+        return proc_status(tid, &status) && status.state == 'D' ? DISTURBS_VFORK : DISTURBS_NOTHING;
     case SYS_epoll_wait:
     case SYS_epoll_pwait:
     case SYS_epoll_pwait2:
@@ -95,7 +97,7 @@ enum disturbance blocked_disturbance(const struct process *process, pid_t tid) {
         struct call call = {.number = strtoll(text.bytes, &next, 10)};
         for (size_t i = 0; i < COUNT_OF(call.arguments); i++)
             call.arguments[i] = strtoull(next, &next, 16);
-        disturbance = classify(process, &call);
+        disturbance = classify(process, tid, &call);
     }
     text_free(&text);
     return disturbance;
