@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <linux/futex.h>
+#include <unistd.h>
 
 enum { RESTORE_TRIES = 200, UNMAP_TRIES = 12 };
 
@@ -207,7 +208,10 @@ static enum progress try_once(const struct process *process, const struct notice
     resume_vector resumes = {0};
     enum progress progress = PROGRESS_FAILED;
     if (hold_all(&hold, process, notices, err) && process_mappings(process, &arena, &mappings, err)) {
-        find_pieces(process, &mappings, &pieces);
+        /* Another dowse may have got in since the caller looked. */
+        pid_t tracer = undo_other_tracer(process, &mappings);
+        if (!tracer || tracer == gettid())
+            find_pieces(process, &mappings, &pieces);
         threads_resume_points(&hold, &mappings, &resumes);
         progress = restore(&hold, &pieces, &resumes, is_patient, err);
     }
