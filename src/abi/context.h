@@ -5,6 +5,7 @@
  * context that is idle, or that shows the new epoch, has finished with the old shard: no fence is needed here. */
 #pragma once
 
+#include "abi/events.h"
 #include "abi/location.h"
 #include "abi/subroutines.h"
 
@@ -133,6 +134,8 @@ struct abi_context {
     uint64_t written;                       /* bytes of records, up to `counted_to` */
     uint64_t arguments[ABI_ARGUMENT_LIMIT]; /* where the agent calls the clauses */
     uint64_t error_arguments[6];
+    uint32_t open_call_count;
+    struct abi_open_call open_calls[ABI_OPEN_CALLS];
 
     /* dowse reads or writes these. */
     _Alignas(64) uint32_t token; /* of its process; 0 while it is dowse's to hand out */

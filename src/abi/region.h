@@ -45,6 +45,10 @@ struct abi_mapping_header {
     X(TAIL_RETURN_GATE, tail_return_gate)                                                                              \
     X(FOLDED_JUMP_GATE, folded_jump_gate)                                                                              \
     X(SHARED_CODE_GATE, shared_code_gate)                                                                              \
+    X(MAPPED_GATE, mapped_gate)                                                                                        \
+    X(EVENT_ENTRY_GATE, event_entry_gate)                                                                              \
+    X(EVENT_RETURN_GATE, event_return_gate)                                                                            \
+    X(PROGRAM_START_GATE, program_start_gate)                                                                          \
     X(FIRE_LOCALLY, fire_locally)                                                                                      \
     X(FIND_CONTEXT, find_context)                                                                                      \
     X(GO_QUIET, go_quiet)                                                                                              \
@@ -125,7 +129,6 @@ enum {
     ABI_MODULE_LIMIT = 8192,
     ABI_READ_ONLY_LIMIT = 16,
     ABI_SEMAPHORE_LIMIT = 32768,
-    ABI_SYSCALL_LIMIT = 512,
     ABI_NAME_SIZE = 256,
     ABI_NO_TID_WORD = 1, /* as `tid_word`: ask the kernel each time */
 };
@@ -162,6 +165,8 @@ struct abi_config {
     struct abi_layout layout;
     struct abi_program program;
 
+    uint32_t events;       /* in the tables: an abi_firing for each abi_event; 0 if none is enabled */
+    uint64_t cloning_site; /* where the last clone whose number was not a constant returns */
     uint64_t first_stack;
     _Alignas(8) char execname[ABI_NAME_SIZE];
     _Alignas(8) char arguments[ABI_NAME_SIZE];

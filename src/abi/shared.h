@@ -41,6 +41,8 @@ enum abi_request_kind {
     ABI_REQUEST_PROGENY,
     ABI_REQUEST_MOUNT,
     ABI_REQUEST_FILESYSTEM,
+    ABI_REQUEST_PROCESS_FACT,
+    ABI_REQUEST_MAPPED, /* the loader has mapped the first libraries, and run none of their code */
 };
 
 enum abi_request_state {
@@ -97,6 +99,8 @@ struct abi_shared {
     uint64_t free_variables[ABI_VARIABLE_CLASSES];
     uint32_t speculations[ABI_SPECULATION_LIMIT]; /* odd while in use */
     struct abi_request requests[ABI_REQUEST_SLOTS];
+    struct abi_exec execs[ABI_EXEC_SLOTS];
+    uint32_t exited[ABI_EXIT_SLOTS]; /* by its low bits, each token whose process has fired proc:::exit */
 };
 
 _Static_assert(sizeof(struct abi_shared) <= ABI_GLOBALS_AT, "the globals follow");
@@ -104,11 +108,12 @@ _Static_assert(sizeof(struct abi_shared) <= ABI_GLOBALS_AT, "the globals follow"
 enum { ABI_ANY_ENTRY = 1 }; /* as `bound_destination`: whichever function an IFUNC chooses */
 
 enum abi_site_flag {
-    ABI_SITE_NO_FRAME = 1,     /* the return address is on top of the stack */
-    ABI_SITE_LANDS = 4,        /* `destination` is known to be armed for pending returns */
-    ABI_SITE_COMPUTED = 8,     /* the trampoline supplies the destination */
-    ABI_SITE_FIRED_EARLY = 16, /* set by the agent: a return fired at the jump, with no value */
-    ABI_SITE_SHARED = 32,      /* it must not fire for the calls of a method that was folded into its own */
+    ABI_SITE_NO_FRAME = 1,        /* the return address is on top of the stack */
+    ABI_SITE_LANDS = 4,           /* `destination` is known to be armed for pending returns */
+    ABI_SITE_COMPUTED = 8,        /* the trampoline supplies the destination */
+    ABI_SITE_FIRED_EARLY = 16,    /* set by the agent: a return fired at the jump, with no value */
+    ABI_SITE_SHARED = 32,         /* it must not fire for the calls of a method that was folded into its own */
+    ABI_SITE_REMEMBERS = 1 << 12, /* a system call whose return needs to be told its number */
     ABI_SITE_GO = 2,
 };
 

@@ -59,6 +59,7 @@ enum abi_fault {
     X(FD_PATH, fd_path, 's', "i")                                                                                      \
     X(FD_FLAGS, fd_flags, 'i', "i")                                                                                    \
     X(FD_OFFSET, fd_offset, 'i', "i")                                                                                  \
+    X(PROCESS_FACT, process_fact, 's', "ii") /* an abi_process_fact of a pid; empty if it is not known */              \
     X(PATH_MOUNT, path_mount, 's', "s")                                                                                \
     X(PATH_FILESYSTEM, path_filesystem, 's', "s")
 

@@ -107,6 +107,14 @@ void agent_go_quiet(void);
 struct abi_context *agent_begin(struct abi_frame *frame);
 /* Runs the site's clauses, and makes the context idle. */
 void agent_finish(struct abi_context *context, uint32_t site);
+/* The same, where the site stands for several probes. */
+void agent_finish_as(struct abi_context *context, uint32_t site, struct abi_firing firing);
+
+/* hooks.c: a thread's `clone_state`. */
+enum { CLONE_UNDER_WAY = 1, CLONE_IS_PROCESS = 2, CLONE_BORROWS_WORD = 4, CLONE_KEEPS_WORD = 8 };
+
+/* proc.c: fires what a successful exec owes, once, early in the new program. */
+void agent_on_program_start(struct abi_frame *frame);
 
 /* pool.c */
 /* A block with room for `bytes`, of at least `least_class`, not zeroed; 0 if the pool is spent. */

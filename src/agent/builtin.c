@@ -204,7 +204,8 @@ static uint64_t ask_dowse(struct abi_call *call, enum abi_request_kind kind) {
     if (!request)
         return agent_set_fault(call, ABI_FAULT_ILLEGAL_OPERATION, 0);
     request->values[1] = call->arguments[0].integer;
-    if (kind != ABI_REQUEST_PROGENY)
+    request->values[2] = call->arguments[1].integer;
+    if (kind == ABI_REQUEST_MOUNT || kind == ABI_REQUEST_FILESYSTEM)
         agent_copy_string(NULL, request->text, call->arguments[0].place, sizeof(request->text) - 1);
     agent_start_waiting(context);
     bool is_answered = agent_request_ask(request);
@@ -220,6 +221,10 @@ static uint64_t ask_dowse(struct abi_call *call, enum abi_request_kind kind) {
 
 uint64_t agent_progenyof(struct abi_call *call) {
     return call->arguments[0].integer == agent_context_of(call)->pid || ask_dowse(call, ABI_REQUEST_PROGENY);
+}
+
+uint64_t agent_process_fact(struct abi_call *call) {
+    return ask_dowse(call, ABI_REQUEST_PROCESS_FACT);
 }
 
 uint64_t agent_path_mount(struct abi_call *call) {

@@ -33,6 +33,14 @@ void agent_finish(struct abi_context *context, uint32_t site) {
     STORE(&context->busy, NULL);
 }
 
+void agent_finish_as(struct abi_context *context, uint32_t site, struct abi_firing firing) {
+    context->site = site;
+    context->probe = firing.probe;
+    clear_firing_storage(context);
+    run(context, firing.routine);
+    STORE(&context->busy, NULL);
+}
+
 /* In dowse: one clause of BEGIN, END or a tick. The clauses of one firing share their `this->` variables. */
 void agent_fire_locally(uint32_t probe, uint32_t routine, bool is_first, const uint64_t *arguments) {
     struct abi_frame frame;

@@ -51,9 +51,13 @@ agent_\name\()_gate:
 .endm
 
     gate loader
+    gate mapped
     gate thread_end
     gate syscall_entry
     gate syscall_return
+    gate event_entry
+    gate event_return
+    gate program_start
     gate tail_jump
     gate folded_jump
     gate shared_code

@@ -6,8 +6,6 @@
 #include <linux/sched.h>
 #include <linux/seccomp.h>
 
-enum { CLONE_UNDER_WAY = 1, CLONE_IS_PROCESS = 2, CLONE_BORROWS_WORD = 4, CLONE_KEEPS_WORD = 8 };
-
 static void ask(enum abi_request_kind kind) {
     struct abi_request *request = agent_request_open(kind);
     if (request && agent_request_ask(request))
@@ -15,17 +13,23 @@ static void ask(enum abi_request_kind kind) {
 }
 
 /* Runs before there is a script too, so it needs no context. */
-void agent_on_loader(void) {
+void agent_on_loader(struct abi_frame *frame) {
     agent_go_quiet();
     if (LOAD(&agent_process.state) == ABI_PROCESS_FORKED)
         agent_thread();
     if (LOAD(&agent_process.state) == ABI_PROCESS_TRACED)
         ask(ABI_REQUEST_LOADER);
+    agent_on_program_start(frame);
 }
 
 /* For a thread that gives up its stack before the system call that ends it. */
 void agent_on_thread_end(void) {
     agent_end_thread();
+}
+
+void agent_on_mapped(void) {
+    if (agent_thread())
+        ask(ABI_REQUEST_MAPPED);
 }
 
 /* A clone that shares memory but gets no thread pointer of its own reads its parent's tid word. */

@@ -49,6 +49,7 @@ static bool prepare(const struct lookup *lookup, const struct module *module, st
                                      .is_executable = module->is_executable,
                                      .pid = lookup->subject.pid,
                                      .with_types = lookup->with_types,
+                                     .names_pid = description->provider != given,
                                      .code = &module->file->reader,
                                      .read_pointer = memory.process ? read_pointer : NULL,
                                      .memory = arena_copy(lookup->arena, &memory, sizeof(memory)),

@@ -82,6 +82,7 @@ enum function_flags {
     X(LLTOSTR, "lltostr", 's', "l|i", 0)                                                                               \
     X(PATH_FILESYSTEM, "__path_filesystem", 's', "s", 0)                                                               \
     X(PATH_MOUNT, "__path_mount", 's', "s", 0)                                                                         \
+    X(PROCESS_FACT, "__process_fact", 's', "ii", 0)                                                                    \
     X(PROGENYOF, "progenyof", 'i', "i", 0)                                                                             \
     X(PSARGS, "__psargs", 's', "", 0)                                                                                  \
     X(RAISE, "raise", 'v', "i", FUNCTION_DESTRUCTIVE)                                                                  \

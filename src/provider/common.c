@@ -34,6 +34,20 @@ const char *provider_name_for(const struct provider_query *query, const char *pr
     return query->pid ? arena_printf(query->arena, "%s%d", provider, query->pid) : provider;
 }
 
+bool provider_is_meant(const struct provider_query *query, const char *provider) {
+    return !query->names_pid || string_equals(query->description->provider, provider);
+}
+
+enum probe_field probe_suggest(const struct provider_query *query, const struct probe_name *candidate,
+                               struct suggestions *suggestions, enum probe_field furthest) {
+    enum probe_field field = PROBE_MODULE;
+    while (field < PROBE_NAME && probe_field_matches(query->description->fields[field], candidate->fields[field]))
+        field++;
+    if (candidate->fields[field][0])
+        suggestions_offer(&suggestions[field], candidate->fields[field]);
+    return MAX(field, furthest);
+}
+
 #define WORD(location_kind, base_register, offset)                                                                     \
     { offset, location_kind, 8, true, base_register, ABI_NO_REGISTER, 1, 0 }
 #define IN(name) WORD(ABI_LOCATION_REGISTER, ABI_##name, 0)

@@ -9,6 +9,13 @@ void module_suggest(const struct provider_query *query, struct suggestions *sugg
 /* The provider's name with the pid, if there is one. */
 const char *provider_name_for(const struct provider_query *query, const char *provider);
 
+/* For a provider whose name takes no pid: `syscall$target` asks for it, but `*$target` does not. */
+bool provider_is_meant(const struct provider_query *query, const char *provider);
+/* Offers `candidate`'s name in the first field where it differs from the description. Returns the later of that field
+ * and `furthest`. */
+enum probe_field probe_suggest(const struct provider_query *query, const struct probe_name *candidate,
+                               struct suggestions *suggestions, enum probe_field furthest);
+
 /* A site with the plain arguments that the function's calling convention gives that kind of site. */
 struct site site_in_function(enum site_kind kind, const struct image_function *function, uint64_t address);
 

@@ -2,6 +2,7 @@
  * A provider names sites; it never decodes or patches code. Addresses are the file's own. */
 #pragma once
 
+#include "abi/events.h"
 #include "abi/location.h"
 #include "base/flow_step.h"
 #include "base/foreign_type.h"
@@ -16,6 +17,8 @@ enum site_kind {
     SITE_EXITS,       /* each way out of `function` */
     SITE_INSTRUCTION, /* each time the instruction at `address` is about to run */
     SITE_NOP,         /* the same, where a static probe's nop must be */
+    /* The rest name no instruction: the engine finds where `event` shows. */
+    SITE_EVENT, /* an abi_event, at whichever system calls of the module cause it */
 };
 
 /* Among the sites at one instruction. One inlined call may end just where the next begins, or where it began itself. */
@@ -32,6 +35,7 @@ struct site {
     /* Functions that are only a jump to this one, and whose calls an entry or exit site must not count. */
     const struct image_function *const *folded;
     size_t folded_count;
+    uint32_t event;
 };
 
 struct provider_probe {
@@ -60,6 +64,7 @@ struct provider_query {
     bool is_executable;
     pid_t pid; /* for the probes' provider names; 0 for a file that is not running */
     bool with_types;
+    bool names_pid; /* the description's provider field had one */
     const struct code_reader *code;
     /* NULL for a file that is not running. Reads a word of the loaded module, and takes the load bias off it. */
     uint64_t (*read_pointer)(const void *memory, uint64_t address);

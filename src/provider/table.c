@@ -1,5 +1,6 @@
 #include "provider/provider.h"
 
-extern const struct provider pid_provider, objc_provider, usdt_provider;
+extern const struct provider pid_provider, objc_provider, usdt_provider, syscall_provider, proc_provider;
 
-const struct provider *const providers[] = {&pid_provider, &objc_provider, &usdt_provider, NULL};
+const struct provider *const providers[] = {&pid_provider,     &objc_provider, &usdt_provider,
+                                            &syscall_provider, &proc_provider, NULL};

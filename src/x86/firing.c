@@ -186,6 +186,21 @@ static void emit_storage_clear(struct emitter *e) {
     }
 }
 
+static void emit_syscall_result(struct emitter *e) {
+    enum { LARGEST_ERRNO = 4095 };
+    asm_label succeeded = asm_new_label(e->as);
+    ASM(e->as, MOV, R64(RAX), asm_memory(RSP, 8 * (int64_t)ABI_RAX, 8));
+    ASM(e->as, XOR, R32(RCX), R32(RCX));
+    ASM(e->as, CMP, R64(RAX), IMMEDIATE(-LARGEST_ERRNO));
+    asm_jump(e->as, ZYDIS_MNEMONIC_JB, succeeded);
+    ASM(e->as, SUB, R32(RCX), R32(RAX));
+    ASM(e->as, OR, R64(RAX), IMMEDIATE(-1));
+    asm_bind(e->as, succeeded);
+    ASM(e->as, MOV, CONTEXT(error_number), R32(RCX));
+    ASM(e->as, MOV, CONTEXT(arguments[0]), R64(RAX));
+    ASM(e->as, MOV, CONTEXT(arguments[1]), R64(RAX));
+}
+
 /* lahf and seto keep the flags at a twentieth of the cost of pushf and popf. Nothing here changes the others. */
 static void emit_handler(struct emitter *e, const struct clause_plan *all) {
     struct assembler *as = e->as;
@@ -209,6 +224,8 @@ static void emit_handler(struct emitter *e, const struct clause_plan *all) {
     ASM(as, MOV, CONTEXT(epoch), R64(RAX));
     ASM(as, TEST, SHARED(owner), IMMEDIATE((int32_t)ABI_OWNER_QUIET));
     asm_jump(as, ZYDIS_MNEMONIC_JNZ, quiet);
+    if (e->firing->follows_syscall)
+        emit_syscall_result(e);
     if (all->needs_site || all->needs_probe)
         emit_note_site(e, all->needs_probe);
     if (all->allocates)
@@ -259,8 +276,8 @@ static uint32_t emit_firing(struct firing_compiler *compiler, const struct firin
 
 /* Only the arguments that a clause reads tell one firing from another. */
 static void describe(const struct firing_compiler *compiler, const struct firing *firing, struct text *key) {
-    const int32_t head[] = {firing->kind, firing->tid_word, firing->in_goroutine, firing->survives_exit,
-                            (int32_t)firing->clause_count};
+    const int32_t head[] = {firing->kind,          firing->tid_word,        firing->in_goroutine,
+                            firing->survives_exit, firing->follows_syscall, (int32_t)firing->clause_count};
     text_append(key, head, sizeof(head));
     text_append(key, firing->clauses, firing->clause_count * sizeof(*firing->clauses));
     uint64_t read = 0;

@@ -19,8 +19,9 @@ struct firing {
     const struct abi_location *arguments;
     uint32_t argument_count;
     int32_t tid_word;
-    bool in_goroutine;  /* `self->` belongs to the goroutine */
-    bool survives_exit; /* BEGIN, END and ERROR run all their clauses, even after exit() */
+    bool in_goroutine;    /* `self->` belongs to the goroutine */
+    bool survives_exit;   /* BEGIN, END and ERROR run all their clauses, even after exit() */
+    bool follows_syscall; /* a handler that sets `errno`, and whose first two arguments are the result, or -1 */
 };
 
 struct firing_setup {

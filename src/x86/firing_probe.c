@@ -96,7 +96,7 @@ void emit_argument(struct emitter *e) {
     const struct firing *firing = e->firing;
     uint32_t index = e->instruction->id;
     ZydisRegister target = result_register(e);
-    if (firing->kind == FIRING_ROUTINE && index < ABI_ARGUMENT_LIMIT) {
+    if ((firing->kind == FIRING_ROUTINE && index < ABI_ARGUMENT_LIMIT) || (firing->follows_syscall && index < 2)) {
         ASM(e->as, MOV, R64(target), asm_memory(RBX, (int64_t)offsetof(struct abi_context, arguments[index]), 8));
     } else if (index >= firing->argument_count) {
         ASM(e->as, XOR, R32(target), R32(target));

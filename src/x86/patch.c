@@ -49,7 +49,8 @@ static const char *anchor(struct code *code, struct hook *hook) {
             return "it is not a system call";
         instruction++;
     }
-    if (instruction->address != point->address && (instruction->flags & (IS_CODE | IS_ENTERED)) != IS_CODE)
+    if (instruction->address != point->address &&
+        (instruction->flags & (IS_CODE | (point->tells_arrivals ? 0 : IS_ENTERED))) != IS_CODE)
         return "other ways lead to the instruction after it";
     if (constants_stack_is_gone(code, instruction))
         return "the thread has already given up its stack there";

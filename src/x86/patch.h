@@ -31,6 +31,7 @@ struct patch_point {
     uint32_t handler; /* index into the handlers given to `patch_emit` */
     /* Points with the same group, other than 0, are armed all or none: a count from some exits would be wrong. */
     uint32_t group;
+    bool tells_arrivals; /* PATCH_AFTER: the handler itself ignores control that comes by some other way */
     /* Set by the planner. */
     const char *refusal; /* NULL if it is armed, else why not */
     uint64_t fires_at;   /* the address whose unwind rule and registers hold when the handler is called */

@@ -20,6 +20,7 @@ static void say_once(void *self, const char *text) {
 }
 
 static void note_needs(struct inproc *inproc, const struct ir_program *program) {
+    system_probes_note_needs(inproc, program);
     VECTOR_EACH (clause, &program->clauses) {
         VECTOR_EACH (description, &clause->descriptions)
             inproc->needs_processes |= !own_probes_claim(&description->name);
@@ -51,6 +52,7 @@ static void inproc_close(struct engine *engine) {
     VECTOR_FREE(&inproc->tail_sites);
     module_files_close(&inproc->files);
     probe_table_close(&inproc->probes);
+    map_free(&inproc->tables);
     map_free(&inproc->told);
     arena_free(&inproc->arena);
     free(inproc);
@@ -152,6 +154,7 @@ static bool inproc_enable(struct engine *engine, const struct ir_program *progra
                                  .agent = agent_image(),
                                  .has_cycle_clock = inproc->clock.is_used,
                                  .records_cpu = !options->quiet || options->oformat == OUTPUT_JSON};
+    system_probes_advise(inproc);
     if (!match_program(inproc, matched, err))
         return false;
     inproc->compiler = firing_open(&setup, err);

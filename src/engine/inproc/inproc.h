@@ -46,6 +46,7 @@ struct target {
     uint64_t region;
     size_t code_size; /* of compiled clauses, copied to it so far */
     int32_t tid_word;
+    uint32_t events;                        /* as in its config */
     uint32_t module_count, semaphore_count; /* in its config */
     bool has_computed_tails;
     VECTOR(struct loaded) modules;
@@ -98,6 +99,10 @@ struct inproc {
     struct collector collector;
     VECTOR(struct own_firing) own_firings;
     VECTOR(struct tail_site) tail_sites;
+    struct map tables;             /* those of plan_table, by their contents */
+    bool arms_before_loader;       /* no description needs to see a library first */
+    bool keeps_errno;              /* a clause reads it outside a system call's return */
+    struct abi_firing exit_firing; /* proc:::exit, for a process that is killed */
     uint64_t snapshot_at, checked_at, counted_at;
 };
 
@@ -191,6 +196,11 @@ void request_answer(struct abi_request *request);
 int64_t request_syscall(const struct target *target, struct abi_request *request, const int64_t values[7]);
 /* Answers what the agent cannot look up itself. `self` is a struct inproc. */
 void request_answer_locally(void *self, struct abi_request *request);
+
+/* system_probes.c: syscall, proc and profile, which under DTrace fire in every process. */
+void system_probes_note_needs(struct inproc *inproc, const struct ir_program *program);
+/* Says where they will do less than the script may expect. */
+void system_probes_advise(const struct inproc *inproc);
 
 /* names.c */
 struct trace_names names_of(struct inproc *inproc);

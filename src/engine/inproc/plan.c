@@ -102,7 +102,7 @@ static bool add_probes(struct target_plan *plan, struct module_plan *module, str
             for (size_t i = 0; i < probe->probe.site_count && !probe->probe.refusal; i++) {
                 const struct site *site = &probe->probe.sites[i];
                 uint32_t group = first_group + (uint32_t)(probe - module->enabled.items);
-                if (site->order == order && !add_site(plan, module, probe, site, group, err))
+                if (site->order == order && site->kind < SITE_EVENT && !add_site(plan, module, probe, site, group, err))
                     return false;
             }
         }
@@ -150,7 +150,8 @@ void plan_finish_sites(struct target_plan *plan) {
 }
 
 static bool add_points(struct target_plan *plan, struct module_plan *module, struct error *err) {
-    return add_probes(plan, module, err) && plan_add_carriers(plan, module, err) && plan_hooks(plan, module, err);
+    return add_probes(plan, module, err) && plan_add_carriers(plan, module, err) && plan_syscalls(plan, module, err) &&
+           plan_hooks(plan, module, err);
 }
 
 bool plan_make(struct target_plan *plan, struct error *err) {

@@ -80,6 +80,14 @@ uint32_t plan_gate(enum abi_entry_point gate);
 /* plan_hooks.c */
 bool plan_hooks(struct target_plan *plan, struct module_plan *module, struct error *err);
 
+/* plan_syscalls.c */
+bool plan_syscalls(struct target_plan *plan, struct module_plan *module, struct error *err);
+/* Compiles a probe's clauses for the agent to call. */
+bool plan_firing(struct target_plan *plan, const struct enabled_probe *probe, struct abi_firing *firing,
+                 struct error *err);
+/* Adds a table to the store, unless an equal one is there: most processes have the same. */
+bool plan_table(struct target_plan *plan, const void *bytes, size_t size, uint32_t *offset, struct error *err);
+
 /* plan_tails.c */
 struct exit_function *plan_exit_function(struct target_plan *plan, struct module_plan *module,
                                          const struct image_function *function);

@@ -120,6 +120,7 @@ bool region_update(struct inproc *inproc, struct target *target, struct error *e
     const char *code = firing_code(inproc->compiler, &size);
     target->code_size = size;
     return REGION_SET(target, program, &inproc->layout, err) &&
+           (!target->events || REGION_SET(target, events, &target->events, err)) &&
            (size == copied || region_write(target, ABI_CLAUSES_AT + copied, code + copied, size - copied, err));
 }
 

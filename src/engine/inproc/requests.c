@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "engine/inproc/inproc.h"
 #include "process/lineage.h"
+#include "process/other.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -194,6 +195,13 @@ static void answer_question(pid_t pid, struct abi_request *request, enum abi_req
         request->values[0] = lineage_descends_from(pid, (pid_t)request->values[1]);
         return;
     }
+    if (kind == ABI_REQUEST_PROCESS_FACT) {
+        other_process_fact(pid, (pid_t)request->values[1], (enum abi_process_fact)request->values[2], path,
+                           sizeof(path));
+        request->values[0] = strtoll(path, NULL, 10);
+        snprintf(request->text, sizeof(request->text), "%s", path);
+        return;
+    }
     struct mount_facts mount = lineage_mount_of(pid, path);
     snprintf(request->text, sizeof(request->text), "%s", kind == ABI_REQUEST_MOUNT ? mount.point : mount.filesystem);
 }
@@ -224,6 +232,9 @@ static void serve(struct inproc *inproc, struct abi_request *request) {
     } else if (target && asked.kind == ABI_REQUEST_LOADER) {
         if (!serve_loader(inproc, target, request))
             return;
+    } else if (target && asked.kind == ABI_REQUEST_MAPPED) {
+        if (target->state == TARGET_ARMED)
+            update_libraries(inproc, target, request);
     } else if (target && asked.kind == ABI_REQUEST_EXEC) {
         serve_exec(inproc, target, request, &asked);
         return;

@@ -153,7 +153,7 @@ static bool install(struct inproc *inproc, struct target *target, struct hold *h
 bool target_begin_program(struct inproc *inproc, struct target *target, struct hold *hold, struct error *err) {
     if (!process_facts(&target->process, &target->facts, err) || !install(inproc, target, hold, err))
         return false;
-    target->state = target->facts.loader_base ? TARGET_LOADING : TARGET_READY;
+    target->state = target->facts.loader_base && !inproc->arms_before_loader ? TARGET_LOADING : TARGET_READY;
     if (target->state == TARGET_READY)
         return true;
     bool ok = arm_loader(inproc, target, hold, err);

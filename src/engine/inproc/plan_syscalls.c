@@ -1,0 +1,169 @@
+/* Arms the syscall and proc probes around a module's `syscall` instructions.
+ * An ordinary call with a constant number gets a compiled handler. The rest go through agent/syscall.c, which looks the
+ * probe up in the process's table of events. */
+#include "engine/inproc/plan.h"
+#include "provider/syscall_names.h"
+
+#include <sys/syscall.h>
+
+struct syscall_plan {
+    struct target_plan *plan;
+    struct module_plan *module;
+    const struct enabled_probe *probes[ABI_EVENT_COUNT];
+    bool has_entries, has_returns, has_proc;
+};
+
+bool plan_firing(struct target_plan *plan, const struct enabled_probe *probe, struct abi_firing *firing,
+                 struct error *err) {
+    struct firing routine = {FIRING_ROUTINE, probe->clauses.items, .clause_count = probe->clauses.count};
+    firing->probe = probe->id;
+    return firing_compile(plan->inproc->compiler, &routine, &firing->routine, err);
+}
+
+bool plan_table(struct target_plan *plan, const void *bytes, size_t size, uint32_t *offset, struct error *err) {
+    struct map_entry *entry = map_insert(&plan->inproc->tables, bytes, size);
+    *offset = (uint32_t)(uintptr_t)entry->value;
+    if (!*offset && !store_add_table(&plan->inproc->store, bytes, size, offset, err))
+        return false;
+    entry->value = (void *)(uintptr_t)*offset;
+    return true;
+}
+
+static void gather_probes(struct syscall_plan *syscalls) {
+    VECTOR_EACH (enabled, &syscalls->module->enabled) {
+        const struct site *site = enabled->probe.sites;
+        if (enabled->probe.site_count == 0 || site->kind != SITE_EVENT)
+            continue;
+        syscalls->probes[site->event] = enabled;
+        syscalls->has_entries |= site->event < ABI_EVENT_SYSCALL_RETURN;
+        syscalls->has_returns |= site->event >= ABI_EVENT_SYSCALL_RETURN && site->event < ABI_EVENT_CREATE;
+        syscalls->has_proc |= site->event >= ABI_EVENT_CREATE;
+    }
+}
+
+static bool publish_events(const struct syscall_plan *syscalls, struct error *err) {
+    struct target_plan *plan = syscalls->plan;
+    struct abi_firing firings[ABI_EVENT_COUNT] = {0};
+    for (int event = 0; event < ABI_EVENT_COUNT; event++) {
+        const struct enabled_probe *probe = syscalls->probes[event];
+        bool keeps_errno = plan->inproc->keeps_errno && event >= ABI_EVENT_SYSCALL_RETURN && event < ABI_EVENT_CREATE;
+        if ((probe || keeps_errno) && !plan_firing(plan, probe ?: &(struct enabled_probe){0}, &firings[event], err))
+            return false;
+    }
+    if (firings[ABI_EVENT_EXIT].routine)
+        plan->inproc->exit_firing = firings[ABI_EVENT_EXIT];
+    return plan_table(plan, firings, sizeof(firings), &plan->target->events, err);
+}
+
+/* One site that cannot be armed leaves the others of its probe alone, and is reported by its address. */
+static bool add_point(const struct syscall_plan *syscalls, const struct code_syscall *syscall, bool is_return,
+                      struct abi_site site, uint32_t handler, struct error *err) {
+    struct patch_point point = {syscall->address, syscall->function, .moment = is_return ? PATCH_AFTER : PATCH_BEFORE};
+    point.tells_arrivals = is_return && syscall->number == CODE_SYSCALL_UNKNOWN;
+    const char *name = syscall_name(syscall->number);
+    struct point_use use = {.kind = USE_HOOK, .site = site};
+    use.hook = arena_printf(&syscalls->plan->arena, "the %s of %s", is_return ? "return" : "entry",
+                            name ? name : "a system call");
+    use.site.syscall = syscall->number;
+    return plan_add_point(syscalls->plan, syscalls->module, point, use, handler, err);
+}
+
+/* With no probe, a return's handler only sets `errno`. */
+static bool add_handler(const struct syscall_plan *syscalls, const struct code_syscall *syscall, bool is_return,
+                        struct error *err) {
+    struct target_plan *plan = syscalls->plan;
+    const struct enabled_probe *probe =
+        syscalls->probes[(is_return ? ABI_EVENT_SYSCALL_RETURN : ABI_EVENT_SYSCALL_ENTRY) + syscall->number];
+    struct firing firing = {FIRING_HANDLER, .tid_word = plan->target->tid_word, .follows_syscall = is_return};
+    if (probe) {
+        firing.clauses = probe->clauses.items;
+        firing.clause_count = probe->clauses.count;
+        firing.arguments = probe->probe.sites->arguments;
+        firing.argument_count = probe->probe.sites->argument_count;
+    } else if (!is_return || !plan->inproc->keeps_errno) {
+        return true;
+    }
+    uint32_t handler = 0;
+    return firing_compile(plan->inproc->compiler, &firing, &handler, err) &&
+           add_point(syscalls, syscall, is_return, (struct abi_site){.probe = probe ? probe->id : 0}, handler, err);
+}
+
+static bool add_gates(const struct syscall_plan *syscalls, const struct code_syscall *syscall, bool has_return,
+                      struct error *err) {
+    struct abi_site entry = {.flags = has_return && syscall->number == CODE_SYSCALL_UNKNOWN ? ABI_SITE_REMEMBERS : 0};
+    return add_point(syscalls, syscall, false, entry, plan_gate(ABI_AGENT_EVENT_ENTRY_GATE), err) &&
+           (!has_return ||
+            add_point(syscalls, syscall, true, (struct abi_site){0}, plan_gate(ABI_AGENT_EVENT_RETURN_GATE), err));
+}
+
+static bool add_syscall(const struct syscall_plan *syscalls, const struct code_syscall *syscall, struct error *err) {
+    int number = syscall->number;
+    if (number == CODE_SYSCALL_UNKNOWN)
+        return add_gates(syscalls, syscall,
+                         syscalls->has_returns || syscalls->has_proc || syscalls->plan->inproc->keeps_errno, err);
+    if (number >= ABI_SYSCALL_LIMIT)
+        return true;
+    bool has_entry = syscalls->probes[ABI_EVENT_SYSCALL_ENTRY + number];
+    bool has_return = syscalls->probes[ABI_EVENT_SYSCALL_RETURN + number];
+    switch (number) {
+    case SYS_rt_sigreturn:
+        return true;
+    case SYS_execve:
+    case SYS_execveat:
+        return add_gates(syscalls, syscall, true, err);
+    case SYS_fork:
+    case SYS_vfork:
+    case SYS_clone:
+    case SYS_clone3:
+        return !(has_entry || has_return || syscalls->has_proc) || add_gates(syscalls, syscall, true, err);
+    case SYS_exit:
+    case SYS_exit_group:
+        return !(has_entry || syscalls->has_proc) || add_gates(syscalls, syscall, false, err);
+    case SYS_kill:
+    case SYS_tkill:
+    case SYS_tgkill:
+    case SYS_rt_sigqueueinfo:
+    case SYS_rt_tgsigqueueinfo:
+    case SYS_pidfd_send_signal:
+        if (syscalls->probes[ABI_EVENT_SIGNAL_SEND])
+            return add_gates(syscalls, syscall, false, err) && add_handler(syscalls, syscall, true, err);
+        break;
+    default:
+        break;
+    }
+    return add_handler(syscalls, syscall, false, err) && add_handler(syscalls, syscall, true, err);
+}
+
+/* The first instruction that a new program runs. Where that has passed, the loader's hook stands in. */
+static bool add_program_start(const struct syscall_plan *syscalls, struct error *err) {
+    const struct module *module = &syscalls->module->loaded->module;
+    if (syscalls->plan->target->facts.loader_base ? !module->is_loader : !module->is_executable)
+        return true;
+    struct patch_point point = {image_facts(module->file->image)->entry, PATCH_NO_FUNCTION, .moment = PATCH_BEFORE};
+    return plan_add_point(syscalls->plan, syscalls->module, point, (struct point_use){.kind = USE_CARRIER},
+                          plan_gate(ABI_AGENT_PROGRAM_START_GATE), err);
+}
+
+/* glibc makes a call before its loader tells debuggers of it. The loader makes this one once it has mapped glibc. */
+static bool add_early_look(const struct syscall_plan *syscalls, const struct code_syscall *syscall, struct error *err) {
+    if (syscall->number != SYS_set_tid_address || !syscalls->module->loaded->module.is_loader)
+        return true;
+    struct patch_point point = {syscall->address, syscall->function, .moment = PATCH_BEFORE};
+    return plan_add_point(syscalls->plan, syscalls->module, point, (struct point_use){.kind = USE_CARRIER},
+                          plan_gate(ABI_AGENT_MAPPED_GATE), err);
+}
+
+bool plan_syscalls(struct target_plan *plan, struct module_plan *module, struct error *err) {
+    struct syscall_plan syscalls = {.plan = plan, .module = module};
+    gather_probes(&syscalls);
+    if (plan->is_loader_only || module->loaded->module.is_vdso ||
+        !(syscalls.has_entries || syscalls.has_returns || syscalls.has_proc || plan->inproc->keeps_errno))
+        return true;
+    code_syscall_vector found = {0};
+    code_syscalls(module_file_code(module->loaded->module.file), &found);
+    bool ok = found.count == 0 || (publish_events(&syscalls, err) && add_program_start(&syscalls, err));
+    VECTOR_EACH (syscall, &found)
+        ok = ok && add_syscall(&syscalls, syscall, err) && add_early_look(&syscalls, syscall, err);
+    VECTOR_FREE(&found);
+    return ok;
+}

@@ -1,0 +1,79 @@
+/* What a script's syscall, proc and profile probes mean for the whole trace. */
+#include "engine/inproc/inproc.h"
+#include "engine/own_probes.h"
+#include "provider/syscall_names.h"
+
+#include <stdio.h>
+
+static bool is_system_wide(const struct probe_name *description) {
+    const char *provider = description->provider;
+    if (!provider[0])
+        return string_starts_with(description->name, "profile-") || string_starts_with(description->name, "blocked-");
+    return string_equals(provider, "syscall") || string_equals(provider, "proc") ||
+           (string_equals(provider, "profile") && !own_probes_claim(description));
+}
+
+static bool reads_errno(const struct ir_clause *clause) {
+    VECTOR_EACH (instruction, &clause->instructions)
+        if (instruction->opcode == IR_BUILTIN && instruction->id == IR_BUILTIN_ERRNO)
+            return true;
+    return false;
+}
+
+void system_probes_note_needs(struct inproc *inproc, const struct ir_program *program) {
+    bool needs_libraries = program->clauses.count == 0;
+    VECTOR_EACH (clause, &program->clauses) {
+        VECTOR_EACH (description, &clause->descriptions) {
+            const struct probe_name *name = &description->name;
+            if (own_probes_claim(name))
+                continue;
+            needs_libraries |= !is_system_wide(name);
+            bool sets_errno = string_equals(name->provider, "syscall") && string_equals(name->name, "return");
+            inproc->keeps_errno |= !sets_errno && reads_errno(clause);
+        }
+    }
+    inproc->arms_before_loader = !needs_libraries;
+}
+
+/* A predicate on a `self->` variable holds only where another clause has set it. */
+static bool limits_itself(const struct ir_program *program, const struct ir_clause *clause) {
+    VECTOR_EACH (instruction, &clause->instructions)
+        if (instruction->statement == 0 && instruction->opcode == IR_VARIABLE_LOAD &&
+            program->variables.items[instruction->id].per_thread)
+            return true;
+    return clause->mentions_process;
+}
+
+static bool names_syscall(const struct ir_program *program, const char *name) {
+    VECTOR_EACH (clause, &program->clauses)
+        VECTOR_EACH (description, &clause->descriptions)
+            if (string_equals(description->name.provider, "syscall") &&
+                probe_field_matches(description->name.function, name))
+                return true;
+    return false;
+}
+
+static void hint_at_successors(const struct inproc *inproc, const char *name) {
+    const char *successors = syscall_successors(name);
+    char first[32];
+    if (!successors)
+        return;
+    snprintf(first, sizeof(first), "%.*s", (int)strcspn(successors, " ,"), successors);
+    if (!names_syscall(inproc->program, first))
+        notice(&inproc->once, "most programs on Linux call %s, not %s; try syscall::%s:%s", successors, name, first,
+               string_equals(first, "openat") ? "entry, where the path is arg1" : "");
+}
+
+void system_probes_advise(const struct inproc *inproc) {
+    bool is_unlimited = false;
+    VECTOR_EACH (clause, &inproc->program->clauses) {
+        VECTOR_EACH (description, &clause->descriptions) {
+            is_unlimited |= is_system_wide(&description->name) && !limits_itself(inproc->program, clause);
+            if (string_equals(description->name.provider, "syscall"))
+                hint_at_successors(inproc, description->name.function);
+        }
+    }
+    if (is_unlimited && inproc->targets.count > 0)
+        notice(inproc->notices, "syscall, proc and profile probes fire only in the processes named%s",
+               inproc->follows_children ? ", and in their children" : "");
+}
