@@ -26,8 +26,8 @@ class Counts(support.TestCase):
 
     def test_python(self):
         ours, theirs = self.counts(sys.executable, "-B", "-c", "import json, os, sqlite3; json.dumps(os.listdir('/'))")
-        for counts in ours, theirs:  # how the heap grows depends on where it starts
-            self.assertGreater(counts.pop("brk"), 2)
+        for name in "brk", "mmap":  # how the heap grows depends on where it lies
+            self.assertAlmostEqual(ours.pop(name), theirs.pop(name), delta=4)
         self.assertEqual(ours, theirs)
 
     def test_go(self):

@@ -48,6 +48,8 @@ static const char *anchor(struct code *code, struct hook *hook) {
         if (instruction->kind != INSTRUCTION_SYSCALL)
             return "it is not a system call";
         instruction++;
+        if (!instruction->length && point->tells_arrivals) /* musl puts a symbol just there */
+            instruction = flow_instruction_at(code, instruction_end(instruction - 1)) ?: instruction;
     }
     if (instruction->address != point->address &&
         (instruction->flags & (IS_CODE | (point->tells_arrivals ? 0 : IS_ENTERED))) != IS_CODE)
