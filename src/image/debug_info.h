@@ -54,7 +54,8 @@ struct line_start {
     uint64_t address;
     struct source_position position;
     const struct debug_scope *scope;
-    bool is_followed; /* a later line begins at the same address */
+    bool is_optimised;
+    const struct statement *row; /* NULL unless the compiler marked every statement */
 };
 
 typedef VECTOR(struct line_start) line_start_vector;
@@ -66,6 +67,12 @@ struct line_filter {
 };
 
 void debug_line_starts(struct image *image, const struct line_filter *filter, line_start_vector *starts);
+
+enum earlier_statement { EARLIER_NONE, EARLIER_SAME, EARLIER_OTHER };
+
+/* On a walk back from a marked start: whether the last statement that begins at `address` is at the same line and
+ * column, as all those of one macro are. The statements of functions that it calls do not count. */
+enum earlier_statement debug_earlier_statement(struct image *image, const struct line_start *start, uint64_t address);
 
 /* A struct or array is located by its address. */
 struct debug_value {

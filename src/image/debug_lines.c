@@ -1,6 +1,6 @@
 /* Source lines to addresses, and back.
  * When gcc optimises, it keeps a marker at the start of each statement and each inlined call, copies it with the code
- * around it, and writes a row for every copy. Those rows are passed exactly as often as the source says. Elsewhere a
+ * around it, and writes a row for every copy. It loses a few, but the rest are passed as the source says. Elsewhere a
  * statement has several rows, and only the lowest is sure to be its start. */
 #include "image/debug_private.h"
 
@@ -28,7 +28,7 @@ static void read_statements(struct image *image, struct unit *unit) {
     unit->has_statements = true;
     if (was_read || dwarf_getsrclines(&unit->die, &rows, &count) != 0)
         return;
-    bool has_other_rows = false;
+    bool has_marker = false;
     for (size_t i = 0; i < count; i++) {
         Dwarf_Line *row = dwarf_onesrcline(rows, i);
         Dwarf_Addr address = 0;
@@ -39,12 +39,14 @@ static void read_statements(struct image *image, struct unit *unit) {
         dwarf_linecol(row, &column);
         dwarf_linebeginstatement(row, &is_statement);
         dwarf_lineendsequence(row, &is_end);
-        has_other_rows |= !is_statement;
+        /* A marker takes no room, so the row of an instruction follows it at the same address. */
+        has_marker |= !is_statement && !is_end && unit->statements.count &&
+                      unit->statements.items[unit->statements.count - 1].address == address;
         const char *file = is_statement && !is_end && line > 0 ? dwarf_linesrc(row, NULL, NULL) : NULL;
         if (file && image_is_code(image, address))
             VECTOR_PUSH_IN(&image->arena, &unit->statements, {address, file, (uint32_t)line, (uint32_t)column});
     }
-    unit->marks_statements = has_other_rows && is_from_gcc(unit);
+    unit->marks_statements = has_marker && is_from_gcc(unit);
 }
 
 static struct statement declaration_of(struct scope *scope) {
@@ -162,6 +164,33 @@ static const struct debug_scope *scope_of(struct image *image, struct unit *unit
     return best ? &best->public : innermost;
 }
 
+static bool lies_within(const struct debug_scope *inner, const struct debug_scope *outer) {
+    while (inner && inner->caller != outer)
+        inner = inner->caller;
+    return inner != NULL;
+}
+
+enum earlier_statement debug_earlier_statement(struct image *image, const struct line_start *start, uint64_t address) {
+    struct unit *unit = ((const struct scope *)start->scope)->unit;
+    size_t end = address == start->address ? (size_t)(start->row - unit->statements.items)
+                                           : first_statement_from(unit, address + 1);
+    for (; end > 0 && end <= unit->statements.count && unit->statements.items[end - 1].address == address; end--) {
+        const struct statement *row = &unit->statements.items[end - 1];
+        if (same_place(row, start->row))
+            return EARLIER_SAME;
+        if (!lies_within(scope_of(image, unit, row), start->scope))
+            return EARLIER_OTHER;
+    }
+    return EARLIER_NONE;
+}
+
+/* clang describes a function's calls only when it optimises. */
+static bool is_optimised(struct unit *unit, const struct debug_scope *scope) {
+    Dwarf_Die function = ((const struct scope *)debug_scope_outermost(scope))->die;
+    return unit->marks_statements || (!is_from_gcc(unit) && (die_flag(&function, DW_AT_call_all_calls) ||
+                                                             die_flag(&function, DW_AT_GNU_all_call_sites)));
+}
+
 struct candidate {
     struct line_start start;
     uint32_t column;
@@ -180,23 +209,24 @@ static int compare_candidates(const void *left, const void *right) {
     const struct candidate *a = left, *b = right;
     int order = compare_lines(a, b);
     order = order ? order : compare_u64(a->column, b->column);
-    return order ? order : compare_u64(a->start.address, b->start.address);
+    order = order ? order : compare_u64(a->start.address, b->start.address);
+    return order ? order : compare_u64((uintptr_t)a->start.row, (uintptr_t)b->start.row);
 }
 
 static candidate_vector list_candidates(struct image *image, struct unit *unit, const struct line_filter *filter) {
     candidate_vector candidates = {0};
-    const struct statement *end = unit->statements.items + unit->statements.count;
     VECTOR_EACH (row, &unit->statements) {
         if (!filter->wants_line(filter->self, row->line) || !filter->wants_file(filter->self, row->file))
             continue;
         const struct debug_scope *scope = scope_of(image, unit, row);
         if (!scope)
             continue;
-        bool is_followed = false;
-        for (const struct statement *next = row + 1; next < end && next->address == row->address; next++)
-            is_followed |= next->line != row->line;
         const struct debug_scope *group = unit->marks_statements ? debug_scope_outermost(scope) : scope;
-        VECTOR_PUSH(&candidates, {{row->address, {row->file, row->line}, scope, is_followed},
+        VECTOR_PUSH(&candidates, {{row->address,
+                                   {row->file, row->line},
+                                   scope,
+                                   is_optimised(unit, scope),
+                                   unit->marks_statements ? row : NULL},
                                   unit->marks_statements ? row->column : 0,
                                   ((const struct scope *)group)->index});
     }
@@ -227,8 +257,7 @@ static void add_line_starts(struct image *image, struct unit *unit, const struct
     VECTOR_EACH (candidate, &candidates) {
         bool is_first = !first || compare_lines(first, candidate) != 0;
         first = is_first ? candidate : first;
-        if (is_first || (unit->marks_statements && candidate->column == first->column &&
-                         candidate->start.address != candidate[-1].start.address))
+        if (is_first || (unit->marks_statements && candidate->column == first->column))
             VECTOR_PUSH(starts, candidate->start);
     }
     VECTOR_FREE(&candidates);

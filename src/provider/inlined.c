@@ -140,7 +140,9 @@ static void explain(const struct provider_query *query, struct provider_probe *p
                "callers' code; %s",
                probe->name.function, probe->name.name, left_out, total, where, cure);
     else if (query->pid) /* the same words for every function, so that they are said once */
-        notice(query->notices, "probes in %s cover inlined calls too, except those that the compiler merged or removed",
+        notice(query->notices,
+               "probes in %s cover inlined calls too, as the compiler left them: it may have merged, moved or removed "
+               "some",
                probe->name.module);
 }
 

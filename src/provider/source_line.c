@@ -18,7 +18,6 @@ struct line_probe {
     VECTOR(struct site) sites;
     struct common_types types;
     const char *refusal;
-    bool may_overcount;
 };
 
 bool source_line_is_asked(const struct probe_name *description) {
@@ -84,19 +83,51 @@ static struct line_probe *probe_for(const struct provider_query *query, struct m
     return entry->value;
 }
 
-static void add_start(const struct provider_query *query, struct line_probe *probe, const struct line_start *start,
-                      struct flow_graph *graph) {
+static void push_predecessors(flow_node_vector *nodes, const struct flow_node *node) {
+    VECTOR_EACH (from, &node->predecessors) {
+        if (!(*from)->marks)
+            VECTOR_PUSH(nodes, *from);
+        (*from)->marks = 1;
+    }
+}
+
+/* A macro's statements all have one line and column, as the copies of a statement in an unrolled loop do. But only
+ * they follow each other with no other statement between. */
+static bool continues_line(const struct provider_query *query, struct flow_graph *graph,
+                           const struct line_start *start) {
+    if (!start->row)
+        return false;
+    flow_graph_load(graph, query, image_function_at(query->image, start->address));
+    struct flow_node *first = flow_graph_node(graph, start->address);
+    if (!first)
+        return false;
+    flow_node_vector nodes = {0};
+    VECTOR_PUSH(&nodes, first);
+    first->marks = 1;
+    enum earlier_statement earlier = EARLIER_NONE;
+    for (size_t i = 0; i < nodes.count && earlier != EARLIER_SAME; i++) {
+        earlier = debug_earlier_statement(query->image, start, nodes.items[i]->step.address);
+        if (earlier == EARLIER_NONE)
+            push_predecessors(&nodes, nodes.items[i]);
+    }
+    VECTOR_EACH (node, &nodes)
+        (*node)->marks = 0;
+    VECTOR_FREE(&nodes);
+    return earlier == EARLIER_SAME;
+}
+
+static void add_start(const struct provider_query *query, struct line_probe *probe, const struct line_start *start) {
     struct site site = typed_site_in_scope(query, start->scope, start->address);
     VECTOR_PUSH_IN(query->arena, &probe->sites, site);
     if (query->with_types)
         common_types_add(query, &probe->types, start->scope);
     if (site.function->hazard)
         probe->refusal = site.function->hazard;
-    if (start->is_followed) {
-        flow_graph_load(graph, query, site.function);
-        const struct flow_node *node = flow_graph_node(graph, start->address);
-        probe->may_overcount |= node && flow_node_is_join(node);
-    }
+    if (start->is_optimised && query->pid)
+        notice(query->notices,
+               "%s is optimised, so a line may run more or less often than its source says; build it "
+               "with -O0 for exact counts",
+               probe->name.module);
 }
 
 static void report(const struct provider_query *query, const struct line_probe *found) {
@@ -106,11 +137,6 @@ static void report(const struct provider_query *query, const struct line_probe *
         probe.site_count = found->sites.count;
         probe.signature = common_types_signature(query, &found->types, false);
     }
-    if (found->may_overcount && query->pid)
-        notice(query->notices,
-               "%s starts at the same instruction as another line, where several paths meet, so it may "
-               "fire for that line too; build with -Og for an exact count",
-               probe.name.name);
     query->found(query->self, &probe);
 }
 
@@ -121,8 +147,8 @@ void source_line_list_probes(const struct provider_query *query) {
     struct flow_graph graph = {0};
     VECTOR_EACH (start, &starts) {
         const char *function = matching_function(query, start);
-        if (function)
-            add_start(query, probe_for(query, &probes, function, start->position), start, &graph);
+        if (function && !continues_line(query, &graph, start))
+            add_start(query, probe_for(query, &probes, function, start->position), start);
     }
     MAP_EACH (entry, &probes)
         report(query, entry->value);

@@ -5,6 +5,8 @@
 #define INLINED static inline __attribute__((always_inline))
 #define APART __attribute__((noinline))
 
+#define COUNT_TURN(i) do { turns++; if (i == 7) sink = 0; sink++; } while (0)
+
 static volatile long squares, clamps, spins, boths, odds, turns, sink;
 
 INLINED long square(long x) {
@@ -39,7 +41,7 @@ long (*volatile pointer)(long) = both;
 APART long in_loop(long count) {
     long sum = 0;
     for (long i = 0; i < count; i++) {
-        turns++; // line: turn
+        COUNT_TURN(i); // line: turn
         if (i % 2) {
             odds++; // line: odd
             sum += clamp(i, 20);
