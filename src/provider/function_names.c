@@ -119,7 +119,7 @@ static address_vector list_choices(const struct provider_query *query, const str
         query->code->ifunc_choices(query->code->self, resolver, &entries);
     uint64_t slot = query->read_pointer ? image_ifunc_slot(query->image, resolver->ranges[0].start) : 0;
     uint64_t chosen = slot ? query->read_pointer(query->memory, slot) : 0;
-    if (addresses_contain(&entries, chosen)) {
+    if (entries.items && addresses_contain(&entries, chosen)) {
         entries.items[0] = chosen;
         entries.count = 1;
     }
