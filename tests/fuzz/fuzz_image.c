@@ -3,9 +3,12 @@
 #include "provider/provider.h"
 
 static void check_probe(void *image, const struct provider_probe *probe) {
-    for (size_t i = 0; i < probe->site_count; i++)
-        if (probe->sites[i].argument_count > ABI_ARGUMENT_LIMIT || !image_bytes(image, probe->sites[i].address, 1))
+    for (size_t i = 0; i < probe->site_count; i++) {
+        const struct site *site = &probe->sites[i];
+        bool has_address = site->function || site->kind == SITE_NOP; /* the engine finds system calls itself */
+        if (site->argument_count > ABI_ARGUMENT_LIMIT || (has_address && !image_bytes(image, site->address, 1)))
             abort();
+    }
 }
 
 static void list_probes(struct image *image) {
