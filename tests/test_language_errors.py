@@ -50,6 +50,8 @@ MISTAKES = [
     ("D_AGG_REDEF", "BEGIN { @a = sum(1); @a = avg(1); }"),
     ("D_LQUANT_MATCHSTEP", "BEGIN { @a = lquantize(1, 0, 10, 1); @a = lquantize(1, 0, 10, 2); }"),
     ("D_SPEC_DREC", "BEGIN { trace(1); speculate(1); }"),
+    ("D_SPEC_DREC", "BEGIN { if (pid) trace(1); speculate(1); }"),
+    ("D_SPEC_DREC", "BEGIN { if (pid) speculate(1); trace(1); }"),
     ("D_EXIT_SPEC", "BEGIN { speculate(1); if (pid) exit(0); }"),
     ("D_REGS_IDX", "BEGIN { trace(uregs[99]); }"),
     ("D_ARGS_NONE", "inline int first = args[0];"),

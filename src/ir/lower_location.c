@@ -46,7 +46,7 @@ static bool is_whole_variable(const struct location *location) {
 }
 
 void location_bring_into_memory(struct lowering *lowering, struct location *location) {
-    if (is_whole_variable(location))
+    if (location->variable && location->whole.kind == IR_NONE)
         location->at = location->whole = load_variable(lowering, location);
     if (location->at.kind == IR_PROBE_FIELD || location->at.kind == IR_EXECNAME) {
         struct ir_operand copy = lowering_result(lowering, location->type);

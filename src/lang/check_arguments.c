@@ -1,4 +1,4 @@
-/* args[]: a probe's arguments with the types that its provider gives them. */
+/* args[]: a probe's arguments with the types that the script declares for it, or else that its provider gives. */
 #include "lang/check.h"
 #include "lang/parser.h"
 
@@ -50,10 +50,9 @@ static const struct foreign_signature *ask_signature(struct checker *checker, st
     return NULL;
 }
 
-static struct node *translate(struct checker *checker, struct node *native, const struct foreign_type *translated) {
+static struct node *translate(struct checker *checker, struct node *native, struct type *type) {
     struct unit *unit = checker->unit;
-    struct type *type = argument_type(checker, translated, native->span);
-    if (!type)
+    if (!type || node_is_unknown(native))
         return node_unknown(unit, native->span);
     bool is_same = type_equals(type, native->type);
     const struct translator *translator = is_same ? NULL : translator_find(unit, native, type);
@@ -65,29 +64,85 @@ static struct node *translate(struct checker *checker, struct node *native, cons
                                   node_describe(unit, native), type_name(&unit->types, type));
 }
 
-static struct node *native_argument(struct checker *checker, const struct foreign_argument *argument,
-                                    struct span span) {
+/* As in C, a parameter that is declared as an array or a function is a pointer. */
+static struct type *as_parameter(struct types *types, struct type *type) {
+    if (type_is(type, TYPE_FUNCTION))
+        return type_pointer(types, type);
+    return type_has_target(type) && !type_is(type, TYPE_POINTER) ? type_pointer(types, type->real->target) : type;
+}
+
+static struct node *read_argument(struct checker *checker, struct type *type, size_t location, struct span span) {
     struct unit *unit = checker->unit;
-    struct type *type = argument_type(checker, argument->native, span);
-    if (!type)
-        return node_unknown(unit, span);
-    bool is_string = type_is(type, TYPE_STRING);
-    if (is_string || type_is(type, TYPE_ARRAY) || type_is(type, TYPE_FUNCTION)) {
-        if (argument->native->kind == FOREIGN_TEXT) /* as in C, such a parameter is a pointer */
-            type = type_pointer(&unit->types, type_has_target(type) ? type->real->target : type);
-    }
-    bool is_by_address = argument->native->kind == FOREIGN_STRUCT || argument->native->kind == FOREIGN_UNION;
-    if (is_by_address)
-        type = type_pointer(&unit->types, type);
     if (!type_is_scalar(type) && !(type_is(type, TYPE_FLOAT) && type_size(type) <= sizeof(uint64_t)))
         return check_fail(checker, span, "D_ARGS_TYPE",
                           "this argument is a %s passed by value, which dowse cannot read",
-                          argument->native->name ? argument->native->name : "struct");
+                          type_name(&unit->types, type));
     struct node *node = node_new(unit, NODE_ARGUMENT, type, span, NULL, 0);
-    node->value = argument->index;
-    if (is_by_address)
-        return check_dereference(checker, node, span);
-    return is_string ? convert_implicitly(unit, node, unit->types.string) : node;
+    node->value = (int64_t)location;
+    return node;
+}
+
+/* An argument whose type was written out, in a provider's declaration. */
+static struct node *read_declared(struct checker *checker, struct type *type, size_t location, struct span span) {
+    struct node *node = read_argument(checker, as_parameter(&checker->unit->types, type), location, span);
+    return type_is(type, TYPE_STRING) ? convert_implicitly(checker->unit, node, type) : node;
+}
+
+static struct node *read_foreign(struct checker *checker, const struct foreign_argument *argument, struct span span) {
+    struct type *type = argument_type(checker, argument->native, span);
+    enum foreign_kind kind = argument->native->kind;
+    if (!type)
+        return node_unknown(checker->unit, span);
+    if (kind == FOREIGN_TEXT)
+        return read_declared(checker, type, argument->index, span);
+    if (kind != FOREIGN_STRUCT && kind != FOREIGN_UNION)
+        return read_argument(checker, type, argument->index, span);
+    /* The location of a struct is its address. */
+    struct type *pointer = type_pointer(&checker->unit->types, type);
+    return check_dereference(checker, read_argument(checker, pointer, argument->index, span), span);
+}
+
+static bool require_index(struct checker *checker, int64_t index, size_t count, struct span span) {
+    if ((uint64_t)index >= count)
+        check_fail(checker, span, "D_ARGS_IDX", "%s has %zu argument%s", checker->description->text, count,
+                   count == 1 ? "" : "s");
+    return (uint64_t)index < count;
+}
+
+/* Where a declaration has two underscores, a description has a hyphen. Returns the rest of `described`, or NULL. */
+static const char *after_name(const char *described, const char *declared) {
+    while (*declared) {
+        bool is_hyphen = string_starts_with(declared, "__");
+        if (*described++ != (is_hyphen ? '-' : *declared))
+            return NULL;
+        declared += is_hyphen ? 2 : 1;
+    }
+    return described;
+}
+
+/* The script's own declaration of the one probe that the description names, or NULL. */
+static const struct probe_declaration *find_declared(struct unit *unit, const struct probe_name *name) {
+    VECTOR_EACH (provider, &unit->providers) {
+        const char *process = after_name(name->provider, provider->name);
+        if (!process || process[strspn(process, "0123456789*")])
+            continue;
+        VECTOR_EACH (probe, &provider->probes) {
+            const char *rest = after_name(name->name, probe->name);
+            if (rest && !*rest)
+                return probe;
+        }
+    }
+    return NULL;
+}
+
+static struct node *check_declared(struct checker *checker, const struct probe_declaration *probe, int64_t index,
+                                   struct span span) {
+    const parameter_vector *seen = probe->is_translated ? &probe->translated : &probe->arguments;
+    if (!require_index(checker, index, seen->count, span))
+        return node_unknown(checker->unit, span);
+    const struct parameter *parameter = &seen->items[index];
+    struct node *native = read_declared(checker, probe->arguments.items[parameter->index].type, parameter->index, span);
+    return probe->is_translated ? translate(checker, native, parameter->type) : native;
 }
 
 struct node *check_typed_argument(struct checker *checker, int64_t index, struct span span) {
@@ -95,17 +150,18 @@ struct node *check_typed_argument(struct checker *checker, int64_t index, struct
     if (!checker->description)
         return check_fail(checker, span, "D_ARGS_NONE", "args[] has a meaning only in a clause");
     checker->met_args = true;
+    const struct probe_declaration *declared = find_declared(unit, &checker->description->name);
+    if (declared)
+        return check_declared(checker, declared, index, span);
     if (unit->request->draft) {
         unit->has_unknowns = true;
         return node_unknown(unit, span);
     }
     const struct foreign_signature *signature = ask_signature(checker, span);
-    if (!signature)
+    if (!signature || !require_index(checker, index, signature->count, span))
         return node_unknown(unit, span);
-    if (index < 0 || (uint64_t)index >= signature->count)
-        return check_fail(checker, span, "D_ARGS_IDX", "%s has %zu argument%s", checker->description->text,
-                          signature->count, signature->count == 1 ? "" : "s");
     const struct foreign_argument *argument = &signature->arguments[index];
-    struct node *native = native_argument(checker, argument, span);
-    return argument->translated && !node_is_unknown(native) ? translate(checker, native, argument->translated) : native;
+    struct node *native = read_foreign(checker, argument, span);
+    return argument->translated ? translate(checker, native, argument_type(checker, argument->translated, span))
+                                : native;
 }

@@ -77,9 +77,7 @@ static struct node *check_trace(struct checker *checker, struct node *call) {
     struct node *value = call->operands[0];
     bool is_print = call->function->id == CALL_PRINT;
     bool is_text = type_is(value->type, TYPE_ARRAY) && type_holds_text(value->type);
-    /* trace() shows the text of a char array; of one with no size, that is all that can be shown. */
-    bool is_plain_text = is_text && value->type->real->target->real->is_signed && !is_print;
-    if (is_plain_text || (is_text && type_size(value->type) == 0)) {
+    if (is_text && type_size(value->type) == 0) { /* with no size, only its text can be shown */
         value = convert_implicitly(unit, value, unit->types.string);
         return node_call(unit, call->function, call->span, &value, 1);
     }

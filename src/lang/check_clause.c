@@ -1,12 +1,14 @@
 /* Clauses and statements, and the order that speculations impose on actions. */
 #include "lang/check.h"
 
-/* What the statements of a block have done so far. */
+/* What the statements so far have done. */
 struct order {
-    bool recorded, speculated, committed;
+    bool recorded, speculated, committed; /* in this block; a branch inherits `speculated` */
+    /* A clause makes one record, which a speculation holds back as a whole; so these look across branches. */
+    bool may_have_recorded, may_have_speculated;
 };
 
-static struct node *check_block(struct checker *checker, const struct syntax *syntax, struct order order);
+static struct node *check_block(struct checker *checker, const struct syntax *syntax, struct order *order);
 
 static bool is_call_of(const struct node *node, enum builtin_function_id id) {
     return node->kind == NODE_CALL && node->function->id == id;
@@ -24,13 +26,16 @@ static const char *misplaced(const struct node *statement, const struct order *o
     } rules[] = {
         {commits && order->committed, "D_COMM_COMM", "a clause has only one commit()"},
         {commits && order->recorded, "D_COMM_DREC", "commit() cannot follow an action that records data"},
-        {speculates && order->speculated, "D_SPEC_SPEC", "a clause has only one speculate()"},
+        {speculates && order->may_have_speculated, "D_SPEC_SPEC", "a clause has only one speculate()"},
         {speculates && order->committed, "D_SPEC_COMM", "speculate() cannot follow commit()"},
-        {speculates && order->recorded, "D_SPEC_DREC", "speculate() comes before the actions that record data"},
+        {speculates && (order->recorded || order->may_have_recorded), "D_SPEC_DREC",
+         "speculate() comes before the actions that record data"},
         {aggregates && order->committed, "D_AGG_COMM", "an aggregation cannot follow commit()"},
         {aggregates && order->speculated, "D_AGG_SPEC", "an aggregation cannot be speculative"},
         {statement->is_destructive && order->speculated, "D_ACT_SPEC", "a destructive action cannot be speculative"},
         {is_call_of(statement, CALL_EXIT) && order->speculated, "D_EXIT_SPEC", "exit() cannot be speculative"},
+        {records && order->may_have_speculated && !order->speculated, "D_SPEC_DREC",
+         "this follows a branch that speculates, and would be held back with it"},
         {records && order->committed, "D_DREC_COMM", "an action that records data cannot follow commit()"},
     };
     for (size_t i = 0; i < COUNT_OF(rules); i++) {
@@ -53,6 +58,8 @@ static void check_order(struct checker *checker, const struct node *statement, s
     order->recorded |= (records || statement->kind == NODE_AGGREGATE) && !order->speculated;
     order->speculated |= is_call_of(statement, CALL_SPECULATE);
     order->committed |= is_call_of(statement, CALL_COMMIT);
+    order->may_have_recorded |= records && !order->speculated;
+    order->may_have_speculated |= order->speculated;
 }
 
 static struct node *check_condition(struct checker *checker, const struct syntax *syntax) {
@@ -67,11 +74,17 @@ static struct node *check_condition(struct checker *checker, const struct syntax
     return condition;
 }
 
-/* DTrace makes each branch a clause of its own, so what came before does not count against it. */
-static struct node *check_if(struct checker *checker, const struct syntax *syntax, const struct order *order) {
+/* DTrace makes each branch a clause of its own, so commit() there minds nothing outside it. */
+static struct node *check_if(struct checker *checker, const struct syntax *syntax, struct order *order) {
     struct node *operands[3] = {check_condition(checker, syntax->children.items[0])};
-    for (size_t i = 1; i < syntax->children.count; i++)
-        operands[i] = check_block(checker, syntax->children.items[i], (struct order){.speculated = order->speculated});
+    struct order entry = *order;
+    entry.recorded = entry.committed = false;
+    for (size_t i = 1; i < syntax->children.count; i++) {
+        struct order branch = entry;
+        operands[i] = check_block(checker, syntax->children.items[i], &branch);
+        order->may_have_recorded |= branch.may_have_recorded;
+        order->may_have_speculated |= branch.may_have_speculated;
+    }
     return node_new(checker->unit, NODE_IF, checker->unit->types.nothing, syntax->span, operands,
                     syntax->children.count);
 }
@@ -92,12 +105,12 @@ static struct node *check_statement(struct checker *checker, const struct syntax
     return statement;
 }
 
-static struct node *check_block(struct checker *checker, const struct syntax *syntax, struct order order) {
+static struct node *check_block(struct checker *checker, const struct syntax *syntax, struct order *order) {
     struct unit *unit = checker->unit;
     size_t errors = unit->diagnostics.error_count;
     struct node **statements = ARENA_ARRAY(unit->arena, struct node *, syntax->children.count);
     for (size_t i = 0; i < syntax->children.count; i++) {
-        statements[i] = check_statement(checker, syntax->children.items[i], &order);
+        statements[i] = check_statement(checker, syntax->children.items[i], order);
         bool is_hopeless = checker->is_trial || !diagnostics_shows_last(&unit->diagnostics);
         if (is_hopeless && unit->diagnostics.error_count > errors)
             return node_unknown(unit, syntax->span);
@@ -111,7 +124,7 @@ static void check_clause(struct checker *checker, struct clause *clause) {
     struct diagnostics *diagnostics = &checker->unit->diagnostics;
     struct diagnostics_mark mark = diagnostics_mark(diagnostics);
     checker->is_trial = clause->predicate_syntax != NULL;
-    clause->body = check_block(checker, clause->body_syntax, (struct order){0});
+    clause->body = check_block(checker, clause->body_syntax, &(struct order){0});
     if (!clause->predicate_syntax)
         return;
     if (diagnostics_rewind(diagnostics, mark)) {
@@ -120,7 +133,7 @@ static void check_clause(struct checker *checker, struct clause *clause) {
             diagnostics_rewind(diagnostics, mark);
         }
         checker->is_trial = false;
-        clause->body = check_block(checker, clause->body_syntax, (struct order){0});
+        clause->body = check_block(checker, clause->body_syntax, &(struct order){0});
     }
     checker->is_trial = false;
     clause->predicate = check_condition(checker, clause->predicate_syntax);

@@ -81,7 +81,7 @@ static struct type *completed(struct unit *unit, struct type *record) {
 
 static struct node *fail_not_record(struct checker *checker, const struct syntax *syntax, const struct node *base) {
     bool is_arrow = syntax->kind == SYNTAX_ARROW;
-    bool is_pointer = type_is(base->type, TYPE_POINTER);
+    bool is_pointer = type_is(base->type, TYPE_POINTER) && type_has_target(base->type);
     struct node *unknown = check_fail(checker, syntax->span, is_arrow && !is_pointer ? "D_OP_PTR" : "D_OP_SOU",
                                       "%s needs %sa struct or union, not %s", is_arrow ? "->" : ".",
                                       is_arrow ? "a pointer to " : "", node_describe(checker->unit, base));

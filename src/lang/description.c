@@ -153,7 +153,7 @@ struct description lexer_read_description(struct lexer *lexer, enum script_origi
     struct description description = {.name = {.fields = {"", "", "", ""}}, .span = lexer_span(lexer, start)};
     const char *text = description.text = arena_strndup(arena, start, description.span.length);
     enum probe_field last = last_field(origin);
-    if ((unsigned char)*lexer->next >= 0x80)
+    if (*lexer->next && !isgraph((unsigned char)*lexer->next) && !isspace((unsigned char)*lexer->next))
         lexer_reject_character(lexer);
     else if (!*text)
         lexer_fail(lexer, description.span, "D_SYNTAX", "expected a probe description or a declaration");

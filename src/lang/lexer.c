@@ -48,6 +48,7 @@ void lexer_reject_character(struct lexer *lexer) {
         {"\u2013", "an en dash (U+2013)", "write a plain -"},
         {"\u2014", "an em dash (U+2014)", "write a plain - or --"},
         {"\u2212", "a minus sign (U+2212)", "write a plain -"},
+        {"\x1b", "a terminal's escape sequence", "save the script without colours"},
         {"\u00a0", "a no-break space (U+00A0)", "write a plain space"},
         {"\u200b", "a zero-width space (U+200B)", "delete it"},
         {"\ufeff", "a byte-order mark (U+FEFF)", "delete it"},

@@ -110,7 +110,7 @@ void parse_declaration(struct parser *parser) {
         struct declarator declarator = parse_declarator(parser, &specifiers, true);
         if (!declarator.name)
             parser_fail_expecting(parser, "a name");
-        if (parser->lexer.failed)
+        if (!declarator.name || parser->lexer.failed)
             return;
         if (parser_in_header(parser) && parser_at(parser, "{")) { /* an inline function */
             parser_skip_brackets(parser);

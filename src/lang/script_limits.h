@@ -11,7 +11,7 @@ enum {
     BUCKET_LIMIT = 65535,       /* of lquantize() and llquantize(), without the two that catch the rest */
     TRACEMEM_LIMIT = 1 << 16,   /* bytes */
     TYPE_SIZE_LIMIT = 1 << 30,  /* bytes */
-    GLOBALS_LIMIT = 64 << 20,   /* bytes of all global variables that are not associative; also of string constants */
+    GLOBALS_LIMIT = 16 << 20,   /* bytes of all global variables that are not associative; also of string constants */
     FRAME_LIMIT = 16 << 20,     /* bytes of all this-> variables and one statement's temporaries */
     INSTRUCTION_LIMIT = 500000, /* of the IR, in all clauses */
 };
