@@ -5,6 +5,7 @@ import argparse
 import json
 import os
 import re
+import shlex
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -72,11 +73,17 @@ def check_format(file: Path) -> list[str]:
     return []
 
 
-def check_tidy(file: Path, build: Path, compiled: set[Path]) -> list[str]:
+def read_flags(build: Path) -> dict[Path, list[str]]:
+    """The flags that bear on each file's meaning. Of the others, clang does not know all that gcc does."""
+    meaningful = ("-I", "-D", "-U", "-std=", "-ffreestanding")
+    return {Path(entry["file"]).resolve(): [word for word in shlex.split(entry["command"]) if word.startswith(meaningful)]
+            for entry in json.loads((build / "compile_commands.json").read_text())}
+
+
+def check_tidy(file: Path, flags: list[str]) -> list[str]:
     if file.suffix != ".c":
         return []
-    flags = ["-p", str(build)] if file.resolve() in compiled else ["--", *PLAIN_FLAGS]
-    return complaints(["clang-tidy", "--quiet", str(file), *flags])
+    return complaints(["clang-tidy", "--quiet", str(file), "--", *flags])
 
 
 def sources(paths: list[Path]) -> list[Path]:
@@ -96,10 +103,10 @@ def main() -> int:
         parser.error(f"no such file: {' '.join(missing)}")
     paths = [Path(os.path.relpath(path, ROOT)) for path in arguments.paths] or [Path(path) for path in CHECKED]
     os.chdir(ROOT)
-    compiled = {Path(entry["file"]).resolve() for entry in json.loads((build / "compile_commands.json").read_text())}
+    flags = read_flags(build)
 
     def check(file: Path) -> list[str]:
-        return check_includes(file) + check_format(file) + check_tidy(file, build, compiled)
+        return check_includes(file) + check_format(file) + check_tidy(file, flags.get(file.resolve(), PLAIN_FLAGS))
 
     files = sources(paths)
     faulty = 0
