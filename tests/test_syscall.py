@@ -74,7 +74,7 @@ class Arguments(live.TestCase):
         self.each_build('''
             syscall::read:entry /arg2 == 1/ { self->reads = 1; printf("read\\n"); }
             syscall::getsid:return { printf("getsid\\n"); }
-            syscall::read:return /self->reads/ { printf("%d %d\\n", arg0, errno); }
+            syscall::read:return /self->reads/ { printf("%d %d\\n", arg0, errno); self->reads = 0; }
             syscall::: { calls++; }''', ["read", "getsid", "1 0", "read", "getsid", "-1 4"], "blocked")
 
     def test_files(self):

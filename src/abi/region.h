@@ -10,6 +10,7 @@
  * The distances are fixed, so the same code runs in every process and reaches all of it without a pointer. */
 #pragma once
 
+#include "abi/sample.h"
 #include "abi/shared.h"
 
 enum {
@@ -50,6 +51,7 @@ struct abi_mapping_header {
     X(EVENT_RETURN_GATE, event_return_gate)                                                                            \
     X(PROGRAM_START_GATE, program_start_gate)                                                                          \
     X(FIRE_LOCALLY, fire_locally)                                                                                      \
+    X(FIRE_SAMPLE, fire_sample)                                                                                        \
     X(FIND_CONTEXT, find_context)                                                                                      \
     X(GO_QUIET, go_quiet)                                                                                              \
     X(FAULT, fault)                                                                                                    \
@@ -151,6 +153,7 @@ struct abi_config {
     /* In dowse itself, which cannot wait for its own answer. NULL in a target. */
     void (*answer)(void *self, struct abi_request *request);
     void *answer_self;
+    struct abi_sample *sample; /* in dowse itself, while it fires on a thread's behalf */
     uint64_t allowed_syscalls[ABI_SYSCALL_LIMIT / 64];
 
     struct abi_site *sites;

@@ -15,6 +15,8 @@ static uint64_t read_clock(long clock) {
 }
 
 uint64_t agent_now(void) {
+    if (agent_config.sample)
+        return agent_config.sample->builtins[ABI_BUILTIN_TIMESTAMP];
     const struct abi_clock *clock = &agent_shared.clocks[LOAD(&agent_shared.clock) != 0];
     if (!clock->multiplier)
         return read_clock(CLOCK_MONOTONIC_ID);
@@ -39,6 +41,10 @@ uint64_t agent_builtin(struct abi_context *context, uint64_t builtin) {
         [ABI_BUILTIN_PPID] = __NR_getppid, [ABI_BUILTIN_PGID] = __NR_getpgid, [ABI_BUILTIN_SID] = __NR_getsid,
         [ABI_BUILTIN_UID] = __NR_getuid,   [ABI_BUILTIN_GID] = __NR_getgid,   [ABI_BUILTIN_EUID] = __NR_geteuid,
         [ABI_BUILTIN_EGID] = __NR_getegid};
+    if (agent_config.sample && builtin < ABI_BUILTIN_VTIMESTAMP)
+        return agent_config.sample->builtins[builtin];
+    if (agent_config.sample && builtin == ABI_BUILTIN_VTIMESTAMP)
+        return agent_set_fault(&context->call, ABI_FAULT_ILLEGAL_OPERATION, 0);
     switch (builtin) {
     case ABI_BUILTIN_CPU:
         return agent_cpu();
@@ -61,6 +67,10 @@ uint64_t agent_builtin(struct abi_context *context, uint64_t builtin) {
 
 uint64_t agent_user_register(struct abi_context *context, uint64_t number) {
     const struct abi_frame *frame = context->busy;
+    if (agent_config.sample)
+        return number == ABI_RIP     ? agent_config.sample->pc
+               : number == ABI_FLAGS ? frame->flags
+                                     : frame->registers[number % ABI_RIP];
     if (agent_config.answer)
         return 0;
     if (number == ABI_RSP)
@@ -98,7 +108,7 @@ uint64_t agent_raise(struct abi_call *call) {
 
 uint64_t agent_chill(struct abi_call *call) {
     uint64_t duration = (uint64_t)call->arguments[0].integer;
-    if (duration > LONGEST_CHILL)
+    if (duration > LONGEST_CHILL || agent_config.sample)
         return agent_set_fault(call, ABI_FAULT_ILLEGAL_OPERATION, 0);
     uint64_t start = agent_now();
     while (start && agent_now() - start < duration)

@@ -49,7 +49,7 @@ static OUT_OF_LINE uint32_t add_node(uint32_t *bucket, uint32_t first, uint32_t 
     if (LOAD(&agent_shared.stack_node_count) >= limit)
         return 0;
     uint32_t number = __atomic_add_fetch(&agent_shared.stack_node_count, 1, __ATOMIC_RELAXED);
-    if (number >= limit)
+    if (number >= limit || agent_config.stack_nodes[number].pc)
         return 0;
     struct abi_stack_node *node = &agent_config.stack_nodes[number];
     node->pc = pc;
@@ -80,6 +80,13 @@ static OUT_OF_LINE uint32_t find_node(uint32_t parent, uint64_t pc) {
 
 /* Coroutine and signal stacks are copied a piece at a time. Returns 0 if it cannot be read. */
 static OUT_OF_LINE uint64_t peek_word(struct abi_context *context, uint64_t address) {
+    const struct abi_sample *sample = agent_config.sample;
+    if (sample) {
+        uint64_t offset = address - sample->frame.registers[ABI_RSP];
+        return offset < sample->stack_size && offset + 8 <= sample->stack_size
+                   ? *(const unaligned_word *)(sample->stack + offset)
+                   : 0;
+    }
     uint64_t start = address & ~(uint64_t)(sizeof(context->window) - 1);
     if (address % 8)
         return agent_peek(context->tid, &context->walk.word, address, 8) ? context->walk.word : 0;
@@ -194,23 +201,58 @@ static void start_walk(struct abi_context *context) {
     walk->rbx = frame->registers[ABI_RBX];
 }
 
+/* Returns the innermost node. An epilogue's rule still names the slots of registers that it has popped, and a copy of
+ * the stack lacks those. */
+static OUT_OF_LINE uint32_t start_sample_walk(struct abi_context *context, struct abi_sample *sample) {
+    const uint64_t *registers = sample->frame.registers;
+    struct abi_walk *walk = &context->walk;
+    struct abi_unwind_rule *rule = &sample->first_rule;
+    uint32_t number = ABI_STACK_ROOT | agent_config.identity.address_space;
+    walk->direct_size = 0;
+    walk->pc = sample->pc | ABI_STACK_EXACT;
+    walk->sp = registers[ABI_RSP];
+    walk->rbp = registers[ABI_RBP];
+    walk->rbx = registers[ABI_RBX];
+    if (sample->marker)
+        number = find_node(number, sample->marker | ABI_STACK_EXACT);
+    if (number && sample->pc)
+        number = find_node(number, walk->pc);
+    if (!sample->pc || !number)
+        return number & ABI_STACK_ROOT ? 0 : number;
+    *rule = agent_config.stack_nodes[number].rule;
+    if (rule->cfa_register == ABI_RSP && rule->cfa_offset + rule->rbp_offset < 0)
+        rule->rbp_offset = ABI_UNWIND_SAME;
+    if (rule->cfa_register == ABI_RSP && rule->cfa_offset + rule->rbx_offset < 0)
+        rule->rbx_offset = ABI_UNWIND_SAME;
+    return number;
+}
+
 /* Returns the stack's id, and leaves its depth and its last pc in the context's `walk`. */
 uint64_t agent_user_stack(struct abi_context *context, uint64_t frame_limit) {
     static const struct abi_unwind_rule no_frame = {8, ABI_UNWIND_SAME, ABI_UNWIND_SAME, ABI_UNWIND_REGISTER, ABI_RSP};
     struct abi_walk *walk = &context->walk;
     walk->depth = 0;
-    if (agent_config.answer || frame_limit == 0)
+    if ((agent_config.answer && !agent_config.sample) || frame_limit == 0)
         return 0;
-    start_walk(context);
     const struct abi_stack_node *nodes = agent_config.stack_nodes;
-    uint32_t number = find_node(ABI_STACK_ROOT | agent_config.identity.address_space, walk->pc);
-    bool has_no_frame = agent_config.sites[context->site].flags & ABI_SITE_NO_FRAME;
+    const struct abi_unwind_rule *first_rule = NULL; /* unless the node has it */
+    uint32_t number;
+    if (agent_config.sample) {
+        number = start_sample_walk(context, agent_config.sample);
+        first_rule = &agent_config.sample->first_rule;
+        if (!agent_config.sample->pc)
+            return number;
+    } else {
+        start_walk(context);
+        number = find_node(ABI_STACK_ROOT | agent_config.identity.address_space, walk->pc);
+        first_rule = agent_config.sites[context->site].flags & ABI_SITE_NO_FRAME ? &no_frame : NULL;
+    }
     for (uint64_t depth = 1; number; depth++) {
         const struct abi_unwind_rule *rule = &nodes[number].rule;
         walk->depth = depth;
         if (depth == frame_limit || rule->kind == ABI_UNWIND_END)
             return number;
-        if (!step(context, depth == 1 && has_no_frame ? &no_frame : rule, depth == 1) || !(walk->pc << 1))
+        if (!step(context, depth == 1 && first_rule ? first_rule : rule, depth == 1) || !(walk->pc << 1))
             return rule->cfa_register == ABI_RBP && !walk->rbp ? number : number | ABI_STACK_CUT_SHORT;
         uint32_t child = LOAD(&nodes[number].first_child);
         number = nodes[child].pc == walk->pc ? child : find_node(number, walk->pc);

@@ -51,6 +51,12 @@ static const struct mapping *mapping_at(const struct address_space *space, uint6
 }
 
 static struct address_name name_generated(struct address_space *space, uint64_t address) {
+    if (address == ADDRESS_MARK_KERNEL || address == ADDRESS_MARK_BLOCKED || address == ADDRESS_MARK_DOWSE) {
+        const char *mark = address == ADDRESS_MARK_KERNEL  ? "[kernel]"
+                           : address == ADDRESS_MARK_DOWSE ? "[dowse]"
+                                                           : "[blocked]";
+        return (struct address_name){.function = mark, .function_start = address};
+    }
     const struct perf_symbol *symbol = space->perf_map ? perf_map_find(space->perf_map, address) : NULL;
     if (!symbol)
         return (struct address_name){0};

@@ -18,6 +18,11 @@ struct address_name {
     bool is_inlined;
 };
 
+/* Addresses that no program can map. As the innermost frame of a sample, each says what the thread was doing. */
+#define ADDRESS_MARK_KERNEL UINT64_C(0x7ffffffffffff000)
+#define ADDRESS_MARK_BLOCKED (ADDRESS_MARK_KERNEL + 16)
+#define ADDRESS_MARK_DOWSE (ADDRESS_MARK_KERNEL + 32)
+
 enum { ADDRESS_INLINE_LIMIT = 32 };
 
 struct address_space *address_space_open(void);

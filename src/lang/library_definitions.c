@@ -114,6 +114,7 @@ const struct library_definition library_definitions[] = {
             policy == 6 ? "DLN" : "?";),
 
     /* A thread in which a probe fires is running. Its priority is the kernel's: the lower, the more urgent. */
+    DEFINE(__is_blocked, inline int __is_blocked = probeprov == "profile" && probename[0] == 'b';),
     DEFINE(lwpsinfo_t,
         typedef struct lwpsinfo {
             id_t pr_lwpid;
@@ -128,8 +129,8 @@ const struct library_definition library_definitions[] = {
         } lwpsinfo_t;
         translator lwpsinfo_t < struct task_struct *thread > {
             pr_lwpid = tid;
-            pr_state = SONPROC;
-            pr_sname = 'O';
+            pr_state = __is_blocked ? SSLEEP : SONPROC;
+            pr_sname = __is_blocked ? 'S' : 'O';
             pr_onpro = cpu;
             pr_flag = 0;
             pr_pri = __scheduling(2) ? 99 - __scheduling(2) : 120 + __scheduling(1);

@@ -29,7 +29,7 @@ static void read_word(pid_t id, const char *entry, const char *label, int word, 
 void other_process_fact(pid_t asker, pid_t id, enum abi_process_fact fact, char *text, size_t size) {
     struct proc_status status;
     text[0] = '\0';
-    if (id < 0 || !proc_status(asker, &status) || status.inner_id != asker)
+    if (id < 0 || (asker && (!proc_status(asker, &status) || status.inner_id != asker)))
         return;
     if (fact == ABI_FACT_NAME || fact == ABI_FACT_ARGUMENTS) {
         struct process other = {.pid = id, .pidfd = -1, .memory = -1, .root = -1};

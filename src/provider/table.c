@@ -1,6 +1,7 @@
 #include "provider/provider.h"
 
-extern const struct provider pid_provider, objc_provider, usdt_provider, syscall_provider, proc_provider;
+extern const struct provider pid_provider, objc_provider, usdt_provider, syscall_provider, proc_provider,
+    profile_provider;
 
-const struct provider *const providers[] = {&pid_provider,     &objc_provider, &usdt_provider,
-                                            &syscall_provider, &proc_provider, NULL};
+const struct provider *const providers[] = {
+    &pid_provider, &objc_provider, &usdt_provider, &syscall_provider, &proc_provider, &profile_provider, NULL};

@@ -276,8 +276,13 @@ static uint32_t emit_firing(struct firing_compiler *compiler, const struct firin
 
 /* Only the arguments that a clause reads tell one firing from another. */
 static void describe(const struct firing_compiler *compiler, const struct firing *firing, struct text *key) {
-    const int32_t head[] = {firing->kind,          firing->tid_word,        firing->in_goroutine,
-                            firing->survives_exit, firing->follows_syscall, (int32_t)firing->clause_count};
+    const int32_t head[] = {firing->kind,
+                            firing->tid_word,
+                            firing->in_goroutine,
+                            firing->survives_exit,
+                            firing->follows_syscall,
+                            firing->is_sampled,
+                            (int32_t)firing->clause_count};
     text_append(key, head, sizeof(head));
     text_append(key, firing->clauses, firing->clause_count * sizeof(*firing->clauses));
     uint64_t read = 0;

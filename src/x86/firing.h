@@ -21,6 +21,7 @@ struct firing {
     int32_t tid_word;
     bool in_goroutine;    /* `self->` belongs to the goroutine */
     bool survives_exit;   /* BEGIN, END and ERROR run all their clauses, even after exit() */
+    bool is_sampled;      /* it runs in dowse, and takes the time from an abi_sample */
     bool follows_syscall; /* a handler that sets `errno`, and whose first two arguments are the result, or -1 */
 };
 

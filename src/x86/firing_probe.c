@@ -114,7 +114,7 @@ void emit_argument(struct emitter *e) {
 }
 
 static void emit_clock_read(struct emitter *e) {
-    if (!e->compiler->setup.has_cycle_clock) {
+    if (!e->compiler->setup.has_cycle_clock || e->firing->is_sampled) {
         ASM(e->as, MOV, R32(RAX), IMMEDIATE(ABI_BUILTIN_TIMESTAMP));
         emit_call(e, ABI_AGENT_BUILTIN);
         return;

@@ -162,6 +162,8 @@ static bool publish_module(struct target_plan *plan, struct module_plan *module,
     bool ok = add_landings(plan, loaded, &code, err) && region_add_module(target, &code, err) &&
               (!module->patches ||
                (add_origins(plan, module, &trampolines, err) && region_add_module(target, &trampolines, err)));
+    loaded->published[0] = code;
+    loaded->published[1] = trampolines;
     loaded->slot_count = target->module_count - loaded->first_slot;
     return ok;
 }

@@ -25,6 +25,7 @@ void collector_start(struct collector *collector) {
 }
 
 void collector_close(struct collector *collector) {
+    map_free(&collector->proxied_pids);
     VECTOR_FREE(&collector->readers);
     VECTOR_FREE(&collector->queue);
     VECTOR_FREE(&collector->words);

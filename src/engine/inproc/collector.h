@@ -38,6 +38,7 @@ struct collector {
     VECTOR(uint32_t) queue; /* readers, as a heap by the time of their next record */
     address_vector words;   /* a private copy of what the sink is given */
     address_vector key, state;
+    struct map proxied_pids; /* by tid, for the records that dowse makes on a thread's behalf */
     uint32_t epoch_serial, shard;
     uint64_t settled_at, snapshot_at;
     bool has_targets;

@@ -67,6 +67,9 @@ static void deliver(struct collector *collector, uint32_t index) {
     reader->consumed += size_of(&header);
     reader->next.size = 0;
     struct trace_firing firing = {header.time, header.probe, header.clause, reader->pid, header.tid, header.cpu};
+    if (reader->heap == collector->heaps[0])
+        firing.pid =
+            (uint32_t)(uintptr_t)map_get(&collector->proxied_pids, &header.tid, sizeof(header.tid)) ?: firing.pid;
     if (header.size & ABI_RECORD_FAULT) {
         sink->fault(sink->self, &(struct trace_fault){firing, (enum abi_fault)words[0], words[1], (uint32_t)words[2],
                                                       (uint32_t)(words[2] >> 32)});

@@ -39,6 +39,7 @@ static void note_needs(struct inproc *inproc, const struct ir_program *program) 
 
 static void inproc_close(struct engine *engine) {
     struct inproc *inproc = (struct inproc *)engine;
+    sampler_close(inproc);
     targets_detach(inproc);
     targets_close(inproc);
     collector_close(&inproc->collector);
@@ -161,7 +162,8 @@ static bool inproc_enable(struct engine *engine, const struct ir_program *progra
     if (!inproc->compiler)
         return false;
     settle_layout(inproc);
-    if (!compile_own_clauses(inproc, err) || !match_publish_names(inproc, err) || !open_local(inproc, err))
+    if (!compile_own_clauses(inproc, err) || !sampler_enable(inproc, err) || !match_publish_names(inproc, err) ||
+        !open_local(inproc, err))
         return false;
     inproc->collector = (struct collector){
         .store = &inproc->store,
@@ -202,8 +204,10 @@ static bool inproc_start(struct engine *engine, struct error *err) {
     cycle_clock_adjust(&inproc->clock, inproc->store.shared);
     inproc->is_started = true;
     fire_own(inproc, own_firing_of(inproc, TRACE_PROBE_BEGIN));
+    sampler_start(inproc, true);
     if (!has_exited(inproc) && !targets_start(inproc, err))
         return false;
+    sampler_start(inproc, false);
     collector_drain(&inproc->collector, true);
     inproc->snapshot_at = inproc->counted_at = clock_now();
     VECTOR_EACH (firing, &inproc->own_firings)
@@ -237,11 +241,13 @@ static enum engine_state inproc_poll(struct engine *engine, uint64_t timeout) {
     uint64_t now = clock_now();
     if (tick)
         timeout = MIN(timeout, tick->due > now ? tick->due - now : 0);
+    timeout = sampler_timeout(inproc, timeout);
     store_sleep(&inproc->store,
                 has_exited(inproc) ? 0 : MIN(timeout, inproc->targets.count ? 4 * CHECK_INTERVAL : SECOND));
     requests_serve(inproc);
     hold_release_stragglers();
     cycle_clock_adjust(&inproc->clock, inproc->store.shared);
+    sampler_poll(inproc);
     fire_ticks(inproc);
     collector_drain(collector, false);
     now = clock_now();
@@ -268,6 +274,8 @@ static void inproc_snapshot(struct engine *engine) {
 static int inproc_stop(struct engine *engine) {
     struct inproc *inproc = (struct inproc *)engine;
     struct collector *collector = &inproc->collector;
+    sampler_drain(inproc);
+    sampler_close(inproc);
     store_stop(&inproc->store);
     /* A thread that waits for room finishes its record once this has made some. */
     collector_drain(collector, true);

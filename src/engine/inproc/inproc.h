@@ -22,6 +22,7 @@ struct loaded {
     uint64_t trampolines, trampolines_size;
     uint32_t first_slot, slot_count;           /* its entries among the config's modules */
     uint32_t first_semaphore, semaphore_count; /* likewise */
+    struct abi_module published[2];            /* those entries: its code, and any trampolines */
     address_vector landings;                   /* sorted entries of the functions that fire pending returns */
 };
 
@@ -103,6 +104,8 @@ struct inproc {
     bool arms_before_loader;       /* no description needs to see a library first */
     bool keeps_errno;              /* a clause reads it outside a system call's return */
     struct abi_firing exit_firing; /* proc:::exit, for a process that is killed */
+    uint32_t builtins_read;        /* a bit for each ir_builtin */
+    struct sampler *sampler;       /* NULL if no probe samples */
     uint64_t snapshot_at, checked_at, counted_at;
 };
 
@@ -201,6 +204,20 @@ void request_answer_locally(void *self, struct abi_request *request);
 void system_probes_note_needs(struct inproc *inproc, const struct ir_program *program);
 /* Says where they will do less than the script may expect. */
 void system_probes_advise(const struct inproc *inproc);
+
+/* sampler.c. Each does nothing unless the script has a profile probe. */
+bool sampler_enable(struct inproc *inproc, struct error *err);
+/* Starts sampling the launched targets before they run, or else the others once they are armed. */
+void sampler_start(struct inproc *inproc, bool only_launched);
+/* Shortens a sleep. */
+uint64_t sampler_timeout(const struct inproc *inproc, uint64_t timeout);
+void sampler_poll(struct inproc *inproc);
+/* Fires the samples taken so far. Call it before a target's modules change. */
+void sampler_drain(struct inproc *inproc);
+void sampler_close(struct inproc *inproc);
+
+/* proxy.c: fires proc:::exit for a target that ended without doing so itself. */
+void proxy_fire_exit(struct inproc *inproc, const struct target *target, int status);
 
 /* names.c */
 struct trace_names names_of(struct inproc *inproc);

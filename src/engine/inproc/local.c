@@ -27,7 +27,8 @@ static void describe_self(struct abi_config *config) {
 
 bool local_open(struct local *local, const struct store *store, const struct abi_config *config, struct error *err) {
     const int access = PROT_READ | PROT_WRITE;
-    size_t size = ABI_SHARED_AT + store->layout.size;
+    size_t stacks_at = ABI_SHARED_AT + store->layout.size;
+    size_t size = stacks_at + store->layout.stack_buckets.size + store->layout.stack_nodes.size;
     char *region = mmap(NULL, size, access, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (region == MAP_FAILED)
         return error_from_errno(err, errno, "cannot map memory for the script");
@@ -40,6 +41,8 @@ bool local_open(struct local *local, const struct store *store, const struct abi
     memcpy(region, agent_image(), agent_image_size());
     memcpy(local->config, config, offsetof(struct abi_config, modules));
     store_describe(store, (uintptr_t)region + ABI_SHARED_AT, local->config);
+    local->config->stack_buckets = (uint32_t *)(region + stacks_at);
+    local->config->stack_nodes = (struct abi_stack_node *)(region + stacks_at + store->layout.stack_buckets.size);
     describe_self(local->config);
     struct abi_process *process = (struct abi_process *)(region + ABI_PROCESS_AT);
     process->state = ABI_PROCESS_TRACED;

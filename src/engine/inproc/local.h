@@ -1,5 +1,6 @@
 /* engine/inproc/local.h: the agent inside dowse itself, for the clauses of BEGIN, END and ticks.
- * It shares globals and arrays with the targets, but has a heap of its own, so no pointer that it follows is theirs. */
+ * It shares globals and arrays with the targets, but has a heap and a tree of stacks of its own, so no pointer that it
+ * follows is theirs. */
 #pragma once
 
 #include "engine/inproc/store.h"

@@ -8,9 +8,13 @@ static const struct probe_name *name_probe(void *self, uint32_t id) {
 
 /* The id leads from the outermost frame inwards. */
 static bool name_stack(void *self, uint64_t id, struct trace_stack *stack) {
-    const struct store *store = &((const struct inproc *)self)->store;
+    const struct inproc *inproc = self;
+    const struct store *store = &inproc->store;
     const struct abi_stack_node *nodes = (const void *)(store->bytes + store->layout.stack_nodes.offset);
     uint32_t number = (uint32_t)id;
+    /* The shared tree and dowse's own take their numbers from one counter. */
+    if (number < store->layout.stack_nodes.size / sizeof(*nodes) && inproc->local.config->stack_nodes[number].pc)
+        nodes = inproc->local.config->stack_nodes;
     stack->cut_short = id & ABI_STACK_CUT_SHORT;
     stack->address_space = stack->count = 0;
     while (number && !(number & ABI_STACK_ROOT)) {

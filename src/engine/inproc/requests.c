@@ -45,6 +45,7 @@ static void say_failure(struct inproc *inproc, const struct process *process, st
 }
 
 static void update_libraries(struct inproc *inproc, struct target *target, struct abi_request *request) {
+    sampler_drain(inproc);
     struct arena arena = {0};
     mapping_vector mappings = {0};
     address_vector unused = {0};
@@ -208,8 +209,8 @@ static void answer_question(pid_t pid, struct abi_request *request, enum abi_req
 
 /* The agent keeps its stack aligned to only 8 bytes. x86-64 */
 __attribute__((force_align_arg_pointer)) void request_answer_locally(void *self, struct abi_request *request) {
-    (void)self;
-    answer_question(getpid(), request, request->kind);
+    const struct inproc *inproc = self;
+    answer_question((pid_t)inproc->local.config->identity.pid, request, request->kind);
 }
 
 static struct target *target_by_token(const struct inproc *inproc, uint32_t token) {

@@ -13,23 +13,26 @@ static bool is_system_wide(const struct probe_name *description) {
            (string_equals(provider, "profile") && !own_probes_claim(description));
 }
 
-static bool reads_errno(const struct ir_clause *clause) {
+static uint32_t builtins_read(const struct ir_clause *clause) {
+    uint32_t builtins = 0;
     VECTOR_EACH (instruction, &clause->instructions)
-        if (instruction->opcode == IR_BUILTIN && instruction->id == IR_BUILTIN_ERRNO)
-            return true;
-    return false;
+        if (instruction->opcode == IR_BUILTIN)
+            builtins |= UINT32_C(1) << instruction->id;
+    return builtins;
 }
 
 void system_probes_note_needs(struct inproc *inproc, const struct ir_program *program) {
     bool needs_libraries = program->clauses.count == 0;
     VECTOR_EACH (clause, &program->clauses) {
+        uint32_t builtins = builtins_read(clause);
+        inproc->builtins_read |= builtins;
         VECTOR_EACH (description, &clause->descriptions) {
             const struct probe_name *name = &description->name;
             if (own_probes_claim(name))
                 continue;
             needs_libraries |= !is_system_wide(name);
             bool sets_errno = string_equals(name->provider, "syscall") && string_equals(name->name, "return");
-            inproc->keeps_errno |= !sets_errno && reads_errno(clause);
+            inproc->keeps_errno |= !sets_errno && (builtins >> IR_BUILTIN_ERRNO & 1);
         }
     }
     inproc->arms_before_loader = !needs_libraries;

@@ -124,6 +124,7 @@ const struct target *targets_departed(const struct inproc *inproc, uint32_t toke
 }
 
 void target_end_program(struct inproc *inproc, struct target *target) {
+    sampler_drain(inproc);
     if (inproc->is_started && target->region) {
         collector_retire(&inproc->collector, target->identity.token);
         struct target *departed = &inproc->departed[inproc->departures++ % DEPARTED_LIMIT];
@@ -250,6 +251,8 @@ bool targets_check(struct inproc *inproc) {
         int status = 0;
         if (target->is_launched ? !launch_reap(&target->process, &status) : process_is_alive(&target->process))
             continue;
+        sampler_drain(inproc);
+        proxy_fire_exit(inproc, target, status);
         target_end_program(inproc, target);
         target->state = TARGET_GONE;
         report_end(inproc, target, status);

@@ -1,0 +1,250 @@
+/* Runs the profile provider's probes. A sample is a copy of a thread's registers and stack; dowse runs the clauses for
+ * it a few milliseconds later, so the thread is neither signalled nor made to run anything. */
+#include "engine/inproc/sampler.h"
+
+#include "base/clock.h"
+#include "engine/named_processes.h"
+#include "engine/own_probes.h"
+
+#include <inttypes.h>
+
+#define DRAIN_INTERVAL (8 * MILLISECOND)
+#define SHORTEST_STOP_INTERVAL (SECOND / 99)
+#define PRUNE_INTERVAL SECOND
+
+static void add_clause(struct inproc *inproc, const struct profile_probe *profile, uint32_t clause) {
+    if (!inproc->sampler)
+        inproc->sampler = memory_alloc(1, sizeof(*inproc->sampler));
+    struct sampler *sampler = inproc->sampler;
+    uint32_t id = probe_table_add(&inproc->probes, &profile->name);
+    size_t at = 0;
+    while (at < sampler->probes.count && sampler->probes.items[at].firing.probe != id)
+        at++;
+    if (at == sampler->probes.count)
+        VECTOR_PUSH(&sampler->probes, {*profile, .firing.probe = id});
+    VECTOR_PUSH_IN(&inproc->arena, &sampler->probes.items[at].clauses, clause);
+}
+
+static const struct ir_variable *thread_variable(const struct ir_program *program,
+                                                 const struct ir_instruction *instruction) {
+    bool is_variable = instruction->opcode == IR_VARIABLE_LOAD || instruction->opcode == IR_VARIABLE_STORE ||
+                       instruction->opcode == IR_VARIABLE_ADD;
+    const struct ir_variable *variable = is_variable ? &program->variables.items[instruction->id] : NULL;
+    return variable && variable->per_thread ? variable : NULL;
+}
+
+static bool fires_in_program(const struct ir_clause *clause) {
+    bool does = false;
+    VECTOR_EACH (description, &clause->descriptions) {
+        const char *name = description->name.name;
+        does |= !own_probes_claim(&description->name) && !string_equals(description->name.provider, "profile") &&
+                !string_starts_with(name, "profile-") && !string_starts_with(name, "blocked-");
+    }
+    return does;
+}
+
+/* The first clause that uses a variable inside the program, or NULL. */
+static const struct ir_clause *user_in_program(const struct ir_program *program, const struct ir_variable *variable) {
+    VECTOR_EACH (clause, &program->clauses)
+        VECTOR_EACH (instruction, &clause->instructions)
+            if (thread_variable(program, instruction) == variable && fires_in_program(clause))
+                return clause;
+    return NULL;
+}
+
+static const char *unknowable(const struct ir_instruction *instruction) {
+    uint32_t id = instruction->id;
+    if (instruction->opcode == IR_BUILTIN)
+        return id == IR_BUILTIN_VTIMESTAMP ? "vtimestamp" : id == IR_BUILTIN_ERRNO ? "errno" : NULL;
+    if (instruction->opcode != IR_CALL)
+        return NULL;
+    bool is_file = id == ABI_SUBROUTINE_FD_PATH || id == ABI_SUBROUTINE_FD_FLAGS || id == ABI_SUBROUTINE_FD_OFFSET;
+    return is_file ? "fds[]" : id == ABI_SUBROUTINE_CWD ? "cwd" : NULL;
+}
+
+/* By the time that the clause runs, the thread has moved on. */
+static bool check_clause(const struct ir_program *program, const struct ir_clause *clause, struct error *err) {
+    VECTOR_EACH (instruction, &clause->instructions) {
+        const struct ir_variable *variable = thread_variable(program, instruction);
+        const struct ir_clause *other = variable ? user_in_program(program, variable) : NULL;
+        if (other) {
+            error_set(err,
+                      "%s:%" PRIu32 ": a profile probe cannot share self->%s with the clause at line %" PRIu32
+                      ", since it runs some milliseconds after its sample",
+                      clause->source_name, instruction->line, variable->name, other->line);
+            return error_remedy(
+                err, "aggregate by ustack() and look for the function there, or use vtimestamp in the other probes");
+        }
+        if (unknowable(instruction)) {
+            error_set(err, "%s:%" PRIu32 ": a sample does not record %s", clause->source_name, instruction->line,
+                      unknowable(instruction));
+            return error_remedy(err, "read it in a pid or syscall probe; arg2 is the time that one sample stands for");
+        }
+    }
+    return true;
+}
+
+bool sampler_enable(struct inproc *inproc, struct error *err) {
+    VECTOR_EACH (clause, &inproc->program->clauses) {
+        profile_probe_vector found = {0};
+        VECTOR_EACH (description, &clause->descriptions)
+            if (inproc->targets.count > 0)
+                profile_match(&description->name, &found);
+        VECTOR_EACH (profile, &found)
+            add_clause(inproc, profile, clause->id);
+        bool is_sampled = found.count > 0;
+        VECTOR_FREE(&found);
+        if (is_sampled && !check_clause(inproc->program, clause, err))
+            return false;
+    }
+    for (size_t i = 0; inproc->sampler && i < inproc->sampler->probes.count; i++) {
+        struct sampled_probe *probe = &inproc->sampler->probes.items[i];
+        struct firing firing = {FIRING_ROUTINE, probe->clauses.items, probe->clauses.count, .is_sampled = true};
+        if (!firing_compile(inproc->compiler, &firing, &probe->firing.routine, err))
+            return false;
+    }
+    return true;
+}
+
+static void fall_back(struct inproc *inproc, struct sampled_probe *probe, const struct error *cause) {
+    perf_events_close(&probe->events);
+    probe->stops_threads = true;
+    notice(
+        &inproc->once,
+        "cannot use perf events (%s), so running threads are stopped briefly, up to 99 times a second, and each stop "
+        "counts for the CPU time since the last\n  for finer samples and no stops: sysctl kernel.perf_event_paranoid=2",
+        cause->message);
+}
+
+static bool is_started(const struct sampler *sampler, pid_t pid) {
+    VECTOR_EACH (process, &sampler->processes)
+        if ((*process)->pid == pid)
+            return true;
+    return false;
+}
+
+static void start_target(struct inproc *inproc, const struct target *target) {
+    struct sampler *sampler = inproc->sampler;
+    VECTOR_EACH (probe, &sampler->probes) {
+        struct error err;
+        probe->due = clock_now() + probe->profile.interval;
+        if (probe->profile.is_blocked || probe->stops_threads)
+            continue;
+        probe->events.interval = probe->profile.interval;
+        probe->events.follows_children = inproc->follows_children;
+        if ((probe->events.rings.count == 0 && !perf_events_open(&probe->events, sampler->probes.count, &err)) ||
+            (!perf_events_add(&probe->events, &target->process, &err) && process_is_alive(&target->process)))
+            fall_back(inproc, probe, &err);
+    }
+    sampler_process(inproc, target->process.pid, false);
+}
+
+void sampler_start(struct inproc *inproc, bool only_launched) {
+    pid_vector launched = {0};
+    VECTOR_EACH (target, &inproc->targets)
+        if ((*target)->is_launched)
+            VECTOR_PUSH(&launched, (*target)->subject.pid);
+    /* A child of a launched program has inherited its events. */
+    VECTOR_EACH (target, &inproc->targets)
+        if (inproc->sampler && !is_started(inproc->sampler, (*target)->process.pid) &&
+            (only_launched ? (*target)->is_launched : !pids_contain(&launched, (*target)->subject.pid)))
+            start_target(inproc, *target);
+    VECTOR_FREE(&launched);
+}
+
+static bool is_polled(const struct sampled_probe *probe) {
+    return probe->profile.is_blocked || probe->stops_threads;
+}
+
+uint64_t sampler_timeout(const struct inproc *inproc, uint64_t timeout) {
+    uint64_t now = clock_now();
+    for (size_t i = 0; inproc->sampler && i < inproc->sampler->probes.count; i++) {
+        const struct sampled_probe *probe = &inproc->sampler->probes.items[i];
+        timeout = MIN(timeout, is_polled(probe) ? MAX(probe->due, now) - now : DRAIN_INTERVAL);
+    }
+    return timeout;
+}
+
+/* Those of all the probes, in the order in which they were taken. */
+static void fire_waiting(struct inproc *inproc) {
+    struct sampler *sampler = inproc->sampler;
+    for (uint64_t now = clock_now();;) {
+        struct sampled_probe *first = NULL;
+        uint64_t earliest = now;
+        VECTOR_EACH (probe, &sampler->probes) {
+            uint64_t time = perf_events_peek(&probe->events);
+            first = time < earliest ? probe : first;
+            earliest = MIN(time, earliest);
+        }
+        if (!first)
+            return;
+        perf_events_take(&first->events, &sampler->snapshot);
+        const struct target *target = target_by_pid(inproc, sampler->snapshot.pid);
+        if (target)
+            sampler_fire(inproc, first, target, 1);
+    }
+}
+
+void sampler_drain(struct inproc *inproc) {
+    if (!inproc->sampler || !inproc->is_started || inproc->is_detached)
+        return;
+    /* CPU times are read first, so that every sample that they cover is waiting by then. */
+    VECTOR_EACH (target, &inproc->targets) {
+        pid_t pid = (*target)->process.pid;
+        if (is_started(inproc->sampler, pid) || inproc->sampler->pruned_at)
+            sampler_process(inproc, pid, true)->time = snapshot_process_time(pid);
+    }
+    fire_waiting(inproc);
+    VECTOR_EACH (probe, &inproc->sampler->probes)
+        VECTOR_EACH (target, &inproc->targets)
+            if (!is_polled(probe) && !probe->events.sees_kernel && is_started(inproc->sampler, (*target)->process.pid))
+                sampler_add_kernel_time(inproc, probe, *target);
+}
+
+static void poll_threads(struct inproc *inproc, struct sampled_probe *probe, uint64_t now) {
+    uint64_t interval =
+        probe->stops_threads ? MAX(probe->profile.interval, SHORTEST_STOP_INTERVAL) : probe->profile.interval;
+    uint64_t count = (now - probe->due) / interval + 1;
+    probe->due += count * interval;
+    VECTOR_EACH (target, &inproc->targets) {
+        if (probe->stops_threads)
+            sampler_stop_running(inproc, probe, *target);
+        else /* rounds that dowse was late for still count; those of a long stop do not */
+            sampler_read_blocked(inproc, probe, *target, MIN(count, SECOND / interval + 1));
+    }
+}
+
+void sampler_poll(struct inproc *inproc) {
+    struct sampler *sampler = inproc->sampler;
+    if (!sampler)
+        return;
+    sampler_drain(inproc);
+    uint64_t now = clock_now();
+    VECTOR_EACH (probe, &sampler->probes)
+        if (is_polled(probe) && probe->due <= now)
+            poll_threads(inproc, probe, now);
+    if (now - sampler->pruned_at >= PRUNE_INTERVAL) {
+        sampler_prune(inproc, false);
+        sampler->pruned_at = now;
+    }
+}
+
+void sampler_close(struct inproc *inproc) {
+    struct sampler *sampler = inproc->sampler;
+    if (!sampler)
+        return;
+    uint64_t lost = 0;
+    VECTOR_EACH (probe, &sampler->probes) {
+        lost += probe->events.lost;
+        perf_events_close(&probe->events);
+    }
+    if (lost)
+        notice(inproc->notices,
+               "%" PRIu64 " sample%s lost while dowse was busy; use a lower rate, or raise `ulimit -l`", lost,
+               lost == 1 ? " was" : "s were");
+    sampler_prune(inproc, true);
+    VECTOR_FREE(&sampler->processes);
+    VECTOR_FREE(&sampler->probes);
+    free(sampler);
+    inproc->sampler = NULL;
+}
