@@ -144,6 +144,8 @@ const char *node_describe(struct unit *unit, const struct node *node) {
         return type_name(&unit->types, node->type);
     if (node_translation(node))
         return "a translated pointer";
+    if (node->kind == NODE_AGGREGATE)
+        return "an assignment to an aggregation";
     return node->kind == NODE_CALL ? "an aggregating function" : "an aggregation";
 }
 
