@@ -78,7 +78,8 @@ class Strings(LanguageCase):
     def test_strsize_applies_to_what_was_declared_before_the_pragma(self):
         self.assertEqual(self.words('''struct { string s; char after; } r;
             #pragma D option strsize=8
-            BEGIN { r.after = 'x'; r.s = strjoin("abcd", "efgh"); printf("%s %c %d", r.s, r.after, sizeof(string)); }'''),
+            BEGIN { r.after = 'x'; r.s = strjoin("abcd", "efgh");
+                    printf("%s %c %d", r.s, r.after, sizeof(string)); }'''),
                          "abcdefgh x 8")
 
     def test_a_constant_that_is_cut_is_reported_once(self):
@@ -109,14 +110,16 @@ class Variables(LanguageCase):
         self.assert_values([("a[n++] += 5", 5), ("n", 1), ("a[0]", 5)], "int n; int a[int];")
 
     def test_parts_of_thread_and_associative_variables(self):
-        self.assert_values([("self->p.y", 2), ("self->p.v[n]", 9), ("all[3].x", 2), ("all[4].x", 0), ("by[self->p]", 7)],
+        self.assert_values([("self->p.y", 2), ("self->p.v[n]", 9), ("all[3].x", 2), ("all[4].x", 0),
+                            ("by[self->p]", 7)],
                            "struct point { int x, y, v[3]; }; self struct point p; struct point all[int];",
                            "n = 2; self->p.y = 2; self->p.v[n] = 9; all[3].x++; all[3].x++; by[self->p] = 7;")
         self.assert_strings([("self->name", "hey")], "self char name[8];", 'bcopy("hey", self->name, 4);')
 
     def test_a_predicate_and_its_body_may_define_for_each_other(self):
         self.assertEqual(self.words('''BEGIN /x == 0/ { x = 1; printf("a "); }
-            BEGIN /(this->n = 4) > 1/ { y = this->n; printf("%d ", y); } BEGIN /!self->seen/ { printf("b"); }'''), "a 4 b")
+            BEGIN /(this->n = 4) > 1/ { y = this->n; printf("%d ", y); }
+            BEGIN /!self->seen/ { printf("b"); }'''), "a 4 b")
 
     def test_a_script_may_reuse_the_librarys_names(self):
         self.assert_values([("EINTR", 1000), ("sizeof(time_t)", 1), ("(bool) + 1", 4), ("curpsinfo->pr_pid == pid", 1)],
@@ -125,7 +128,8 @@ class Variables(LanguageCase):
 
 class Memory(LanguageCase):
     def test_arrays_and_pointers(self):
-        self.assert_values([("m[1][2]", 12), ("*(p + 5)", 12), ("p[i * 3 + 2]", 12), ("&m[1][2] - p", 5), ("2[m[1]]", 12),
+        self.assert_values([("m[1][2]", 12), ("*(p + 5)", 12), ("p[i * 3 + 2]", 12), ("&m[1][2] - p", 5),
+                            ("2[m[1]]", 12),
                             ("(p += 5, *p--)", 12), ("p > &m[0][0]", 1), ("sizeof(m[0])", 12),
                             ("&m[1][3] - &m[1][0]", 3)],
                            "int m[2][3]; int *p;", "i = 1; m[i][2] = 12; p = m[0];")
@@ -179,7 +183,8 @@ class Definitions(LanguageCase):
 
     def test_if_and_else(self):
         self.assertEqual(self.words('''BEGIN { n = 2;
-            if (n == 1) printf("one "); else if (n == 2) { printf("two "); if (n > 5) printf("big "); } else printf("? ");
+            if (n == 1) printf("one ");
+            else if (n == 2) { printf("two "); if (n > 5) printf("big "); } else printf("? ");
             if (n) if (!n) printf("inner "); else printf("nearest") }'''), "two nearest")
 
     def test_exit_in_a_branch_leaves_out_what_follows_the_branch(self):

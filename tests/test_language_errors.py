@@ -80,7 +80,8 @@ class Messages(LanguageCase):
                       "      | \t               ^~~~~~~~ did you mean 'probefunc'?\n", said)
 
     def test_suggestions(self):
-        for script, wanted in [('BEGIN { pritnf("a"); }', "'printf'"), ("BEGIN { self->n = 1; trace(n); }", "'self->n'"),
+        for script, wanted in [('BEGIN { pritnf("a"); }', "'printf'"),
+                               ("BEGIN { self->n = 1; trace(n); }", "'self->n'"),
                                ("BEGIN { trace(curpsinfo->pr_psarg); }", "'pr_psargs'"),
                                ("BEGIN { trace(ENOENTT); }", "'ENOENT'"), ("BEGIN { trace($traget); }", "'target'"),
                                ("BEGIN { @calls = count(); printa(@cals); }", "'calls'")]:
@@ -117,11 +118,13 @@ class Limits(LanguageCase):
 
     def test_what_exceeds_them_is_refused(self):
         doubling = "inline long a0 = arg0;" + "".join(f"inline long a{i + 1} = a{i} + a{i};" for i in range(64))
-        for name, script in [("parentheses", "BEGIN { x = " + "(" * 100000), ("chain", "BEGIN { 1" + "+1" * 100000 + "}"),
+        for name, script in [("parentheses", "BEGIN { x = " + "(" * 100000),
+                             ("chain", "BEGIN { 1" + "+1" * 100000 + "}"),
                              ("ifs", "BEGIN { " + "if (1) " * 100000), ("pointers", "int " + "*" * 100000 + "p;"),
                              ("structs", "struct {" * 100000), ("inlines", doubling), ("array", "char a[1l << 40];"),
                              ("globals", "char a[1 << 29];"), ("frame", "this char a[1 << 29];"),
-                             ("keys", "BEGIN { @[" + "1," * 100 + "1] = count(); }"), ("buckets", "BEGIN {" + "".join(f"@a{i} = lquantize(1, 0, 65000);" for i in range(9999)) + "}"),
+                             ("keys", "BEGIN { @[" + "1," * 100 + "1] = count(); }"),
+                             ("buckets", "BEGIN {" + "".join(f"@a{i} = lquantize(1, 0, 65000);" for i in range(9999)) + "}"),
                              ("members", "struct s {" + "".join(f"int m{i};" for i in range(5000)) + "};"),
                              ("size", " " * (17 << 20))]:
             with self.subTest(name):

@@ -33,7 +33,11 @@ static string d_strchr(string s, char c) { return found(strchr(s, c)); }
 static string d_strrchr(string s, char c) { return found(strrchr(s, c)); }
 static int d_index(string s, string t) { return strstr(s, t) ? strstr(s, t) - s : -1; }
 static string substr(string s, int at, int n) { return at >= (int)strlen(s) ? "" : copy(s + at, strnlen(s + at, n)); }
-static string recase(string s, int (*f)(int)) { char *r = copy(s, strlen(s)); for (char *p = r; *p; p++) *p = f(*p); return r; }
+static string recase(string s, int (*f)(int)) {
+    char *r = copy(s, strlen(s));
+    for (char *p = r; *p; p++) *p = f(*p);
+    return r;
+}
 static string d_toupper(string s) { return recase(s, toupper); }
 static string d_tolower(string s) { return recase(s, tolower); }
 static string lltostr(int64_t n) { char b[32]; return copy(b, sprintf(b, "%ld", n)); }
@@ -106,7 +110,8 @@ class Generator:
         comparison = pick("== != < <= > >=".split())
         return pick([arithmetic] * 6 + [
             lambda: f"({one()} {comparison} {one()})", lambda: f"({one()} {pick(['&&', '||'])} {one()})",
-            lambda: f"({pick('-~!+')}{one()})", lambda: f"(({pick(TYPES)}){one()})", lambda: f"(({pick(TYPES)}){one()})",
+            lambda: f"({pick('-~!+')}{one()})",
+            lambda: f"(({pick(TYPES)}){one()})", lambda: f"(({pick(TYPES)}){one()})",
             lambda: f"({one()} ? {one()} : {one()})",
             lambda: pick([f"strlen({text()})", f"d_index({text()}, {text()})",
                           f"COMPARE({text()}, {comparison}, {text()})"])])()
@@ -118,7 +123,8 @@ class Generator:
         text, small = lambda: self.string(depth - 1), lambda: f"({self.integer(depth - 1)} & K(7))"
         return pick([
             lambda: f"strjoin({text()}, {text()})", lambda: f"substr({text()}, {small()}, {small()})",
-            lambda: f"d_strstr({text()}, {text()})", lambda: f"{pick(['d_strchr', 'd_strrchr'])}({text()}, '{pick('ab/')}')",
+            lambda: f"d_strstr({text()}, {text()})",
+            lambda: f"{pick(['d_strchr', 'd_strrchr'])}({text()}, '{pick('ab/')}')",
             lambda: f"{pick(['d_toupper', 'd_tolower'])}({text()})", lambda: f"lltostr({self.integer(depth - 1)})",
             lambda: f"({self.integer(depth - 1)} ? {text()} : {text()})"])()
 
@@ -151,7 +157,8 @@ class RandomExpressions(LanguageCase):
         expected = run([self.folder / "expected"]).stdout.split("\n")
 
         statements = [as_d(f'printf({arguments}); printf("\\n"); {reset}') for arguments, reset in cases]
-        result = self.run_script(d_declarations + "".join(f"BEGIN {{ {line} }}\n" for line in [as_d(assignments), *statements]))
+        clauses = "".join(f"BEGIN {{ {line} }}\n" for line in [as_d(assignments), *statements])
+        result = self.run_script(d_declarations + clauses)
         self.assertEqual((result.returncode, result.stderr), (0, ""))
         compared = [case for case in zip(statements, result.stdout.split("\n"), expected) if "undefined" not in case[2]]
         self.assertGreater(len(compared), count * 0.7)

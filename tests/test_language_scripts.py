@@ -10,7 +10,8 @@ from support import ROOT, need, run
 class Macros(LanguageCase):
     def test_an_argument_is_the_token_that_it_looks_like(self):
         script = 'BEGIN { printf("%d %d %d %s %s|%s", $1 + 1, $2, $3 == pid, $$1, $4, $5); }'
-        self.assertEqual(self.words(script, "0x10", "+5", "pid", "two words", '"quoted"'), "17 5 1 0x10 two words|quoted")
+        self.assertEqual(self.words(script, "0x10", "+5", "pid", "two words", '"quoted"'),
+                         "17 5 1 0x10 two words|quoted")
 
     def test_default_arguments(self):
         self.assertEqual(self.words('#pragma D option defaultargs\nBEGIN { printf("%d[%s]", $1, $$2); }'), "0[]")
@@ -34,8 +35,10 @@ class Preprocessor(LanguageCase):
         sys/wait.h time.h unistd.h linux/perf_event.h netinet/ip.h ucontext.h wchar.h complex.h elf.h""".split()
     QUESTIONS = ["sizeof(struct stat)", "offsetof(struct stat, st_mtim)", "sizeof(struct epoll_event)", "sizeof(FILE)",
                  "sizeof(siginfo_t)", "sizeof(pthread_mutex_t)", "sizeof(struct tcp_info)", "sizeof(struct iphdr)",
-                 "sizeof(struct perf_event_attr)", "offsetof(struct perf_event_attr, wakeup_events)", "sizeof(register_t)",
-                 "sizeof(max_align_t)", "sizeof(ucontext_t)", "sizeof(struct dirent)", "sizeof(fd_set)", "sizeof(va_list)",
+                 "sizeof(struct perf_event_attr)", "offsetof(struct perf_event_attr, wakeup_events)",
+                 "sizeof(register_t)",
+                 "sizeof(max_align_t)", "sizeof(ucontext_t)", "sizeof(struct dirent)", "sizeof(fd_set)",
+                 "sizeof(va_list)",
                  "EPOLLET", "SOCK_CLOEXEC", "S_ISDIR(040755)", "PERF_CONTEXT_USER"]
 
     def setUp(self):
@@ -50,7 +53,8 @@ class Preprocessor(LanguageCase):
 #ifndef GONE
 BEGIN { linux = 1; printf("%d %d %d %d", BESIDE, sizeof(away_t), GIVEN, linux); }
 #endif'''
-        self.assertEqual(self.words(script, "-C", "-I", self.folder / "far", "-DGIVEN=9", "-DGONE", "-UGONE"), "3 2 9 1")
+        self.assertEqual(self.words(script, "-C", "-I", self.folder / "far", "-DGIVEN=9", "-DGONE", "-UGONE"),
+                         "3 2 9 1")
 
     def test_system_headers_lay_types_out_as_the_c_compiler_does(self):
         need("cc")
@@ -79,7 +83,8 @@ BEGIN { linux = 1; printf("%d %d %d %d", BESIDE, sizeof(away_t), GIVEN, linux); 
 
 class Libraries(LanguageCase):
     def test_files_load_in_the_order_of_their_dependencies(self):
-        self.save("lib/a.d", "#pragma D depends_on library z.d\n#pragma D depends_on library errno.d\ninline int A = Z + 1;")
+        self.save("lib/a.d",
+                  "#pragma D depends_on library z.d\n#pragma D depends_on library errno.d\ninline int A = Z + 1;")
         self.save("lib/z.d", 'inline int Z = EPERM;\n#pragma D binding "1.0" Z\n')
         script = 'BEGIN { printf("%d", A); }'
         self.assertEqual(self.words(script, "-L", self.folder / "lib"), "2")
@@ -168,4 +173,5 @@ class SavedForms(LanguageCase):
                     self.assertIn(cause, result.stderr)
 
     def test_utf8_in_strings(self):
-        self.assertEqual(self.words('BEGIN { printf("%s “%d”", "héllo ☃", strlen("é")); }'), "héllo ☃ “2”")
+        self.assertEqual(self.words('BEGIN { printf("%s “%d”", "héllo ☃", strlen("é")); }'),
+                         "héllo ☃ “2”")

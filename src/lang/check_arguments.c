@@ -109,28 +109,25 @@ static bool require_index(struct checker *checker, int64_t index, size_t count, 
     return (uint64_t)index < count;
 }
 
-/* Where a declaration has two underscores, a description has a hyphen. Returns the rest of `described`, or NULL. */
-static const char *after_name(const char *described, const char *declared) {
+/* Whether `described` is the declared name, with a hyphen for two underscores, and then only characters of `suffix`. */
+static bool spells_name(const char *described, const char *declared, const char *suffix) {
     while (*declared) {
         bool is_hyphen = string_starts_with(declared, "__");
         if (*described++ != (is_hyphen ? '-' : *declared))
-            return NULL;
+            return false;
         declared += is_hyphen ? 2 : 1;
     }
-    return described;
+    return described[strspn(described, suffix)] == '\0';
 }
 
 /* The script's own declaration of the one probe that the description names, or NULL. */
 static const struct probe_declaration *find_declared(struct unit *unit, const struct probe_name *name) {
     VECTOR_EACH (provider, &unit->providers) {
-        const char *process = after_name(name->provider, provider->name);
-        if (!process || process[strspn(process, "0123456789*")])
+        if (!spells_name(name->provider, provider->name, "0123456789*"))
             continue;
-        VECTOR_EACH (probe, &provider->probes) {
-            const char *rest = after_name(name->name, probe->name);
-            if (rest && !*rest)
+        VECTOR_EACH (probe, &provider->probes)
+            if (spells_name(name->name, probe->name, ""))
                 return probe;
-        }
     }
     return NULL;
 }

@@ -41,7 +41,8 @@ const struct library_definition library_definitions[] = {
     TYPEDEF(long double, _Float64x), TYPEDEF(long double, _Float128), TYPEDEF(long double, __float128),
     TYPEDEF(__int128, __int128_t), TYPEDEF(__int128, __uint128_t),
     TYPEDEF(char, int8_t),
-    DEFINE(__builtin_va_list, typedef struct { unsigned gp_offset, fp_offset; void *stack, *registers; } __builtin_va_list[1];),
+    DEFINE(__builtin_va_list,
+        typedef struct { unsigned gp_offset, fp_offset; void *stack, *registers; } __builtin_va_list[1];),
 
     DEFINE(struct timespec, struct timespec { time_t tv_sec; long tv_nsec; };),
     DEFINE(struct timeval, struct timeval { time_t tv_sec; suseconds_t tv_usec; };),
