@@ -68,6 +68,7 @@ class Profile(live.TestCase):
 
     def test_the_clause_sees_the_sampled_thread(self):
         script = '''
+            self uint64_t last;
             profile-5ms /arg1 && ++self->samples > 20/ {
                 @[execname, pid == $target, tid == pid, ppid == $pid, ufunc(arg1), arg0, arg2, uregs[R_RIP] == arg1,
                   timestamp > self->last] = count(); }

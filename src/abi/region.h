@@ -50,6 +50,13 @@ struct abi_mapping_header {
     X(EVENT_ENTRY_GATE, event_entry_gate)                                                                              \
     X(EVENT_RETURN_GATE, event_return_gate)                                                                            \
     X(PROGRAM_START_GATE, program_start_gate)                                                                          \
+    X(LOCK_ENTRY_GATE, lock_entry_gate)                                                                                \
+    X(LOCK_WAIT_GATE, lock_wait_gate)                                                                                  \
+    X(LOCK_RETURN_GATE, lock_return_gate)                                                                              \
+    X(MESSAGE_GATE, message_gate)                                                                                      \
+    X(SUPER_MESSAGE_GATE, super_message_gate)                                                                          \
+    X(ADD_METHOD_GATE, add_method_gate)                                                                                \
+    X(SET_METHOD_GATE, set_method_gate)                                                                                \
     X(FIRE_LOCALLY, fire_locally)                                                                                      \
     X(FIRE_SAMPLE, fire_sample)                                                                                        \
     X(FIND_CONTEXT, find_context)                                                                                      \

@@ -42,7 +42,9 @@ enum abi_request_kind {
     ABI_REQUEST_MOUNT,
     ABI_REQUEST_FILESYSTEM,
     ABI_REQUEST_PROCESS_FACT,
-    ABI_REQUEST_MAPPED, /* the loader has mapped the first libraries, and run none of their code */
+    ABI_REQUEST_ADD_METHOD, /* the values after the first are class_addMethod()'s arguments */
+    ABI_REQUEST_SET_METHOD, /* or method_setImplementation()'s */
+    ABI_REQUEST_MAPPED,     /* the loader has mapped the first libraries, and run none of their code */
 };
 
 enum abi_request_state {
@@ -113,7 +115,7 @@ enum abi_site_flag {
     ABI_SITE_COMPUTED = 8,        /* the trampoline supplies the destination */
     ABI_SITE_FIRED_EARLY = 16,    /* set by the agent: a return fired at the jump, with no value */
     ABI_SITE_SHARED = 32,         /* it must not fire for the calls of a method that was folded into its own */
-    ABI_SITE_REMEMBERS = 1 << 12, /* a system call whose return needs to be told its number */
+    ABI_SITE_REMEMBERS = 1 << 12, /* its return needs an abi_open_call */
     ABI_SITE_GO = 2,
 };
 

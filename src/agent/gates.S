@@ -58,12 +58,31 @@ agent_\name\()_gate:
     gate event_entry
     gate event_return
     gate program_start
+    gate lock_entry
+    gate lock_wait
+    gate lock_return
+    gate super_message
+    gate add_method
+    gate set_method
     gate tail_jump
     gate folded_jump
     gate shared_code
     pending_gate tail_pass
     pending_gate tail_entry
     pending_gate tail_return
+
+/* Every Objective-C message comes here, and few are to nil. No flag changes. */
+    .globl agent_message_gate
+    .hidden agent_message_gate
+    .p2align 4
+agent_message_gate:
+    xchg %rdi, %rcx
+    jrcxz 1f
+    xchg %rdi, %rcx
+    ret
+1:  xchg %rdi, %rcx
+    jmp agent_nil_message_gate
+    gate nil_message
 
 call_agent:
     mov %rdx, 8(%rsp)

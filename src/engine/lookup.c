@@ -47,6 +47,7 @@ static bool prepare(const struct lookup *lookup, const struct module *module, st
     *query = (struct provider_query){.description = description,
                                      .image = module->file->image,
                                      .is_executable = module->is_executable,
+                                     .added = module->added,
                                      .pid = lookup->subject.pid,
                                      .with_types = lookup->with_types,
                                      .names_pid = description->provider != given,
@@ -72,7 +73,7 @@ void lookup_probes(const struct lookup *lookup, const struct module *module) {
     if (!prepare(lookup, module, &description, &query))
         return;
     for (const struct provider *const *provider = providers; *provider; provider++)
-        if (is_asked(*provider, description.provider))
+        if (is_asked(*provider, description.provider) && (!query.added.first || (*provider)->lists_added))
             (*provider)->list_probes(&query);
 }
 

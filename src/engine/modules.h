@@ -16,6 +16,7 @@ struct module {
     uint64_t bias;
     struct address_range extent; /* in the process */
     bool is_executable, is_loader, is_vdso;
+    struct objc_added_methods added; /* if there are any, it stands for these alone */
 };
 
 typedef VECTOR(struct module) module_vector;

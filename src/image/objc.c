@@ -14,6 +14,7 @@ enum {
     SYMBOLS_COUNTS = 16,
     SYMBOLS_DEFINITIONS = 24,
     CLASS_METACLASS = 0,
+    CLASS_SUPERCLASS = 8,
     CLASS_NAME = 16,
     CLASS_METHODS = 56,
     CATEGORY_NAME = 0,
@@ -31,6 +32,7 @@ struct objc_reader {
     struct image *image;
     struct map seen; /* addresses of the tables already read, so that damage cannot multiply the work */
     VECTOR(struct objc_method) methods;
+    address_vector roots;
 };
 
 static bool is_first_visit(struct objc_reader *reader, uint64_t address) {
@@ -67,6 +69,8 @@ static void read_class(struct objc_reader *reader, uint64_t class) {
     const char *name = string_at(reader->image, class + CLASS_NAME);
     if (!name)
         return;
+    if (!image_pointer(reader->image, class + CLASS_SUPERCLASS))
+        VECTOR_PUSH_IN(&reader->image->arena, &reader->roots, class);
     read_methods(reader, class + CLASS_METHODS, name, '-');
     read_methods(reader, image_pointer(reader->image, class + CLASS_METACLASS) + CLASS_METHODS, name, '+');
 }
@@ -127,7 +131,8 @@ const struct objc_methods *image_objc_methods(struct image *image) {
     map_free(&reader.seen);
     VECTOR_SORT(&reader.methods, compare_leading_address);
     image->objc = ARENA_NEW(&image->arena, struct objc_methods);
-    *image->objc = (struct objc_methods){reader.methods.items, reader.methods.count};
+    *image->objc =
+        (struct objc_methods){reader.methods.items, reader.methods.count, reader.roots.items, reader.roots.count};
     return image->objc;
 }
 

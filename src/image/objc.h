@@ -14,6 +14,18 @@ struct objc_method {
 struct objc_methods {
     const struct objc_method *items; /* by address */
     size_t count;
+    const uint64_t *roots; /* the classes that have no superclass */
+    size_t root_count;
+};
+
+/* Methods that a process made, at run time, of plain functions of the file: a list from `first` up to `end`. */
+struct objc_added_method {
+    struct objc_method method;
+    const struct objc_added_method *next;
+};
+
+struct objc_added_methods {
+    const struct objc_added_method *first, *end;
 };
 
 const struct objc_methods *image_objc_methods(struct image *image);

@@ -114,8 +114,10 @@ const struct library_definition library_definitions[] = {
             policy == 0 ? "TS" : policy == 1 ? "FF" : policy == 2 ? "RR" : policy == 3 ? "B" : policy == 5 ? "IDL" :
             policy == 6 ? "DLN" : "?";),
 
-    /* A thread in which a probe fires is running. Its priority is the kernel's: the lower, the more urgent. */
+    /* The profile provider's blocked-N. In every other probe the thread is running. */
     DEFINE(__is_blocked, inline int __is_blocked = probeprov == "profile" && probename[0] == 'b';),
+
+    /* A thread's priority is the kernel's: the lower, the more urgent. */
     DEFINE(lwpsinfo_t,
         typedef struct lwpsinfo {
             id_t pr_lwpid;

@@ -84,8 +84,19 @@ static void mention_sharing(const struct provider_query *query, const struct obj
                method->selector, other->owner, other->selector);
 }
 
+static void list_added(const struct provider_query *query, const char *provider) {
+    for (const struct objc_added_method *added = query->added.first; added != query->added.end; added = added->next) {
+        struct method_detail *detail = ARENA_NEW(query->arena, struct method_detail);
+        detail->returns_in_memory = objc_returns_in_memory(added->method.types);
+        if (method_matches(query, &added->method))
+            report_method(query, provider, &added->method, detail);
+    }
+}
+
 static void objc_list_probes(const struct provider_query *query) {
     const char *provider = provider_name_for(query, "objc");
+    if (query->added.first)
+        return list_added(query, provider);
     const struct objc_methods *methods = image_objc_methods(query->image);
     struct method_detail *details = NULL;
     VECTOR_EACH (method, methods) {
@@ -116,6 +127,7 @@ static enum probe_field objc_suggest(const struct provider_query *query, struct 
 
 const struct provider objc_provider = {
     .name = "objc",
+    .lists_added = true,
     .serves = objc_serves,
     .list_probes = objc_list_probes,
     .suggest = objc_suggest,

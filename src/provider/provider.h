@@ -8,7 +8,7 @@
 #include "base/foreign_type.h"
 #include "base/probe_name.h"
 #include "base/suggest.h"
-#include "image/image.h"
+#include "image/objc.h"
 
 #include <sys/types.h>
 
@@ -18,7 +18,10 @@ enum site_kind {
     SITE_INSTRUCTION, /* each time the instruction at `address` is about to run */
     SITE_NOP,         /* the same, where a static probe's nop must be */
     /* The rest name no instruction: the engine finds where `event` shows. */
-    SITE_EVENT, /* an abi_event, at whichever system calls of the module cause it */
+    SITE_EVENT,       /* an abi_event, at whichever system calls of the module cause it */
+    SITE_LOCK,        /* an abi_lock_event of `function`, whose abi_lock_operation is `operation` */
+    SITE_NIL_MESSAGE, /* each call of `function` with nil for a receiver, which is behind a pointer if `operation` is 1
+                       */
 };
 
 /* Among the sites at one instruction. One inlined call may end just where the next begins, or where it began itself. */
@@ -35,7 +38,7 @@ struct site {
     /* Functions that are only a jump to this one, and whose calls an entry or exit site must not count. */
     const struct image_function *const *folded;
     size_t folded_count;
-    uint32_t event;
+    uint32_t event, operation;
 };
 
 struct provider_probe {
@@ -62,7 +65,8 @@ struct provider_query {
     const struct probe_name *description; /* its provider field has no pid */
     struct image *image;
     bool is_executable;
-    pid_t pid; /* for the probes' provider names; 0 for a file that is not running */
+    struct objc_added_methods added; /* if there are any, the query is about these alone */
+    pid_t pid;                       /* for the probes' provider names; 0 for a file that is not running */
     bool with_types;
     bool names_pid; /* the description's provider field had one */
     const struct code_reader *code;
@@ -79,6 +83,7 @@ struct provider_query {
 struct provider {
     const char *name;
     bool only_by_name; /* an empty provider field, or `*`, does not ask for its probes */
+    bool lists_added;  /* it answers a query about added methods */
     /* Whether a description's provider field, without its pid, can name probes of this provider. */
     bool (*serves)(const char *provider_field);
     void (*list_probes)(const struct provider_query *query);

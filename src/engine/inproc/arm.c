@@ -327,8 +327,7 @@ static bool make_plan(struct target_plan *plan, struct error *err) {
     return true;
 }
 
-bool arm_target(struct inproc *inproc, struct target *target, struct hold *hold, struct error *err) {
-    struct target_plan plan = {.inproc = inproc, .target = target};
+static bool arm(struct target_plan plan, struct hold *hold, struct error *err) {
     struct hold own = {0};
     hold = hold ? hold : &own;
     bool ok = make_plan(&plan, err) && commit(&plan, hold, err);
@@ -337,6 +336,14 @@ bool arm_target(struct inproc *inproc, struct target *target, struct hold *hold,
         plan_report_refusals(&plan);
     plan_free(&plan);
     return ok;
+}
+
+bool arm_target(struct inproc *inproc, struct target *target, struct hold *hold, struct error *err) {
+    return arm((struct target_plan){.inproc = inproc, .target = target}, hold, err);
+}
+
+bool arm_part(struct inproc *inproc, struct target *target, struct loaded *part, struct error *err) {
+    return arm((struct target_plan){.inproc = inproc, .target = target, .part = part}, NULL, err);
 }
 
 bool arm_loader(struct inproc *inproc, struct target *target, struct hold *hold, struct error *err) {

@@ -62,8 +62,10 @@ static struct target *open_process(struct inproc *inproc, pid_t pid, struct subj
     if (!process_open(&process, pid, err))
         return NULL;
     struct target *target = target_add(inproc, &process, subject);
-    if (!inproc->needs_processes || target_refresh(inproc, target, err))
+    if (!inproc->needs_processes || target_refresh(inproc, target, err)) {
+        objc_find_added(inproc, target);
         return target;
+    }
     target_remove(inproc, target);
     return NULL;
 }

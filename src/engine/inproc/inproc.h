@@ -20,10 +20,11 @@ struct loaded {
     struct module module;
     bool is_armed, is_unloaded;
     uint64_t trampolines, trampolines_size;
-    uint32_t first_slot, slot_count;           /* its entries among the config's modules */
-    uint32_t first_semaphore, semaphore_count; /* likewise */
-    struct abi_module published[2];            /* those entries: its code, and any trampolines */
-    address_vector landings;                   /* sorted entries of the functions that fire pending returns */
+    uint32_t first_slot, slot_count;                               /* its entries among the config's modules */
+    uint32_t first_semaphore, semaphore_count;                     /* likewise */
+    struct abi_module published[2];                                /* those entries: its code, and any trampolines */
+    const struct objc_added_method *added_methods, *armed_methods; /* a list, and the end of it that is armed */
+    address_vector landings; /* sorted entries of the functions that fire pending returns */
 };
 
 enum target_state {
@@ -47,6 +48,7 @@ struct target {
     uint64_t region;
     size_t code_size; /* of compiled clauses, copied to it so far */
     int32_t tid_word;
+    uint32_t least_module_count;            /* covers the entries of `arm_part` */
     uint32_t events;                        /* as in its config */
     uint32_t module_count, semaphore_count; /* in its config */
     bool has_computed_tails;
@@ -102,6 +104,7 @@ struct inproc {
     VECTOR(struct tail_site) tail_sites;
     struct map tables;             /* those of plan_table, by their contents */
     bool arms_before_loader;       /* no description needs to see a library first */
+    bool watches_methods;          /* for those added at run time */
     bool keeps_errno;              /* a clause reads it outside a system call's return */
     struct abi_firing exit_firing; /* proc:::exit, for a process that is killed */
     uint32_t builtins_read;        /* a bit for each ir_builtin */
@@ -116,6 +119,7 @@ static inline bool inproc_is_interrupted(const struct inproc *inproc) {
 /* targets.c: processes coming and going. */
 struct target *target_add(struct inproc *inproc, const struct process *process, struct subject subject);
 struct target *target_by_pid(const struct inproc *inproc, pid_t pid);
+struct loaded *target_module_at(const struct target *target, uint64_t address);
 const struct target *targets_departed(const struct inproc *inproc, uint32_t token);
 void target_remove(struct inproc *inproc, struct target *target);
 /* Reads its mappings into `arena`, adds the modules that are new, and marks those that were unloaded. */
@@ -185,6 +189,9 @@ bool match_publish_names(struct inproc *inproc, struct error *err);
 /* arm.c. Each arms the target's modules that are not armed yet. */
 /* `hold` is NULL, or empty, or has every thread; it is released. */
 bool arm_target(struct inproc *inproc, struct target *target, struct hold *hold, struct error *err);
+/* More probes in a module that is armed already, in code that it left alone. `part` is not among the target's modules.
+ */
+bool arm_part(struct inproc *inproc, struct target *target, struct loaded *part, struct error *err);
 /* Only the loader's hook, and only until `arm_target`. */
 bool arm_loader(struct inproc *inproc, struct target *target, struct hold *hold, struct error *err);
 /* For libraries whose code has not run yet; the thread that made the request maps the trampolines. */
@@ -218,6 +225,15 @@ void sampler_close(struct inproc *inproc);
 
 /* proxy.c: fires proc:::exit for a target that ended without doing so itself. */
 void proxy_fire_exit(struct inproc *inproc, const struct target *target, int status);
+
+/* objc_live.c: methods that a program adds at run time. */
+bool objc_is_described(const struct probe_name *description);
+/* Where the runtime keeps the names of selectors; 0 if this module is not the runtime. */
+uint64_t objc_selector_names(const struct module *runtime);
+void objc_find_added(struct inproc *inproc, struct target *target);
+void objc_arm_added(struct inproc *inproc, struct target *target);
+void objc_serve(struct inproc *inproc, struct target *target, enum abi_request_kind kind,
+                const struct abi_request *request);
 
 /* names.c */
 struct trace_names names_of(struct inproc *inproc);

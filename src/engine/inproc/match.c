@@ -12,8 +12,13 @@ static void visit_modules(struct inproc *inproc, struct lookup *lookup,
         return;
     VECTOR_EACH (target, &inproc->targets) {
         lookup->subject = (*target)->subject;
-        VECTOR_EACH (loaded, &(*target)->modules)
-            visit(lookup, &loaded->module, self);
+        VECTOR_EACH (loaded, &(*target)->modules) {
+            struct module part = loaded->module;
+            visit(lookup, &part, self);
+            part.added.first = loaded->added_methods;
+            if (part.added.first)
+                visit(lookup, &part, self);
+        }
     }
     lookup->subject = (struct subject){0};
     VECTOR_EACH (module, &inproc->listed_files)

@@ -150,14 +150,16 @@ void plan_finish_sites(struct target_plan *plan) {
 }
 
 static bool add_points(struct target_plan *plan, struct module_plan *module, struct error *err) {
-    return add_probes(plan, module, err) && plan_add_carriers(plan, module, err) && plan_syscalls(plan, module, err) &&
-           plan_hooks(plan, module, err);
+    return add_probes(plan, module, err) && plan_add_carriers(plan, module, err) &&
+           (plan->part || (plan_syscalls(plan, module, err) && plan_locks(plan, module, err) &&
+                           plan_objc(plan, module, err) && plan_hooks(plan, module, err)));
 }
 
 bool plan_make(struct target_plan *plan, struct error *err) {
     struct target *target = plan->target;
     plan->modules = ARENA_ARRAY(&plan->arena, struct module_plan, target->modules.count);
-    VECTOR_EACH (loaded, &target->modules) {
+    for (size_t i = 0; i < (plan->part ? 1 : target->modules.count); i++) {
+        struct loaded *loaded = plan->part ? plan->part : &target->modules.items[i];
         if (loaded->is_armed)
             continue;
         struct module_plan *module = &plan->modules[plan->module_count++];

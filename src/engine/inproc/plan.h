@@ -63,6 +63,7 @@ struct target_plan {
     size_t module_count;
     uint32_t last_group;
     bool is_loader_only;
+    struct loaded *part; /* NULL, or all that there is to plan: see `arm_part` */
 };
 
 /* plan.c */
@@ -87,6 +88,10 @@ bool plan_firing(struct target_plan *plan, const struct enabled_probe *probe, st
                  struct error *err);
 /* Adds a table to the store, unless an equal one is there: most processes have the same. */
 bool plan_table(struct target_plan *plan, const void *bytes, size_t size, uint32_t *offset, struct error *err);
+
+/* plan_locks.c and plan_objc.c */
+bool plan_locks(struct target_plan *plan, struct module_plan *module, struct error *err);
+bool plan_objc(struct target_plan *plan, struct module_plan *module, struct error *err);
 
 /* plan_tails.c */
 struct exit_function *plan_exit_function(struct target_plan *plan, struct module_plan *module,

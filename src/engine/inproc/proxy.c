@@ -13,13 +13,6 @@
 
 enum { DEEPEST_FIRING = 2048 }; /* bytes of the thread's stack, with room to spare */
 
-static const struct loaded *loaded_at(const struct target *target, uint64_t address) {
-    VECTOR_EACH (loaded, &target->modules)
-        if (address >= loaded->module.extent.start && address < loaded->module.extent.end)
-            return loaded;
-    return NULL;
-}
-
 static uint64_t stack_word(const struct abi_sample *sample, uint64_t offset) {
     uint64_t word = 0;
     if (offset < sample->stack_size && sample->stack_size - offset >= sizeof(word))
@@ -112,12 +105,12 @@ static void recover_frame_pointer(struct inproc *inproc, const struct target *ta
         sample->walk.rbp != SNAPSHOT_UNKNOWN_FRAME)
         return;
     uint64_t pc = sample->walk.pc & ABI_STACK_EXACT ? sample->walk.pc - ABI_STACK_EXACT : sample->walk.pc - 1;
-    const struct loaded *loaded = loaded_at(target, pc);
+    const struct loaded *loaded = target_module_at(target, pc);
     struct module_file *file = loaded ? loaded->module.file : NULL;
     const struct image_function *function = file ? image_function_at(file->image, pc - loaded->module.bias) : NULL;
     int64_t height = function ? idiom_frame_pointer_height(module_file_code(file), function->ranges[0].start) : -1;
     uint64_t frame = sample->walk.sp + (uint64_t)height;
-    if (height >= 0 && loaded_at(target, stack_word(sample, frame + 8 - registers[ABI_RSP])))
+    if (height >= 0 && target_module_at(target, stack_word(sample, frame + 8 - registers[ABI_RSP])))
         registers[ABI_RBP] = frame;
 }
 

@@ -97,7 +97,7 @@ bool region_install(struct inproc *inproc, struct target *target, struct hold *h
         inject_close(injector);
     if (ok) {
         const size_t header = sizeof(struct abi_mapping_header);
-        target->code_size = target->module_count = target->semaphore_count = 0;
+        target->code_size = target->module_count = target->least_module_count = target->semaphore_count = 0;
         target->tid_word = config->tid_word = runtime_tid_word(target, hold);
         config->goroutine_id = runtime_goroutine_id(target);
         store_describe(&inproc->store, target->region + ABI_SHARED_AT, config);
@@ -155,7 +155,8 @@ void region_forget_module(struct target *target, const struct loaded *loaded) {
         REGION_SET(target, modules[slot], &none, &ignored);
     for (uint32_t slot = loaded->first_semaphore; slot < loaded->first_semaphore + loaded->semaphore_count; slot++)
         REGION_SET(target, semaphores[slot], &no_address, &ignored);
-    target->module_count = target->semaphore_count = 0;
+    target->module_count = target->least_module_count;
+    target->semaphore_count = 0;
     VECTOR_EACH (other, &target->modules) {
         target->module_count = MAX(target->module_count, other->first_slot + other->slot_count);
         target->semaphore_count = MAX(target->semaphore_count, other->first_semaphore + other->semaphore_count);

@@ -138,6 +138,7 @@ static void serve_fork(struct inproc *inproc, const struct target *from, pid_t i
     child->tid_word = from->tid_word;
     child->has_computed_tails = from->has_computed_tails;
     child->module_count = from->module_count;
+    child->least_module_count = from->least_module_count;
     child->semaphore_count = from->semaphore_count;
     VECTOR_EACH (loaded, &from->modules) {
         struct loaded copy = *loaded;
@@ -236,6 +237,8 @@ static void serve(struct inproc *inproc, struct abi_request *request) {
     } else if (target && asked.kind == ABI_REQUEST_MAPPED) {
         if (target->state == TARGET_ARMED)
             update_libraries(inproc, target, request);
+    } else if (target && (asked.kind == ABI_REQUEST_ADD_METHOD || asked.kind == ABI_REQUEST_SET_METHOD)) {
+        objc_serve(inproc, target, asked.kind, request);
     } else if (target && asked.kind == ABI_REQUEST_EXEC) {
         serve_exec(inproc, target, request, &asked);
         return;

@@ -23,6 +23,7 @@ static uint32_t builtins_read(const struct ir_clause *clause) {
 
 void system_probes_note_needs(struct inproc *inproc, const struct ir_program *program) {
     bool needs_libraries = program->clauses.count == 0;
+    inproc->watches_methods |= program->clauses.count == 0;
     VECTOR_EACH (clause, &program->clauses) {
         uint32_t builtins = builtins_read(clause);
         inproc->builtins_read |= builtins;
@@ -30,6 +31,7 @@ void system_probes_note_needs(struct inproc *inproc, const struct ir_program *pr
             const struct probe_name *name = &description->name;
             if (own_probes_claim(name))
                 continue;
+            inproc->watches_methods |= objc_is_described(name);
             needs_libraries |= !is_system_wide(name);
             bool sets_errno = string_equals(name->provider, "syscall") && string_equals(name->name, "return");
             inproc->keeps_errno |= !sets_errno && (builtins >> IR_BUILTIN_ERRNO & 1);

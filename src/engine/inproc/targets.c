@@ -36,6 +36,13 @@ static void finish_address_space(const struct inproc *inproc, const struct targe
         address_space_finish(inproc->spaces.items[target->identity.address_space - 1]);
 }
 
+struct loaded *target_module_at(const struct target *target, uint64_t address) {
+    VECTOR_EACH (loaded, &target->modules)
+        if (address >= loaded->module.extent.start && address < loaded->module.extent.end)
+            return loaded;
+    return NULL;
+}
+
 void target_new_address_space(struct inproc *inproc, struct target *target) {
     finish_address_space(inproc, target);
     struct address_space *space = address_space_open();
@@ -214,6 +221,8 @@ bool target_attach(struct inproc *inproc, struct target *target, struct error *e
         process_reopen(&target->process, err);
     }
     target->state = TARGET_ARMED;
+    objc_find_added(inproc, target);
+    objc_arm_added(inproc, target);
     return true;
 }
 
