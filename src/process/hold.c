@@ -26,18 +26,32 @@ static bool does_not_stop(pid_t tid, const char *reason, struct error *err) {
 }
 
 /* A thread that is seized cannot be let go until it has stopped, so one that cannot stop is best left alone. */
-static bool await_good_moment(const struct process *process, const pid_vector *tids, struct error *err) {
-    uint64_t start = clock_now();
-    VECTOR_EACH (tid, tids) {
-        for (;; clock_sleep(RETRY_INTERVAL)) {
-            enum disturbance disturbance = blocked_disturbance(process, *tid);
-            uint64_t waited = clock_now() - start;
-            if (disturbance == DISTURBS_VFORK && waited > STOP_PATIENCE)
-                return does_not_stop(*tid, "it is waiting for a child that it made with vfork", err);
-            if (disturbance != DISTURBS_VFORK && (disturbance != DISTURBS_TRANSFER || waited > TRANSFER_PATIENCE))
-                break;
-        }
+static enum disturbance await_good_moment(const struct process *process, pid_t tid, uint64_t start) {
+    for (;; clock_sleep(RETRY_INTERVAL)) {
+        enum disturbance disturbance = blocked_disturbance(process, tid);
+        bool passes = disturbance == DISTURBS_VFORK || disturbance == DISTURBS_TRANSFER;
+        if (!passes || clock_now() - start > (disturbance == DISTURBS_VFORK ? STOP_PATIENCE : TRANSFER_PATIENCE))
+            return disturbance;
     }
+}
+
+static bool waits_for_vfork(pid_t tid, struct error *err) {
+    return does_not_stop(tid, "it is waiting for a child that it made with vfork", err);
+}
+
+/* Leaves out the threads whose wait a stop breaks. They get EINTR if dowse dies before it has mended that, so they are
+ * stopped last, when no other thread delays the mending. */
+static bool choose_first(const struct process *process, pid_vector *tids, struct error *err) {
+    uint64_t start = clock_now();
+    size_t kept = 0;
+    VECTOR_EACH (tid, tids) {
+        enum disturbance disturbance = await_good_moment(process, *tid, start);
+        if (disturbance == DISTURBS_VFORK)
+            return waits_for_vfork(*tid, err);
+        if (disturbance != DISTURBS_TIMEOUT)
+            tids->items[kept++] = *tid;
+    }
+    tids->count = kept;
     return true;
 }
 
@@ -161,7 +175,7 @@ bool hold_all(struct hold *hold, const struct process *process, const struct not
     *hold = (struct hold){.process = process, .notices = notices};
     pid_vector tids = {0};
     proc_list_threads(process->pid, &tids);
-    bool ok = process_is_alive(process) ? await_good_moment(process, &tids, err) : refusal_ended(err);
+    bool ok = process_is_alive(process) ? choose_first(process, &tids, err) : refusal_ended(err);
     struct reaper reaper = {0};
     ok = ok && stop_every_thread(hold, &tids, &reaper, err);
     reaper_stop(&reaper);
@@ -190,8 +204,9 @@ static bool stop_one(struct hold *hold, pid_t tid, struct error *err) {
     snprintf(entry, sizeof(entry), "task/%d", tid);
     if (access(proc_path(hold->process->pid, entry).text, F_OK) != 0)
         return true; /* it has ended, or the traced program named a thread that is not its own */
-    pid_vector tids = {.items = &tid, .count = 1};
-    return await_good_moment(hold->process, &tids, err) && stop_threads(hold, &tids, err);
+    if (await_good_moment(hold->process, tid, clock_now()) == DISTURBS_VFORK)
+        return waits_for_vfork(tid, err);
+    return stop_threads(hold, &(pid_vector){.items = &tid, .count = 1}, err);
 }
 
 bool hold_one(struct hold *hold, const struct process *process, pid_t tid, const struct notices *notices,

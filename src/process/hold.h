@@ -1,6 +1,8 @@
 /* process/hold.h: holds threads still with ptrace, for as short a time as possible.
  * If dowse is killed at any instant, the threads run on as they would have. No signal is lost, a wait that the stop
- * broke is restarted, and a process that job control had stopped stays stopped. */
+ * broke is restarted, and a process that job control had stopped stays stopped.
+ * One gap cannot be closed: a stop ends epoll_wait and a few others with EINTR, which dowse undoes as soon as the
+ * thread has stopped. If dowse is killed in between, the program sees that EINTR, as it would after Ctrl-Z. */
 #pragma once
 
 #include "process/process.h"
