@@ -176,7 +176,7 @@ static bool parse_plain_number(const char *text, uint64_t *number) {
     return rest && !*rest;
 }
 
-static bool parse_size(const char *text, uint64_t *size) {
+bool options_parse_size(const char *text, uint64_t *size) {
     const char *suffix = parse_number(text, 0, size);
     if (!suffix || !*suffix)
         return suffix != NULL;
@@ -220,7 +220,7 @@ static bool parse_value(const struct option *option, const char *text, uint64_t 
     case OPTION_NUMBER:
         return parse_plain_number(text, value);
     case OPTION_SIZE:
-        return parse_size(text, value);
+        return options_parse_size(text, value);
     case OPTION_RATE:
         return options_parse_interval(text, value);
     case OPTION_CHOICE: {

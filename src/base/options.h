@@ -53,5 +53,7 @@ bool options_set_in_script(struct options *options, const char *name, const char
 bool options_set_while_tracing(struct options *options, const char *name, const char *value, struct error *err);
 /* Once all are set: lowers a size that is past its limit and says so, or fails under `bufresize=manual`. */
 bool options_settle(struct options *options, const struct notices *notices, struct error *err);
+/* Reads "4096", "64k" or "1g". */
+bool options_parse_size(const char *text, uint64_t *size);
 /* Reads "100ms", "5s" or "997hz" as an interval; a bare number is a frequency. */
 bool options_parse_interval(const char *text, uint64_t *nanoseconds);

@@ -79,7 +79,7 @@ static bool set_named_option(struct flags *flags, const char *setting, struct er
 
 static bool add_script(struct flags *flags, enum script_origin origin, const char *name, const char *text,
                        size_t length) {
-    VECTOR_PUSH_IN(&flags->arena, &flags->session.script.scripts, {name, text, length, origin, NULL});
+    VECTOR_PUSH_IN(&flags->arena, &flags->session.script.scripts, {name, text, length, .origin = origin});
     return true;
 }
 

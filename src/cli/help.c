@@ -39,6 +39,11 @@ static const char help[] = "Traces running programs with scripts in DTrace's D l
                            "  -V           show the version\n"
                            "  --help       show this text\n"
                            "\n"
+                           "Subcommands, each with its own --help:\n"
+                           "  record       record a program with instruments, into a file\n"
+                           "  report       print or export a recording\n"
+                           "  diff         compare two recordings\n"
+                           "\n"
                            "The exit status is 0, the argument of exit(), 1 after a failure, or 2 for bad usage.\n";
 
 int dtrace_help(struct flags *flags, struct output *output) {

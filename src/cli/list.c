@@ -67,7 +67,7 @@ int dtrace_list(struct flags *flags, struct output *output) {
     struct session *session = &flags->session;
     if (session->script.scripts.count == 0)
         VECTOR_PUSH_IN(&flags->arena, &session->script.scripts,
-                       {"-l", everything, sizeof(everything) - 1, SCRIPT_NAME, NULL});
+                       {"-l", everything, sizeof(everything) - 1, .origin = SCRIPT_NAME});
     session->options.destructive = true; /* nothing runs */
     struct error err;
     if (!dtrace_open_session(flags, &err))

@@ -1,6 +1,7 @@
 /* cli/main.c: a first word names a subcommand; anything else is a dtrace(1) command line. */
 #include "cli/console.h"
 #include "cli/dtrace.h"
+#include "cli/recordings.h"
 #include "process/launch.h"
 
 /* Each gets the arguments from its own name on. The last entry has no name. */
@@ -8,6 +9,9 @@ static const struct subcommand {
     const char *name;
     int (*main)(int argc, char **argv);
 } subcommands[] = {
+    {"record", record_main},
+    {"report", report_main},
+    {"diff", diff_main},
     {NULL, NULL},
 };
 

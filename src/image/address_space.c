@@ -50,6 +50,12 @@ static const struct mapping *mapping_at(const struct address_space *space, uint6
     return NULL;
 }
 
+struct image *address_space_image(const struct address_space *space, uint64_t address, uint64_t *bias) {
+    const struct mapping *mapping = mapping_at(space, address);
+    *bias = mapping ? mapping->bias : 0;
+    return mapping ? mapping->image : NULL;
+}
+
 static struct address_name name_generated(struct address_space *space, uint64_t address) {
     if (address == ADDRESS_MARK_KERNEL || address == ADDRESS_MARK_BLOCKED || address == ADDRESS_MARK_DOWSE) {
         const char *mark = address == ADDRESS_MARK_KERNEL  ? "[kernel]"

@@ -34,6 +34,8 @@ void address_space_add(struct address_space *space, struct image *image, uint64_
 void address_space_use_perf_map(struct address_space *space, int root, pid_t inner_pid);
 /* The process has gone, or changed: the space keeps its names, and lets go of its descriptors. */
 void address_space_finish(struct address_space *space);
+/* The file that holds the address, and what loading added to its addresses; or NULL. */
+struct image *address_space_image(const struct address_space *space, uint64_t address, uint64_t *bias);
 /* The module and function alone. */
 struct address_name address_space_name(struct address_space *space, uint64_t address);
 /* With lines, and the inlined calls at that address first, innermost first. Returns how many, at least 1. */

@@ -125,6 +125,9 @@ void lower_action(struct lowering *lowering, const struct node *call) {
     enum builtin_function_id id = call->function->id;
     if (id == CALL_STOP) {
         EMIT(lowering, INSTRUCTION(IR_CALL, .id = ABI_SUBROUTINE_RAISE), operand_immediate(SIGSTOP));
+    } else if (id == CALL_EVENT) {
+        struct ir_action action = {.kind = IR_ACTION_EVENT, .tag = (uint32_t)call->operands[0]->value};
+        record_nodes(lowering, action, call->operands + 1, call->count - 1);
     } else if (id == CALL_TRACEMEM) {
         lower_tracemem(lowering, call);
     } else if (id >= CALL_PRINTA && id <= CALL_DENORMALIZE) {

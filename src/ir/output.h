@@ -81,6 +81,7 @@ enum ir_action_kind {
     IR_ACTION_SPECULATE,
     IR_ACTION_COMMIT,
     IR_ACTION_DISCARD,
+    IR_ACTION_EVENT, /* a script_action's values, with its `tag`; only the recorder asks for these */
 };
 
 struct ir_action {
@@ -91,4 +92,5 @@ struct ir_action {
     const struct foreign_type *print_type; /* see base/foreign_type.h */
     const uint32_t *aggregations;
     uint32_t aggregation_count;
+    uint32_t tag;
 };

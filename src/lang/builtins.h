@@ -147,6 +147,7 @@ enum function_flags {
     X(STOP, "stop", 'v', "", FUNCTION_DESTRUCTIVE)                                                                     \
     X(PANIC, "panic", 'v', "", FUNCTION_DESTRUCTIVE)                                                                   \
     X(BREAKPOINT, "breakpoint", 'v', "", FUNCTION_DESTRUCTIVE)                                                         \
+    X(EVENT, "<event>", 'v', ".", FUNCTION_RECORDING) /* a script_action: its tag, then its values */                  \
     X(COUNT, "count", '*', "", FUNCTION_AGGREGATES)                                                                    \
     X(SUM, "sum", '*', "*", FUNCTION_AGGREGATES)                                                                       \
     X(MIN, "min", '*', "*", FUNCTION_AGGREGATES)                                                                       \

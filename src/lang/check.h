@@ -112,6 +112,10 @@ struct node *check_call(struct checker *checker, const struct syntax *syntax);
 struct node *node_call(struct unit *unit, const struct builtin_function *function, struct span span,
                        struct node *const *arguments, size_t count);
 
+/* check_event.c: the actions that the caller added to the script. NULL if the call is none of them. */
+struct node *check_event(struct checker *checker, const struct syntax *syntax);
+void check_suggest_events(const struct checker *checker, struct suggestions *suggestions);
+
 /* check_format.c. Each takes a call whose first operand may be a format, and gives one that has it parsed. */
 struct node *check_printf(struct checker *checker, const struct node *call);
 struct node *check_printa(struct checker *checker, const struct node *call);

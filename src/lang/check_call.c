@@ -186,6 +186,7 @@ static struct node *check_other_call(struct checker *checker, const struct synta
     struct node *unknown = check_fail(checker, name, "D_FUNC_UNDEF", "unknown function '%s'", syntax->text);
     struct suggestions suggestions = {.wanted = syntax->text};
     builtin_suggest_functions(&suggestions);
+    check_suggest_events(checker, &suggestions);
     diagnostics_suggest(&unit->diagnostics, &suggestions);
     return unknown;
 }
@@ -198,6 +199,9 @@ static bool starts_with_format(const struct builtin_function *function, const st
 
 struct node *check_call(struct checker *checker, const struct syntax *syntax) {
     struct unit *unit = checker->unit;
+    struct node *event = check_event(checker, syntax);
+    if (event)
+        return event;
     const struct builtin_function *function = builtin_function_named(syntax->text);
     if (!function)
         return check_other_call(checker, syntax);

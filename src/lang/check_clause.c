@@ -143,6 +143,7 @@ void check_clauses(struct unit *unit) {
     __typeof__(unit->clauses) written = unit->clauses;
     unit->clauses = (__typeof__(written)){0};
     VECTOR_EACH (original, &written) {
+        unit_enter_script(unit, original->script);
         size_t errors = unit->diagnostics.error_count;
         if (errors > 0 && !diagnostics_shows_last(&unit->diagnostics))
             return;

@@ -179,6 +179,8 @@ const struct library_definition library_definitions[] = {
     DEFINE(getmajor, inline major_t getmajor[dev_t device] = (device >> 8 & 0xfff) | (device >> 32 & 0xfffff000);),
     DEFINE(getminor, inline minor_t getminor[dev_t device] = (device & 0xff) | (device >> 12 & 0xffffff00);),
 
+    DEFINE(__text_at, inline string __text_at[uintptr_t address] = address ? copyinstr(address) : "";),
+
     /* In GCC's runtime an object starts with its class, whose third word is its name. */
     DEFINE(objc_classname,
         inline string objc_classname[uintptr_t object] = object ? copyinstr((*(uintptr_t **)object)[2]) : "nil";),

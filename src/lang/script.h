@@ -19,12 +19,22 @@ enum script_origin {
     SCRIPT_ID,       /* -i */
 };
 
+/* An action that the caller adds to a script's language. It is recorded as an IR_ACTION_EVENT. */
+struct script_action {
+    const char *name;
+    /* A letter for each: l an integer or a pointer, d a float, s a string or its address, A an address to name. */
+    const char *parameters;
+    string_vector extra_values; /* D expressions that are recorded after the arguments */
+    uint32_t tag;
+};
+
 struct script {
     const char *name; /* for diagnostics: the file's path, or a flag such as "-n" */
     const char *text;
     size_t length;
     enum script_origin origin;
     const char *preprocessed; /* the compiler's own; start with NULL */
+    VECTOR(struct script_action) actions;
 };
 
 struct compile_request {
@@ -44,6 +54,8 @@ struct compile_request {
     const struct foreign_signature *(*signature)(void *self, const struct probe_name *description, struct error *err);
     void *self;
     bool only_checks; /* the program will not run (-e, -l, -h, -G), so destructive actions need no -w */
+
+    bool separates_scripts; /* each has its own variables, types and aggregations */
 
     string_vector warnings; /* the compiler's own: those given so far */
 };

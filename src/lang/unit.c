@@ -17,8 +17,25 @@ static void start(struct unit *unit, struct arena *arena, struct compile_request
         .diagnostics = {.arena = arena, .options = request->options, .errors = errors, .warnings = &request->warnings},
         .arguments_used = ARENA_ARRAY(arena, bool, request->arguments.count),
     };
+    if (request->separates_scripts)
+        unit->parked = ARENA_ARRAY(arena, struct parked_names, request->scripts.count);
     types_open(&unit->types, arena, string_size(request));
     map_put_string(&unit->library.tags, unit->types.kernel_thread->name, unit->types.kernel_thread);
+}
+
+void unit_enter_script(struct unit *unit, uint32_t index) {
+    if (unit->parked && index != unit->current_script) {
+        unit->parked[unit->current_script] =
+            (struct parked_names){unit->script, unit->thread_variables, unit->firing_variables, unit->aggregation_names,
+                                  unit->assigned_names};
+        const struct parked_names *names = &unit->parked[index];
+        unit->script = names->script;
+        unit->thread_variables = names->thread_variables;
+        unit->firing_variables = names->firing_variables;
+        unit->aggregation_names = names->aggregation_names;
+        unit->assigned_names = names->assigned_names;
+    }
+    unit->current_script = index;
 }
 
 static bool read_scripts(struct unit *unit) {
@@ -26,6 +43,7 @@ static bool read_scripts(struct unit *unit) {
         return false;
     for (size_t i = 0; i < unit->request->scripts.count; i++) {
         struct script *script = &unit->request->scripts.items[i];
+        unit_enter_script(unit, (uint32_t)i);
         if (!script->preprocessed)
             script->preprocessed = source_prepare(unit, script);
         if (!script->preprocessed || !parse_script(unit, script, (uint32_t)i))
@@ -75,11 +93,21 @@ bool unit_open(struct unit *unit, struct arena *arena, struct compile_request *r
     return unit->diagnostics.error_count == 0;
 }
 
-void unit_close(struct unit *unit) {
-    struct map *maps[] = {&unit->script.symbols,    &unit->script.tags,      &unit->library.symbols,
-                          &unit->library.tags,      &unit->thread_variables, &unit->firing_variables,
-                          &unit->aggregation_names, &unit->assigned_names,   &unit->loaded};
+static void free_script_names(struct unit *unit) {
+    struct map *maps[] = {&unit->script.symbols,   &unit->script.tags,       &unit->thread_variables,
+                          &unit->firing_variables, &unit->aggregation_names, &unit->assigned_names};
     for (size_t i = 0; i < COUNT_OF(maps); i++)
         map_free(maps[i]);
+}
+
+void unit_close(struct unit *unit) {
+    for (uint32_t i = 0; unit->parked && i < unit->request->scripts.count; i++) {
+        unit_enter_script(unit, i);
+        free_script_names(unit);
+    }
+    free_script_names(unit);
+    map_free(&unit->library.symbols);
+    map_free(&unit->library.tags);
+    map_free(&unit->loaded);
     types_close(&unit->types);
 }

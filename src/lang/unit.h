@@ -30,6 +30,12 @@ struct pragma_subject {
     struct span span;
 };
 
+/* The names of one script, while another's are in use. */
+struct parked_names {
+    struct scope script;
+    struct map thread_variables, firing_variables, aggregation_names, assigned_names;
+};
+
 struct unit {
     struct arena *arena;
     struct compile_request *request;
@@ -56,11 +62,15 @@ struct unit {
     VECTOR(struct translator *) translators;
     VECTOR(struct pragma_subject) pragma_subjects;
     bool *arguments_used;
+    uint32_t current_script;
+    struct parked_names *parked; /* for each script, if they are separate */
 };
 
 /* Reads and checks the request's scripts. Whatever it returns, close the unit; `arena` owns the result. */
 bool unit_open(struct unit *unit, struct arena *arena, struct compile_request *request, struct text *errors);
 void unit_close(struct unit *unit);
+/* What is read or checked from now on belongs to that script. */
+void unit_enter_script(struct unit *unit, uint32_t index);
 
 /* Each of these gives NULL for an unknown name. */
 struct symbol *unit_find_symbol(struct unit *unit, const char *name);

@@ -17,6 +17,7 @@ struct instrument {
     const char *native; /* NULL, or the name of the code in dowse that adds to it: see recording/native.h */
     enum instrument_origin origin;
     bool has_no_stacks;
+    string_vector symbols; /* those that it was made for */
     VECTOR(struct track_shape) tracks;
 };
 
@@ -53,10 +54,11 @@ enum event_verb {
 struct instrument_use {
     uint32_t first_track; /* an action's tag is (first_track + its track) * EVENT_VERBS + its verb */
     bool with_stacks;
-    bool with_stack_pointers; /* in every event, not only in calls */
 };
 
-/* The script that the compiler takes. An action's values are its arguments, then its stack pointer, then its stack. */
+/* The script that the compiler takes. An action's values are its arguments, a call's stack pointer, and its stack. */
 struct script instrument_script(struct arena *arena, const struct instrument *instrument, struct instrument_use use);
 /* The hidden instrument of --under: one track of calls. */
 struct instrument *instrument_for_under(struct arena *arena, const char *symbol, struct error *err);
+/* The column that each argument of an action fills: NO_COLUMN for a duration or a stack pointer. Returns how many. */
+size_t event_arguments(const struct track_shape *shape, enum event_verb verb, int columns[COLUMN_LIMIT + 1]);

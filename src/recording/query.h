@@ -13,7 +13,7 @@ struct query {
     uint32_t thread;         /* a thread's id in the recording */
     uint32_t tid;            /* or the system's */
     const char *name;        /* the event's name, exactly */
-    const char *text;        /* anywhere in its name, columns or stack, in either case */
+    const char *text;        /* in its name or columns, or unless events nest its stack; in either case */
     uint32_t depth;          /* how many levels of nested events, or of a tree */
     uint64_t least_duration; /* in ns */
     /* NULL, or called between blocks of events. Returning false fails the query with ECANCELED. */
@@ -25,7 +25,12 @@ enum event_state {
     EVENT_WHOLE,
     EVENT_OPEN,    /* it had not ended by the end of the recording, up to which it lasts: a block that is still live */
     EVENT_UNWOUND, /* its end was not seen: an exception, a longjmp or a drop */
+    EVENT_UNREAD,  /* it ended, but the values of its end could not be read, as for an inlined call */
+    EVENT_STATES
 };
+
+/* "whole", "open", "unwound" or "unread". */
+const char *event_state_word(enum event_state state);
 
 struct event {
     uint64_t serial; /* its place in the track */
@@ -155,7 +160,8 @@ struct tree_request {
 struct tree_node {
     const char *name, *module, *file;
     uint32_t line;
-    uint64_t count; /* calls of it where events nest; else the events at or under it */
+    uint32_t thread; /* its id, if the node stands for a thread */
+    uint64_t count;  /* calls of it where events nest; else the events at or under it */
     int64_t total, self;
     struct tree_node *parent, *first_child, *next_sibling; /* the heaviest first */
 };

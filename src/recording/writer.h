@@ -55,6 +55,7 @@ struct event_input {
     uint32_t thread, stack;
     uint32_t name;              /* from writer_name; the text of a name column takes its place unless that is empty */
     uint64_t stack_pointer;     /* of a call, at its entry or return; 0 if it is not known */
+    uint64_t return_address;    /* of a call at its entry, which tells a tail call from the next call */
     const struct datum *values; /* one for each column; only those of the verb are read */
 };
 
@@ -62,6 +63,7 @@ const struct track_shape *track_writer_shape(const struct track_writer *track);
 /* A whole event, which starts at `event->time`. */
 void track_add(struct track_writer *track, const struct event_input *event, uint64_t duration);
 void track_begin(struct track_writer *track, const struct event_input *event);
+/* In a track with no key, `values` may be NULL if they could not be read. */
 void track_end(struct track_writer *track, const struct event_input *event);
 /* The thread's calls that were entered below `event->stack_pointer` will never return. */
 void track_unwind(struct track_writer *track, const struct event_input *event);

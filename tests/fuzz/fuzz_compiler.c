@@ -109,7 +109,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     struct arena arena = {0};
     struct options options = options_default();
     options.argref = options.destructive = true;
-    struct script script = {"fuzz.d", (const char *)data, size, size % 8 == 7 ? SCRIPT_FUNCTION : SCRIPT_NAME, NULL};
+    struct script script = {"fuzz.d", (const char *)data, size,
+                            .origin = size % 8 == 7 ? SCRIPT_FUNCTION : SCRIPT_NAME};
     struct compile_request request = {.scripts = {&script, 1, 1},
                                       .arguments = {words, COUNT_OF(words), COUNT_OF(words)},
                                       .options = &options,

@@ -63,7 +63,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     struct text diagnostics = {0};
     struct options options = options_default();
     struct compile_request request = {.options = &options};
-    VECTOR_PUSH_IN(&arena, &request.scripts, {"fuzz", script, sizeof(script) - 1, SCRIPT_NAME, NULL});
+    VECTOR_PUSH_IN(&arena, &request.scripts, {"fuzz", script, sizeof(script) - 1, .origin = SCRIPT_NAME});
     VECTOR_PUSH_IN(&arena, &request.arguments, "fuzz");
     const struct ir_program *program = compile(&arena, &request, &diagnostics);
     if (!program) {

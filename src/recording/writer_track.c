@@ -1,0 +1,300 @@
+/* Adds events to a track's block, and pairs each end with its beginning. */
+#include "recording/writer_private.h"
+
+enum { BLOCK_STRINGS = 2 << 20, ENDINGS_SIZE = 256 << 10 };
+
+/* A stack pointer this far above a frame's is on another stack, such as a signal handler's. */
+#define ANOTHER_STACK (UINT64_C(64) << 20)
+
+const struct track_shape *track_writer_shape(const struct track_writer *track) {
+    return track->shape;
+}
+
+/* The strings of a block are numbered from 1; 0 is the empty one. */
+static uint64_t string_number(struct track_writer *track, const char *text) {
+    if (!text || !*text)
+        return 0;
+    struct map_entry *known = map_insert(&track->string_numbers, text, strlen(text));
+    if (!known->value) {
+        known->value = track;
+        wire_put_string(&track->strings, text);
+    }
+    return (uint64_t)(known - track->string_numbers.entries.items) + 1;
+}
+
+static inline void fill_columns(struct track_writer *track, size_t row, const struct datum *values, uint32_t first,
+                                uint32_t end) {
+    uint64_t *place = track_field(track, FIELD_COLUMNS + first) + row;
+    for (uint32_t i = first; i < end; i++, place += FIELD_STRIDE)
+        *place =
+            column_holds_text(track->shape->columns[i].type) ? string_number(track, values[i].text) : values[i].bits;
+}
+
+static uint32_t name_from_column(struct track_writer *track, const struct event_input *event) {
+    const struct track_shape *shape = track->shape;
+    const char *text = event->values[shape->name_column].text;
+    if (!text || !*text)
+        return event->name;
+    if (shape->kind != TRACK_CALLS || shape->columns[shape->name_column].type != COLUMN_SELECTOR)
+        return writer_name(track->writer, "", text);
+    struct text message = {0};
+    text_printf(&message, "-[nil %s]", text);
+    uint32_t name = writer_name(track->writer, "", message.bytes);
+    text_free(&message);
+    return name;
+}
+
+static inline uint32_t name_of(struct track_writer *track, const struct event_input *event) {
+    return track->shape->name_column == NO_COLUMN ? event->name : name_from_column(track, event);
+}
+
+/* Adds an open event, and returns its row. */
+static inline size_t add_row(struct track_writer *track, const struct event_input *event, uint64_t time,
+                             uint32_t path) {
+    if (track->count == track->writer->block_limit || track->strings.length > BLOCK_STRINGS)
+        track_seal(track);
+    size_t row = track->count++;
+    track_field(track, FIELD_TIME)[row] = time;
+    track_field(track, FIELD_DURATION)[row] = 0;
+    track_field(track, FIELD_THREAD)[row] = event->thread;
+    track_field(track, FIELD_PATH)[row] = path;
+    track_field(track, FIELD_STACK)[row] = event->stack;
+    track_field(track, FIELD_STATE)[row] = EVENT_OPEN;
+    fill_columns(track, row, event->values, 0, track->shape->begin_count);
+    for (uint32_t i = track->shape->begin_count; i < track->shape->column_count; i++)
+        track_field(track, FIELD_COLUMNS + i)[row] = 0;
+    return row;
+}
+
+struct ending {
+    uint64_t serial, time;
+    uint32_t thread;
+    int64_t weight;
+    enum event_state state;
+    const struct datum *values; /* if it is whole */
+};
+
+static void put_ending(struct track_writer *track, const struct ending *ending) {
+    const struct track_shape *shape = track->shape;
+    struct text *out = &track->endings;
+    if (out->length == 0)
+        wire_put(out, track->index);
+    WIRE_PUT(out, ending->serial, ending->time, ending->thread, zigzag(ending->weight), ending->state);
+    for (uint32_t i = shape->begin_count; ending->values && i < shape->column_count; i++) {
+        if (column_holds_text(shape->columns[i].type))
+            wire_put_string(out, ending->values[i].text);
+        else
+            wire_put(out, ending->values[i].bits);
+    }
+    if (out->length > ENDINGS_SIZE)
+        track_flush_endings(track);
+}
+
+static inline void end_row(struct track_writer *track, const struct ending *ending) {
+    if (track->strings.length > BLOCK_STRINGS)
+        track_seal(track);
+    if (ending->serial < track->first_serial) {
+        put_ending(track, ending);
+        return;
+    }
+    size_t row = ending->serial - track->first_serial;
+    uint64_t start = track_field(track, FIELD_TIME)[row];
+    track_field(track, FIELD_DURATION)[row] = MAX(ending->time, start) - start;
+    track_field(track, FIELD_STATE)[row] = ending->state;
+    if (ending->values)
+        fill_columns(track, row, ending->values, track->shape->begin_count, track->shape->column_count);
+}
+
+static void count_unmatched(struct track_writer *track) {
+    track->unmatched++;
+    track->has_new_counts = true;
+}
+
+static inline struct thread_frames *frames_of(struct track_writer *track, uint32_t thread) {
+    while (track->threads.count <= thread)
+        VECTOR_PUSH(&track->threads, {0});
+    return &track->threads.items[thread];
+}
+
+static inline struct open_frame *top_of(const struct thread_frames *thread) {
+    return thread->frames.count ? &thread->frames.items[thread->frames.count - 1] : NULL;
+}
+
+/* No two moments of a thread are equal, so that times alone tell how its events nest. */
+static inline uint64_t advance(struct thread_frames *thread, uint64_t time) {
+    return thread->last_time = MAX(time, thread->last_time + 1);
+}
+
+static inline void pop_frame(struct track_writer *track, uint32_t id, uint64_t time, enum event_state state,
+                             const struct datum *values) {
+    struct thread_frames *thread = &track->threads.items[id];
+    uint64_t serial = thread->frames.items[--thread->frames.count].serial;
+    end_row(track, &(struct ending){serial, advance(thread, time), id, 0, state, values});
+}
+
+/* Whether a new call shows that the frame is gone. One at the same place is its tail call, or inlined in it, if it
+ * returns to the same address. */
+static inline bool is_left_behind(const struct open_frame *frame, const struct event_input *call) {
+    if (!frame->stack_pointer || call->stack_pointer - frame->stack_pointer >= ANOTHER_STACK)
+        return false;
+    return call->stack_pointer > frame->stack_pointer || call->return_address != frame->return_address ||
+           call->name == frame->function;
+}
+
+static inline void begin_nested(struct track_writer *track, const struct event_input *event) {
+    struct thread_frames *thread = frames_of(track, event->thread);
+    bool is_call = track->shape->kind == TRACK_CALLS;
+    while (is_call && thread->frames.count && is_left_behind(top_of(thread), event))
+        pop_frame(track, event->thread, thread->last_time, EVENT_UNWOUND, NULL);
+    uint32_t path = writer_path(track->writer, thread->frames.count ? top_of(thread)->path : 0, name_of(track, event));
+    size_t row = add_row(track, event, advance(thread, event->time), path);
+    VECTOR_PUSH(&thread->frames,
+                {track->first_serial + row, event->stack_pointer, event->return_address, event->name, path});
+}
+
+/* How many frames there are up to the one that returns; 0 if it is not there. One with another stack pointer will do
+ * if it is the latest, since Go moves its stacks. */
+static inline size_t find_returning(const struct thread_frames *thread, const struct event_input *event) {
+    const struct open_frame *frames = thread->frames.items;
+    size_t count = thread->frames.count;
+    for (size_t i = count; i > 0 && frames[i - 1].stack_pointer <= event->stack_pointer; i--)
+        if (frames[i - 1].function == event->name && frames[i - 1].stack_pointer == event->stack_pointer)
+            return i;
+    return count && frames[count - 1].function == event->name ? count : 0;
+}
+
+static inline void end_nested(struct track_writer *track, const struct event_input *event) {
+    struct thread_frames *thread = frames_of(track, event->thread);
+    size_t count = track->shape->kind == TRACK_CALLS ? find_returning(thread, event) : thread->frames.count;
+    if (count == 0) {
+        count_unmatched(track);
+        return;
+    }
+    while (thread->frames.count > count)
+        pop_frame(track, event->thread, thread->last_time, EVENT_UNWOUND, NULL);
+    pop_frame(track, event->thread, event->time, event->values ? EVENT_WHOLE : EVENT_UNREAD, event->values);
+}
+
+void track_unwind(struct track_writer *track, const struct event_input *event) {
+    struct thread_frames *thread = frames_of(track, event->thread);
+    while (thread->frames.count && top_of(thread)->stack_pointer < event->stack_pointer)
+        pop_frame(track, event->thread, event->time, EVENT_UNWOUND, NULL);
+}
+
+static uint64_t key_of(const struct track_writer *track, const struct event_input *event) {
+    const struct datum *key = &event->values[track->shape->key_column];
+    if (!column_holds_text(track->shape->columns[track->shape->key_column].type))
+        return key->bits;
+    return key->text && *key->text ? hash_bytes(key->text, strlen(key->text)) : 0;
+}
+
+/* `link` leads to the event, from the key's slot or from a later event. */
+static void end_keyed_at(struct track_writer *track, struct id_slot *slot, uint32_t *link, uint64_t time,
+                         const struct datum *values) {
+    uint32_t number = *link;
+    struct keyed_event *keyed = &track->keyed.items[number - 1];
+    if (link == &slot->id && !keyed->older)
+        id_table_remove(&track->keys, slot);
+    else
+        *link = keyed->older;
+    track->live = subtract_wrapping(track->live, keyed->event.weight);
+    keyed->is_used = false;
+    keyed->older = track->free_keyed;
+    track->free_keyed = number;
+    end_row(track, &(struct ending){keyed->serial, time, keyed->event.thread, keyed->event.weight,
+                                    values ? EVENT_WHOLE : EVENT_UNWOUND, values});
+}
+
+static void end_keyed(struct track_writer *track, const struct event_input *event) {
+    uint64_t key = key_of(track, event);
+    struct id_slot *slot = id_table_find(&track->keys, key, track->writer->pids.items[event->thread]);
+    if (!slot->id) {
+        if (key || track->shape->kind != TRACK_ALLOCATIONS)
+            count_unmatched(track);
+        return;
+    }
+    uint32_t *link = &slot->id;
+    for (struct keyed_event *keyed; (keyed = &track->keyed.items[*link - 1])->older; link = &keyed->older)
+        if (keyed->event.thread == event->thread)
+            break;
+    end_keyed_at(track, slot, link, event->time, event->values);
+}
+
+static uint32_t keep_keyed(struct track_writer *track, const struct keyed_event *keyed) {
+    uint32_t number = track->free_keyed;
+    if (!number) {
+        VECTOR_PUSH(&track->keyed, *keyed);
+        return (uint32_t)track->keyed.count;
+    }
+    track->free_keyed = track->keyed.items[number - 1].older;
+    track->keyed.items[number - 1] = *keyed;
+    return number;
+}
+
+static void begin_keyed(struct track_writer *track, const struct event_input *event) {
+    const struct track_shape *shape = track->shape;
+    bool is_block = shape->kind == TRACK_ALLOCATIONS;
+    uint64_t key = key_of(track, event);
+    uint32_t pid = track->writer->pids.items[event->thread];
+    if (is_block && !key)
+        return;
+    struct id_slot *slot = id_table_find(&track->keys, key, pid);
+    if (is_block && slot->id) { /* the address is in use again, so the old block was freed unseen */
+        end_keyed_at(track, slot, &slot->id, event->time, NULL);
+        slot = id_table_find(&track->keys, key, pid);
+    }
+    uint32_t name = name_of(track, event);
+    size_t row = add_row(track, event, event->time, writer_path(track->writer, 0, name));
+    int64_t weight = is_block ? event->values[shape->weight_column].integer : 0;
+    struct open_event open = {key, event->time, weight, event->thread, event->stack, name, pid};
+    uint32_t number = keep_keyed(track, &(struct keyed_event){open, track->first_serial + row, slot->id, true});
+    if (slot->id)
+        slot->id = number;
+    else
+        id_table_fill(&track->keys, slot, key, pid, number);
+    track->live = add_wrapping(track->live, weight);
+    track->has_new_counts |= track->live > track->peak;
+    track->peak = MAX(track->peak, track->live);
+}
+
+void track_begin(struct track_writer *track, const struct event_input *event) {
+    if (track->shape->key_column == NO_COLUMN)
+        begin_nested(track, event);
+    else
+        begin_keyed(track, event);
+}
+
+void track_end(struct track_writer *track, const struct event_input *event) {
+    if (track->shape->key_column == NO_COLUMN)
+        end_nested(track, event);
+    else
+        end_keyed(track, event);
+}
+
+void track_add(struct track_writer *track, const struct event_input *event, uint64_t duration) {
+    const struct open_frame *outer = track_nests(track->shape) ? top_of(frames_of(track, event->thread)) : NULL;
+    uint32_t path = writer_path(track->writer, outer ? outer->path : 0, name_of(track, event));
+    size_t row = add_row(track, event, event->time, path);
+    end_row(track, &(struct ending){track->first_serial + row, event->time + duration, event->thread, 0, EVENT_WHOLE,
+                                    event->values});
+}
+
+void track_each_open(const struct track_writer *track, void (*visit)(void *self, const struct open_event *event),
+                     void *self) {
+    VECTOR_EACH (keyed, &track->keyed)
+        if (keyed->is_used)
+            visit(self, &keyed->event);
+}
+
+void track_writer_close(struct track_writer *track) {
+    VECTOR_EACH (thread, &track->threads)
+        VECTOR_FREE(&thread->frames);
+    VECTOR_FREE(&track->threads);
+    VECTOR_FREE(&track->keyed);
+    id_table_free(&track->keys);
+    map_free(&track->string_numbers);
+    text_free(&track->strings);
+    text_free(&track->endings);
+    free(track->fields);
+    free(track);
+}
