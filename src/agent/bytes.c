@@ -51,7 +51,7 @@ char *agent_pack_string(void *unused, char *to, const char *from) {
     (void)unused;
     for (uint64_t left = agent_config.program.string_size;; left -= 8, from += 8, to += 8) {
         uint64_t word = *(const unaligned_word *)from;
-        uint64_t zeroes = zero_bytes_of(word) | (left <= 8 ? UINT64_C(0x80) << 8 * (left - 1) : 0);
+        uint64_t zeroes = zero_bytes_of(word) | (left <= 8 ? UINT64_C(0x80) << 8 * ((left - 1) % 8) : 0);
         if (zeroes) {
             *(unaligned_word *)to = word & ((zeroes & -zeroes) / 0x80 - 1);
             return to + 8;
