@@ -77,6 +77,15 @@ class Profile(live.TestCase):
         self.assertCountEqual(self.output(script, "--", program("shares.c"), "threads", 0.4).strip().splitlines(),
                               [f"shares 1 {is_main} 1 shares`spin 0 5000000 1 1" for is_main in (0, 1)])
 
+    def test_thread_variables_are_as_they_were_at_the_sample(self):
+        output = self.output('''
+            pid$target::seventy:entry, pid$target::twenty:entry, pid$target::ten:entry { self->name = probefunc; self->depth++; }
+            pid$target::seventy:return, pid$target::twenty:return, pid$target::ten:return { self->name = NULL; self->depth--; }
+            profile-997 /ustackdepth > 4 && arg1/ { @[self->name, ufunc(ucaller), self->depth] = count(); }
+            END { printa("%s %A %d\\n", @); }''', "--", program("shares.c"), "threads", 0.5)
+        self.assertCountEqual([line for line in output.splitlines() if re.search("`(seventy|twenty|ten) ", line)],
+                              [f"{name} shares`{name} 1" for name in ("seventy", "twenty", "ten")])
+
     def test_children_only_when_followed(self):
         script = 'profile-997 /execname == "shares"/ { @ = count(); }'
         command = ["--", "sh", "-c", f"{program('shares.c')} cpu 0.3; true"]
@@ -105,7 +114,8 @@ class Profile(live.TestCase):
         self.assertEqual({(stack[1], stack[3], stack[-1]) for stack in own}, {("spin", "work", "_start")})
 
     def test_what_a_sample_cannot_know_is_refused(self):
-        for script, complaint in (("pid$target::ten:entry { self->in = 1; } profile-97 /self->in/ {}", "cannot share self->in"),
+        for script, complaint in (("pid$target::ten:entry { self->in = 1; } profile-97 { self->in = 0; }", "cannot share self->in"),
+                                  ("pid$target::ten:entry { self->in[1] = 1; } profile-97 /self->in[1]/ {}", "no history of an array"),
                                   ("profile-97 { trace(vtimestamp); }", "does not record vtimestamp"),
                                   ("profile-9999 {}", "at most 5000 Hz")):
             result = dowse("-n", script, "--", program("shares.c"), "cpu", 0)

@@ -136,6 +136,11 @@ struct abi_context {
     uint64_t error_arguments[6];
     uint32_t open_call_count;
     struct abi_open_call open_calls[ABI_OPEN_CALLS];
+    uint32_t side_stack_block; /* for firings where a goroutine's own stack has no room */
+    bool is_on_side_stack;
+    uint32_t history_block; /* of abi_change */
+    uint32_t history_tid;   /* it outlasts the thread */
+    uint64_t history_count;
 
     /* dowse reads or writes these. */
     _Alignas(64) uint32_t token; /* of its process; 0 while it is dowse's to hand out */

@@ -75,6 +75,7 @@ struct abi_mapping_header {
     X(READ_BYTES, read_bytes)                                                                                          \
     X(READ_STRING, read_string)                                                                                        \
     X(WRITE_BYTES, write_bytes)                                                                                        \
+    X(NOTE_CHANGE, note_change)                                                                                        \
     X(FIND_AGGREGATE, find_aggregate)                                                                                  \
     X(FIND_BUCKET, find_bucket)                                                                                        \
     X(VARIABLE_LOAD, variable_load)                                                                                    \

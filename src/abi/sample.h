@@ -1,8 +1,17 @@
 /* abi/sample.h: a traced thread at some past moment. dowse fills one in to fire a probe on that thread's behalf, in its
- * own copy of the agent; no target ever sees one. */
+ * own copy of the agent; no target ever sees one. Targets only keep the history of their variables. */
 #pragma once
 
 #include "abi/context.h"
+
+/* A word of a thread's `self->` variables was about to change. A context has a ring of these. */
+struct abi_change {
+    uint64_t time, earlier;
+    uint32_t offset;
+    uint32_t serial; /* written last: how many changes there have been, with this one */
+};
+
+enum { ABI_HISTORY_LENGTH = 1 << 15 };
 
 struct abi_sample {
     struct abi_frame frame; /* its registers, with the stack pointer among them */

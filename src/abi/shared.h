@@ -115,6 +115,7 @@ enum abi_site_flag {
     ABI_SITE_COMPUTED = 8,        /* the trampoline supplies the destination */
     ABI_SITE_FIRED_EARLY = 16,    /* set by the agent: a return fired at the jump, with no value */
     ABI_SITE_SHARED = 32,         /* it must not fire for the calls of a method that was folded into its own */
+    ABI_SITE_CRAMPED = 1 << 13,   /* in Go code that has not checked for room on its stack */
     ABI_SITE_REMEMBERS = 1 << 12, /* its return needs an abi_open_call */
     ABI_SITE_GO = 2,
 };

@@ -84,6 +84,16 @@ agent_message_gate:
     jmp agent_nil_message_gate
     gate nil_message
 
+/* agent_call_on_stack(frame, function, top) */
+    .globl agent_call_on_stack
+    .hidden agent_call_on_stack
+agent_call_on_stack:
+    mov %rsp, -8(%rdx)
+    lea -8(%rdx), %rsp
+    call *%rsi
+    pop %rsp
+    ret
+
 call_agent:
     mov %rdx, 8(%rsp)
     mov %rbx, 24(%rsp)

@@ -2,7 +2,9 @@
  * or ends a thread or a program. x86-64. */
 #include "agent/events.h"
 
-enum { LARGEST_ERRNO = 4095 };
+enum { LARGEST_ERRNO = 4095, SIDE_STACK_SIZE = 30 << 10 /* with room for a signal's frame */ };
+
+void agent_call_on_stack(struct abi_frame *frame, void (*function)(struct abi_frame *), char *top);
 
 static OUT_OF_LINE void fire_entry(struct abi_frame *frame, const struct abi_firing *firing) {
     static const uint8_t registers[] = {ABI_RDI, ABI_RSI, ABI_RDX, ABI_R10, ABI_R8, ABI_R9};
@@ -36,7 +38,7 @@ static OUT_OF_LINE void remember_number(const struct abi_frame *frame) {
         STORE(&agent_config.cloning_site, agent_site(frame)->pc + SYSCALL_SIZE);
 }
 
-void agent_on_event_entry(struct abi_frame *frame) {
+static OUT_OF_LINE void enter(struct abi_frame *frame) {
     uint32_t number = (uint32_t)frame->registers[ABI_RAX];
     if (agent_site(frame)->flags & ABI_SITE_REMEMBERS)
         remember_number(frame);
@@ -60,9 +62,40 @@ static OUT_OF_LINE uint32_t recall_number(struct abi_frame *frame) {
     return number;
 }
 
-void agent_on_event_return(struct abi_frame *frame) {
+static OUT_OF_LINE void leave(struct abi_frame *frame) {
     int32_t constant = agent_site(frame)->syscall;
     uint32_t number = constant >= 0 ? (uint32_t)constant : recall_number(frame);
     if (number < ABI_SYSCALL_LIMIT && agent_proc_return(frame, number))
         agent_fire_syscall_return(frame, number, (int64_t)frame->registers[ABI_RAX]);
+}
+
+/* Go makes its calls from functions that may have only a few hundred bytes of stack left. A signal handler that comes
+ * meanwhile has a large stack of its own. */
+static void call_with_room(struct abi_frame *frame, void (*function)(struct abi_frame *)) {
+    struct abi_context *thread = agent_thread();
+    if (!thread)
+        return;
+    if (thread->is_on_side_stack)
+        return function(frame);
+    thread->is_on_side_stack = true;
+    COMPILER_FENCE();
+    if (!thread->side_stack_block)
+        thread->side_stack_block = agent_take_block(SIDE_STACK_SIZE, 0);
+    if (thread->side_stack_block)
+        agent_call_on_stack(frame, function, (char *)agent_block(thread->side_stack_block)->words + SIDE_STACK_SIZE);
+    else
+        agent_count(ABI_DROPPED_FIRINGS);
+    thread->is_on_side_stack = false;
+}
+
+void agent_on_event_entry(struct abi_frame *frame) {
+    if (agent_site(frame)->flags & ABI_SITE_CRAMPED)
+        return call_with_room(frame, enter);
+    enter(frame);
+}
+
+void agent_on_event_return(struct abi_frame *frame) {
+    if (agent_site(frame)->flags & ABI_SITE_CRAMPED)
+        return call_with_room(frame, leave);
+    leave(frame);
 }

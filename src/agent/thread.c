@@ -49,6 +49,9 @@ static struct abi_context *take_context(void) {
     context->busy = NULL;
     context->stack_low = context->stack_high = 0;
     context->shared_word = context->clone_state = 0;
+    STORE(&context->history_tid, 0);
+    context->history_count = 0;
+    context->is_on_side_stack = false;
     context->in_error = context->silenced = false;
     context->pid = agent_config.identity.pid;
     STORE(&context->token, agent_config.identity.token);
@@ -78,6 +81,7 @@ static struct abi_context *add_thread(uint32_t tid, uint32_t word, uint32_t pid)
     context->thread_key = __atomic_add_fetch(&agent_shared.thread_serial, 1, __ATOMIC_RELAXED);
     context->variables = (char *)context + agent_config.program.variables;
     agent_zero_bytes(NULL, context->variables, agent_config.program.variables_size);
+    STORE(&context->history_tid, tid);
     struct abi_context **slots = slots_for(tid);
     for (int i = 0; i < ABI_THREAD_PROBES; i++) {
         if (!EXCHANGE_IF(&slots[i], NULL, context))

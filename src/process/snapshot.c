@@ -32,6 +32,11 @@ void snapshot_list_threads(pid_t pid, pid_vector *tids) {
     proc_list_threads(pid, tids);
 }
 
+pid_t snapshot_inner_tid(pid_t tid) {
+    struct proc_status status;
+    return proc_status(tid, &status) && status.has_memory ? status.inner_id : 0;
+}
+
 bool snapshot_thread_times(pid_t pid, pid_t tid, struct thread_times *times) {
     struct text text = {0};
     bool ok = read_of_thread(pid, tid, "stat", &text);

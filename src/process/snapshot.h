@@ -34,6 +34,8 @@ struct thread_times {
 };
 
 void snapshot_list_threads(pid_t pid, pid_vector *tids);
+/* Its id in its own pid namespace; 0 if it has ended. */
+pid_t snapshot_inner_tid(pid_t tid);
 bool snapshot_thread_times(pid_t pid, pid_t tid, struct thread_times *times);
 /* The CPU time of all its threads, those that have ended too; 0 once it is reaped. */
 uint64_t snapshot_process_time(pid_t pid);

@@ -38,6 +38,9 @@ void firing_close(struct firing_compiler *compiler);
 const struct abi_program *firing_layout(const struct firing_compiler *compiler);
 /* Where in a shard an aggregation with no key lies; 0 if it is in the table. */
 uint32_t firing_shard_offset(const struct firing_compiler *compiler, uint32_t aggregation);
+/* Has the code compiled from now on note each change to a `self->` variable with no key. Returns where that lies among
+ * the thread's variables. */
+struct abi_range firing_keep_history(struct firing_compiler *compiler, uint32_t variable);
 /* Stores its offset in the region. Equal firings share their code. */
 bool firing_compile(struct firing_compiler *compiler, const struct firing *firing, uint32_t *offset, struct error *err);
 /* All the code so far. It only ever grows. */

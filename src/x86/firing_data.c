@@ -59,6 +59,14 @@ static void emit_thread_variable(struct emitter *e, const struct ir_variable *va
     const struct ir_value_type *type = &variable->type;
     asm_operand slot = asm_memory(RDX, e->compiler->variable_offsets[instruction->id], 8);
     bool is_load = instruction->opcode == IR_VARIABLE_LOAD;
+    if (!is_load && e->compiler->keeps_history[instruction->id]) {
+        ASM(e->as, MOV, R32(RAX), IMMEDIATE(e->compiler->variable_offsets[instruction->id]));
+        ASM(e->as, MOV, R32(RDX),
+            IMMEDIATE(type->kind == IR_VALUE_STRING ? ABI_VALUE_STRING
+                      : is_place(type)              ? place_size(type)
+                                                    : 8));
+        emit_call(e, ABI_AGENT_NOTE_CHANGE);
+    }
     ASM(e->as, MOV, R64(RDX), CONTEXT_POINTER(variables));
     if (is_place(type)) {
         ASM(e->as, LEA, R64(is_load ? RDX : RAX), slot);

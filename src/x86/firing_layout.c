@@ -131,6 +131,7 @@ static uint64_t place_aggregations(struct firing_compiler *compiler) {
 static uint64_t place_thread_variables(struct firing_compiler *compiler) {
     const struct ir_program *program = compiler->program;
     compiler->variable_offsets = ARENA_ARRAY(&compiler->arena, uint32_t, program->variables.count);
+    compiler->keeps_history = ARENA_ARRAY(&compiler->arena, bool, program->variables.count);
     uint64_t size = 0;
     for (size_t id = 0; id < program->variables.count; id++) {
         const struct ir_variable *variable = &program->variables.items[id];
@@ -140,6 +141,13 @@ static uint64_t place_thread_variables(struct firing_compiler *compiler) {
         }
     }
     return size;
+}
+
+struct abi_range firing_keep_history(struct firing_compiler *compiler, uint32_t variable) {
+    uint64_t start = compiler->variable_offsets[variable];
+    compiler->keeps_history[variable] = true;
+    return (struct abi_range){
+        start, start + packed_size(compiler->program, &compiler->program->variables.items[variable].type, 1)};
 }
 
 static uint64_t largest_key(const struct ir_program *program) {

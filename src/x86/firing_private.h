@@ -32,6 +32,7 @@ struct firing_compiler {
     struct clause_plan *plans;
     uint32_t *shard_offsets, *bounds_offsets; /* by aggregation */
     uint32_t *variable_offsets;               /* by variable: a `self->` one with no key, in the thread's block */
+    bool *keeps_history;                      /* by variable */
     uint32_t thunks[ABI_ENTRY_POINT_COUNT];
     struct map compiled;
 };

@@ -162,7 +162,7 @@ static bool inproc_enable(struct engine *engine, const struct ir_program *progra
     if (!inproc->compiler)
         return false;
     settle_layout(inproc);
-    if (!compile_own_clauses(inproc, err) || !sampler_enable(inproc, err) || !match_publish_names(inproc, err) ||
+    if (!sampler_enable(inproc, err) || !compile_own_clauses(inproc, err) || !match_publish_names(inproc, err) ||
         !open_local(inproc, err))
         return false;
     inproc->collector = (struct collector){

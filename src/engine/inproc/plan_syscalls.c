@@ -1,6 +1,6 @@
 /* Arms the syscall and proc probes around a module's `syscall` instructions.
- * An ordinary call with a constant number gets a compiled handler. The rest go through agent/syscall.c, which looks the
- * probe up in the process's table of events. */
+ * Outside Go, an ordinary call with a constant number gets a compiled handler. The rest go through agent/syscall.c,
+ * which looks the probe up in the process's table of events. */
 #include "engine/inproc/plan.h"
 #include "provider/syscall_names.h"
 
@@ -11,6 +11,7 @@ struct syscall_plan {
     struct module_plan *module;
     const struct enabled_probe *probes[ABI_EVENT_COUNT];
     bool has_entries, has_returns, has_proc;
+    bool is_go;
 };
 
 bool plan_firing(struct target_plan *plan, const struct enabled_probe *probe, struct abi_firing *firing,
@@ -65,6 +66,7 @@ static bool add_point(const struct syscall_plan *syscalls, const struct code_sys
     use.hook = arena_printf(&syscalls->plan->arena, "the %s of %s", is_return ? "return" : "entry",
                             name ? name : "a system call");
     use.site.syscall = syscall->number;
+    use.site.flags |= syscalls->is_go ? ABI_SITE_CRAMPED : 0;
     return plan_add_point(syscalls->plan, syscalls->module, point, use, handler, err);
 }
 
@@ -83,6 +85,9 @@ static bool add_handler(const struct syscall_plan *syscalls, const struct code_s
     } else if (!is_return || !plan->inproc->keeps_errno) {
         return true;
     }
+    if (syscalls->is_go)
+        return add_point(syscalls, syscall, is_return, (struct abi_site){0},
+                         plan_gate(is_return ? ABI_AGENT_EVENT_RETURN_GATE : ABI_AGENT_EVENT_ENTRY_GATE), err);
     uint32_t handler = 0;
     return firing_compile(plan->inproc->compiler, &firing, &handler, err) &&
            add_point(syscalls, syscall, is_return, (struct abi_site){.probe = probe ? probe->id : 0}, handler, err);
@@ -154,7 +159,8 @@ static bool add_early_look(const struct syscall_plan *syscalls, const struct cod
 }
 
 bool plan_syscalls(struct target_plan *plan, struct module_plan *module, struct error *err) {
-    struct syscall_plan syscalls = {.plan = plan, .module = module};
+    struct syscall_plan syscalls = {
+        .plan = plan, .module = module, .is_go = image_facts(module->loaded->module.file->image)->is_go};
     gather_probes(&syscalls);
     if (plan->is_loader_only || module->loaded->module.is_vdso ||
         !(syscalls.has_entries || syscalls.has_returns || syscalls.has_proc || plan->inproc->keeps_errno))

@@ -13,6 +13,8 @@ struct account {
 
 struct sampled_thread {
     uint64_t tid;
+    pid_t inner_tid;                   /* 0 until it is needed */
+    const struct abi_context *context; /* where its own was last seen, or NULL */
     struct proxy_thread proxy;
     struct account *accounts; /* one for each probe */
 };
@@ -29,6 +31,7 @@ struct sampled_probe {
     VECTOR(uint32_t) clauses;
     struct abi_firing firing;
     struct perf_events events;
+    bool reads_shared;  /* variables that the program's own probes set */
     bool stops_threads; /* since perf events are denied */
     uint64_t due;       /* the next look at the threads, unless perf events serve */
 };
@@ -37,6 +40,8 @@ struct sampler {
     VECTOR(struct sampled_probe) probes;
     VECTOR(struct sampled_process *) processes;
     uint64_t pruned_at;
+    VECTOR(struct abi_range) shared_variables;
+    uint64_t unrecalled;      /* samples left out, since their values were no longer known */
     struct snapshot snapshot; /* the one being fired */
 };
 
@@ -50,6 +55,13 @@ void sampler_prune(struct inproc *inproc, bool all);
 /* Fires a probe for the sampler's snapshot, `count` times. */
 void sampler_fire(struct inproc *inproc, const struct sampled_probe *probe, const struct target *target,
                   uint64_t count);
+
+/* sampler_history.c */
+bool sampler_has_goroutines(const struct target *target);
+/* Sets the shared variables of `thread` as they were at `time`. Returns false if that is no longer known, or with
+ * `must_be_steady`, if they have changed since. */
+bool sampler_recall(struct inproc *inproc, const struct target *target, struct sampled_thread *thread, uint64_t time,
+                    bool must_be_steady);
 
 /* sampler_polled.c: the samples that dowse has to go and get. */
 void sampler_stop_running(struct inproc *inproc, const struct sampled_probe *probe, const struct target *target);

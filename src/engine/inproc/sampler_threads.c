@@ -1,8 +1,11 @@
 /* The sampler's own records of the threads that it has seen. */
 #include "engine/inproc/sampler.h"
 
+#include "base/clock.h"
 #include "engine/named_processes.h"
 #include "image/address_space.h"
+
+#define LATELY (50 * MILLISECOND)
 
 static struct account *open_accounts(const struct sampler *sampler, uint64_t time, uint64_t kernel_time) {
     struct account *accounts = memory_alloc(sampler->probes.count, sizeof(*accounts));
@@ -16,10 +19,11 @@ static struct sampled_thread *find_thread_at(struct inproc *inproc, struct sampl
     size_t at = VECTOR_LOWER_BOUND(&process->threads, (uint64_t)tid);
     if (at < process->threads.count && process->threads.items[at].tid == (uint64_t)tid)
         return &process->threads.items[at];
-    struct sampled_thread thread = {(uint64_t)tid,
-                                    {memory_alloc(inproc->layout.variables_size + 8, 1),
-                                     __atomic_add_fetch(&inproc->store.shared->thread_serial, 1, __ATOMIC_RELAXED)},
-                                    open_accounts(inproc->sampler, start.total, start.kernel)};
+    struct sampled_thread thread = {
+        (uint64_t)tid,
+        .proxy = {memory_alloc(inproc->layout.variables_size + 8, 1),
+                  __atomic_add_fetch(&inproc->store.shared->thread_serial, 1, __ATOMIC_RELAXED)},
+        .accounts = open_accounts(inproc->sampler, start.total, start.kernel)};
     VECTOR_PUSH(&process->threads, thread);
     struct sampled_thread *place = &process->threads.items[at];
     memmove(place + 1, place, (process->threads.count - 1 - at) * sizeof(thread));
@@ -95,8 +99,18 @@ void sampler_fire(struct inproc *inproc, const struct sampled_probe *probe, cons
     struct sampled_thread *thread = sampler_thread(inproc, process, snapshot->tid);
     process->accounts[index].samples += count;
     thread->accounts[index].samples += count;
+    if (!thread->inner_tid)
+        thread->inner_tid = target->facts.inner_pid == process->pid ? snapshot->tid : snapshot_inner_tid(snapshot->tid);
+    /* Kernel time that is made up for may have been spent at any moment lately. */
+    bool is_made_up = snapshot->kernel_pc == SNAPSHOT_SOME_KERNEL_PC && !snapshot->registers[ABI_RIP];
+    if (probe->reads_shared &&
+        !sampler_recall(inproc, target, thread, snapshot->time - (is_made_up ? LATELY : 0), is_made_up)) {
+        inproc->sampler->unrecalled += count;
+        return;
+    }
     struct abi_sample sample;
     proxy_prepare(inproc, target, snapshot, thread->proxy, &sample);
+    sample.builtins[ABI_BUILTIN_TID] = (uint64_t)(thread->inner_tid ?: snapshot->tid);
     if (!sample.marker)
         sample.marker = probe->profile.is_blocked ? ADDRESS_MARK_BLOCKED
                         : snapshot->kernel_pc     ? ADDRESS_MARK_KERNEL
