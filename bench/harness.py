@@ -34,6 +34,7 @@ class Side:
     name: str
     traced: Measurement
     untraced: Measurement = lambda: 0.0
+    unit: str = "ns"  # or "B", or "%"
 
 
 @dataclass(frozen=True)

@@ -17,11 +17,11 @@ BPFTRACE_LATENCY = (f"{UPROBE} {{ @s[tid] = nsecs; }} "
 
 # The name, hot's mode, dowse's script, bpftrace's, and the bar.
 COUNTS = [
-    ("count", "call", f"{ENTRY} {{ @ = count(); }}", f"{UPROBE} {{ @ = count(); }}", 80),
-    ("count-by-integer", "call", f"{ENTRY} {{ @[arg0] = count(); }}", f"{UPROBE} {{ @[arg0] = count(); }}", 50),
+    ("count", "call", f"{ENTRY} {{ @ = count(); }}", f"{UPROBE} {{ @ = count(); }}", 130),
+    ("count-by-integer", "call", f"{ENTRY} {{ @[arg0] = count(); }}", f"{UPROBE} {{ @[arg0] = count(); }}", 80),
     ("count-by-string", "call", f"{ENTRY} {{ @[copyinstr(arg1)] = count(); }}", f"{UPROBE} {{ @[str(arg1)] = count(); }}", None),
-    ("count-by-stack", "call", f"{ENTRY} {{ @[ustack()] = count(); }}", f"{UPROBE} {{ @[ustack] = count(); }}", 8),
-    ("usdt", "usdt", "hot$target:::tick { @ = count(); }", "usdt:./hot:hot:tick { @ = count(); }", 80),
+    ("count-by-stack", "call", f"{ENTRY} {{ @[ustack()] = count(); }}", f"{UPROBE} {{ @[ustack] = count(); }}", 15),
+    ("usdt", "usdt", "hot$target:::tick { @ = count(); }", "usdt:./hot:hot:tick { @ = count(); }", 130),
 ]
 
 
@@ -33,7 +33,7 @@ def rows(bench: Bench) -> Iterator[Row]:
                       bar, threads)
         latency = bench.per_event("dowse", bench.dowse(LATENCY), "call", DOWSE_EVENTS, threads, total_of_histogram)
         yield Row("latency", latency,
-                  bench.per_event("bpftrace", bench.bpftrace(BPFTRACE_LATENCY), "call", BPFTRACE_EVENTS, threads), 35, threads)
+                  bench.per_event("bpftrace", bench.bpftrace(BPFTRACE_LATENCY), "call", BPFTRACE_EVENTS, threads), 55, threads)
         # uftrace cannot aggregate: it records each entry and exit, and works the durations out later.
         yield Row("latency", latency,
                   bench.per_event("uftrace", bench.uftrace("-P", "hot_work"), "call", UFTRACE_EVENTS, threads), None, threads)

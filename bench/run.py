@@ -43,7 +43,12 @@ class Lowest:
     def __str__(self) -> str:
         if self.problem:
             return "-"
-        return f"{self.added / 1e6:,.1f} ms" if self.added >= 1e6 else f"{self.added:,.1f} ns"
+        if self.traced <= self.untraced:
+            return "noise"
+        millions = {"ns": "ms", "B": "MB"}.get(self.side.unit)
+        if millions and self.added >= 1e6:
+            return f"{self.added / 1e6:,.1f} {millions}"
+        return f"{self.added:,.1f} {self.side.unit}"
 
 
 def report(row: Row, repeats: int) -> tuple[bool, bool]:
@@ -60,7 +65,7 @@ def report(row: Row, repeats: int) -> tuple[bool, bool]:
         verdict = f"peer skipped: {theirs.problem}"
     elif theirs:
         times = theirs.added / ours.added
-        ratio = f"{times:.1f}x"
+        ratio = f"{times:.1f}x" if ours.traced > ours.untraced else ""
         if row.bar:
             met = times >= row.bar
             verdict = "met" if met else "MISSED"
