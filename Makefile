@@ -1,7 +1,7 @@
 BUILD ?= build
 PREFIX ?= /usr/local
 
-.PHONY: all demo test bench lint install clean
+.PHONY: all demo test bench lint install install-dtrace deb clean
 all: $(BUILD)/build.ninja
 	@ninja -C $(BUILD)
 
@@ -33,6 +33,15 @@ lint:
 
 install: all
 	DESTDIR="$(DESTDIR)" cmake --install $(BUILD) --prefix "$(PREFIX)"
+
+# Apart from `install`, since systemtap-sdt-dev has a /usr/bin/dtrace of its own.
+install-dtrace: install
+	ln -s dowse "$(DESTDIR)$(PREFIX)/bin/dtrace"
+
+deb:
+	@scripts/packages deb
+	@$(MAKE) --no-print-directory all
+	cd $(BUILD) && cpack
 
 clean:
 	rm -rf $(BUILD)

@@ -116,15 +116,21 @@ class Ending(TestCase):
         self.assertEqual((tracer.wait(60), tracer.stderr.read()), (0, ""))
 
 
-class OneLiners(TestCase):
-    def test_each_prints_what_the_page_shows(self):
+class Manual(TestCase):
+    def test_one_liners(self):
+        self.assert_prints_what_it_shows("docs/one-liners.md", least=10)
+
+    def test_tutorial(self):
+        self.assert_prints_what_it_shows("docs/tutorial.md", least=8)
+
+    def assert_prints_what_it_shows(self, path, least):
         """Each block is a command, then lines of its output. Numbers and spacing differ from machine to machine."""
         def shape(text):
             return " ".join(re.sub(r"\d+", "N", text).split())
 
-        page = (ROOT / "docs/one-liners.md").read_text()
+        page = (ROOT / path).read_text()
         blocks = re.findall(r"```console\n\$ ((?:[^'\n]|'[^']*'|(?<=\\)\n)*)\n((?:.*\n)*?)```", page)
-        self.assertGreater(len(blocks), 10)
+        self.assertGreater(len(blocks), least)
         for command, shown in blocks:
             with self.subTest(command):
                 result = run(["sh", "-c", command], cwd=self.folder, env={"PATH": f"{DOWSE.parent}:/usr/bin:/bin"})
