@@ -297,6 +297,7 @@ static void save_progress(struct recorder *recorder, uint64_t now) {
         recorder->aggregated_at = now;
     }
     names_refresh_threads(recorder);
+    sink_forget_repeats(recorder);
     writer_flush(recorder->writer, now);
     recorder->flushed_at = now;
 }

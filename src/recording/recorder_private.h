@@ -67,7 +67,8 @@ struct recorder {
     /* recorder_sink.c */
     struct trace_sink sink;
     struct event_plan *plans; /* for each action */
-    bool *has_other_actions;  /* for each clause */
+    size_t plan_count;
+    bool *has_other_actions; /* for each clause */
     struct action_context context;
     struct action_origin *origins;
     struct record record;
@@ -91,6 +92,8 @@ struct recorder {
 bool sink_open(struct recorder *recorder, struct error *err);
 /* Once the tracks exist. */
 void sink_plan(struct recorder *recorder);
+/* Makes the next event of each action look its thread up again. */
+void sink_forget_repeats(struct recorder *recorder);
 void sink_report_faults(struct recorder *recorder);
 void sink_close(struct recorder *recorder);
 bool instrument_prints(const struct recorder *recorder, uint32_t script);

@@ -6,6 +6,15 @@
 
 #include <unistd.h>
 
+/* An action's last event, of which the next may differ only in its time, stack pointer and numbers. */
+struct repeat {
+    size_t word_count; /* of its record; 0 if there is none */
+    uint32_t probe, tid;
+    uint64_t stack_id;
+    struct event_input event;
+    struct datum values[COLUMN_LIMIT + 1];
+};
+
 /* How to read one action, worked out beforehand. */
 struct event_plan {
     const struct instrument_state *owner; /* NULL if it is no event */
@@ -17,6 +26,7 @@ struct event_plan {
     uint8_t places[COLUMN_LIMIT + 1]; /* where each argument goes: a column, or EXTRA_PLACE */
     uint8_t column_types[COLUMN_LIMIT + 1];
     bool has_only_integers, is_call, has_stack, ignores_gate;
+    struct repeat repeat;
 };
 
 enum { EXTRA_PLACE = COLUMN_LIMIT };
@@ -99,9 +109,21 @@ static inline void write_event(const struct event_plan *plan, struct event_input
     }
 }
 
+static void keep_repeat(struct event_plan *plan, const struct trace_firing *firing, uint64_t stack_id,
+                        const struct event_input *event) {
+    struct repeat *repeat = &plan->repeat;
+    repeat->word_count = 2 + (size_t)plan->argument_count + plan->has_stack;
+    repeat->probe = firing->probe;
+    repeat->tid = firing->tid;
+    repeat->stack_id = stack_id;
+    repeat->event = *event;
+    repeat->event.values = repeat->values;
+    repeat->values[0].bits = plan->has_stack ? event->values[0].bits : 0;
+}
+
 /* Stores the event's stack in `stack`, if it has one. False if the words are not such an event. */
-static inline bool take_event(struct recorder *recorder, const struct event_plan *plan,
-                              const struct trace_firing *firing, struct value_reader *reader, uint32_t *stack) {
+static inline bool take_event(struct recorder *recorder, struct event_plan *plan, const struct trace_firing *firing,
+                              struct value_reader *reader, uint32_t *stack) {
     struct datum values[COLUMN_LIMIT + 1];
     if (!read_arguments(recorder, plan, reader, values))
         return false;
@@ -127,6 +149,8 @@ static inline bool take_event(struct recorder *recorder, const struct event_plan
         if (plan->is_call)
             values[0].bits = known->caller;
     }
+    if (plan->is_call && plan->has_only_integers && plan->ignores_gate)
+        keep_repeat(plan, firing, stack_id, &event);
     write_event(plan, &event);
     return true;
 }
@@ -160,7 +184,7 @@ static void take_mixed_record(struct recorder *recorder, const struct trace_reco
     VECTOR_EACH (step, &record->actions) {
         const uint64_t *end = raw->words + raw->word_count;
         struct value_reader reader = {step->action->value_count ? step->values[0].words : end, end};
-        const struct event_plan *plan = &recorder->plans[step->action - record->program->actions.items];
+        struct event_plan *plan = &recorder->plans[step->action - record->program->actions.items];
         if (plan->owner)
             take_event(recorder, plan, &raw->firing, &reader, &stack);
         else
@@ -172,25 +196,53 @@ static void take_mixed_record(struct recorder *recorder, const struct trace_reco
     write_log(recorder, &raw->firing, stack);
 }
 
-static void take_record(void *self, const struct trace_record *raw) {
-    struct recorder *recorder = self;
+__attribute__((noinline)) static void take_events(struct recorder *recorder, const struct trace_record *raw) {
     const struct ir_program *program = recorder->session.program;
     if (raw->firing.clause >= program->clauses.count || recorder->has_other_actions[raw->firing.clause]) {
         take_mixed_record(recorder, raw);
         return;
     }
-    if (raw->word_count == 0)
-        return;
     uint32_t stack = 0;
-    for (struct value_reader reader = {raw->words, raw->words + raw->word_count}; reader.next != reader.end;) {
+    for (struct value_reader reader = {raw->words, raw->word_count ? raw->words + raw->word_count : raw->words};
+         reader.next != reader.end;) {
         uint64_t id = *reader.next++;
-        const struct event_plan *plan = id < program->actions.count ? &recorder->plans[id] : NULL;
+        struct event_plan *plan = id < program->actions.count ? &recorder->plans[id] : NULL;
         if (!plan || !plan->owner || plan->clause != raw->firing.clause ||
             !take_event(recorder, plan, &raw->firing, &reader, &stack)) {
             count_damage(recorder);
             return;
         }
     }
+}
+
+/* The hottest records are the entry or the return of a call, with only numbers, from the same thread, probe and caller
+ * as the last of their action. Those need no lookup. */
+static void take_record(void *self, const struct trace_record *raw) {
+    struct recorder *recorder = self;
+    const uint64_t *words = raw->words;
+    size_t count = raw->word_count;
+    struct event_plan *plan = count && words[0] < recorder->plan_count ? &recorder->plans[words[0]] : NULL;
+    if (!plan || plan->repeat.word_count != count || plan->repeat.probe != raw->firing.probe ||
+        plan->repeat.tid != raw->firing.tid || (plan->has_stack && plan->repeat.stack_id != words[count - 1])) {
+        take_events(recorder, raw);
+        return;
+    }
+    struct repeat *repeat = &plan->repeat;
+    size_t argument_count = plan->argument_count;
+    struct datum *values = repeat->values + plan->places[0];
+    repeat->event.time = time_of(recorder, &raw->firing);
+    repeat->event.stack_pointer = words[1 + argument_count];
+    for (size_t i = 0; i < argument_count; i++)
+        values[i].bits = words[1 + i];
+    if (plan->verb == EVENT_BEGIN)
+        track_begin(plan->track, &repeat->event);
+    else
+        track_end(plan->track, &repeat->event);
+}
+
+void sink_forget_repeats(struct recorder *recorder) {
+    for (size_t i = 0; i < recorder->plan_count; i++)
+        recorder->plans[i].repeat.word_count = 0;
 }
 
 /* An inlined call has no result to read, but it has returned. */
@@ -272,6 +324,7 @@ bool sink_open(struct recorder *recorder, struct error *err) {
     recorder->origins = record_origins(program);
     recorder->record = (struct record){.program = program, .origins = recorder->origins};
     recorder->plans = ARENA_ARRAY(&recorder->arena, struct event_plan, program->actions.count + 1);
+    recorder->plan_count = program->actions.count;
     recorder->has_other_actions = ARENA_ARRAY(&recorder->arena, bool, program->clauses.count + 1);
     VECTOR_PUSH(&recorder->threads, {0});
     recorder->own_pid = (uint32_t)getpid();

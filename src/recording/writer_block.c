@@ -46,6 +46,32 @@ static struct block_bucket *buckets_of(struct block_summary *summary, uint32_t t
     return summary->threads.items[slot->id - 1].buckets;
 }
 
+/* Adds the rows from `row` on that are whole, have no weight, and lie in one group and one bucket, as most of a busy
+ * track's do. Returns the first that it left. */
+static size_t add_up_run(const struct block_summary *summary, const struct track_writer *track, size_t row,
+                         struct tally *tally, struct block_bucket *buckets) {
+    const uint64_t *times = track_field(track, FIELD_TIME), *durations = track_field(track, FIELD_DURATION);
+    const uint64_t *threads = track_field(track, FIELD_THREAD), *paths = track_field(track, FIELD_PATH);
+    const uint64_t *stacks = track_field(track, FIELD_STACK), *states = track_field(track, FIELD_STATE);
+    uint64_t bucket_start = times[row] >> summary->shift << summary->shift;
+    struct tally run = {.shortest = UINT64_MAX};
+    size_t end = row;
+    for (; end < track->count && states[end] != EVENT_OPEN; end++) {
+        uint64_t differences = (threads[end] ^ threads[row]) | (paths[end] ^ paths[row]) | (stacks[end] ^ stacks[row]);
+        if (differences || times[end] < bucket_start || (times[end] + durations[end] - bucket_start) >> summary->shift)
+            break;
+        tally_time(&run, durations[end], durations[end]);
+    }
+    struct block_bucket *bucket = &buckets[(bucket_start - summary->origin) >> summary->shift];
+    tally->count += end - row;
+    tally->time += run.time;
+    tally->shortest = MIN(tally->shortest, run.shortest);
+    tally->longest = MAX(tally->longest, run.longest);
+    bucket->count += end - row;
+    bucket->busy += track->writer->is_top_path.items[paths[row]] ? run.time : 0;
+    return end;
+}
+
 static void add_up(struct block_summary *summary, const struct track_writer *track) {
     const struct track_shape *shape = track->shape;
     const uint64_t *times = track_field(track, FIELD_TIME), *durations = track_field(track, FIELD_DURATION);
@@ -61,6 +87,11 @@ static void add_up(struct block_summary *summary, const struct track_writer *tra
             buckets = buckets_of(summary, (uint32_t)threads[row]);
         struct tally *tally =
             group_tally(&summary->groups, (uint32_t)threads[row], (uint32_t)paths[row], (uint32_t)stacks[row]);
+        size_t run_end = is_timed && !weights ? add_up_run(summary, track, row, tally, buckets) : row;
+        if (run_end > row) {
+            row = run_end - 1;
+            continue;
+        }
         int64_t weight = weights ? (int64_t)weights[row] : 0;
         uint64_t start = times[row] - summary->origin, end = start + durations[row];
         tally_count(tally, weight);

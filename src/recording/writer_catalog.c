@@ -47,7 +47,17 @@ struct track_writer *writer_add_track(struct writer *writer, uint32_t instrument
     }
     writer_end_entry(writer, ENTRY_TRACK);
     struct track_writer *track = memory_alloc(1, sizeof(*track));
-    *track = (struct track_writer){.writer = writer, .shape = shape, .index = (uint32_t)writer->tracks.count};
+    *track = (struct track_writer){.writer = writer,
+                                   .shape = shape,
+                                   .index = (uint32_t)writer->tracks.count,
+                                   .begin_count = shape->begin_count,
+                                   .column_count = shape->column_count,
+                                   .is_keyed = shape->key_column != NO_COLUMN,
+                                   .is_calls = shape->kind == TRACK_CALLS,
+                                   .has_name_column = shape->name_column != NO_COLUMN,
+                                   .count_limit = writer->block_limit};
+    for (uint32_t i = 0; i < shape->column_count; i++)
+        track->text_columns |= (uint32_t)column_holds_text(shape->columns[i].type) << i;
     track->fields = memory_alloc((size_t)(FIELD_COLUMNS + shape->column_count) * FIELD_STRIDE, sizeof(uint64_t));
     VECTOR_PUSH(&writer->tracks, track);
     return track;

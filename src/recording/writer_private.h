@@ -34,6 +34,12 @@ struct track_writer {
     struct writer *writer;
     const struct track_shape *shape;
     uint32_t index;
+    /* Copies from the shape and the writer, which every event reads. */
+    uint32_t begin_count, column_count, text_columns; /* the last has a bit for each */
+    bool is_keyed, is_calls, has_name_column;
+    size_t count_limit;
+    uint64_t latest_path_key;
+    uint32_t latest_path;
 
     /* The block that is being filled. */
     uint64_t *fields;

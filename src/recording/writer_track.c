@@ -6,12 +6,18 @@ enum { BLOCK_STRINGS = 2 << 20, ENDINGS_SIZE = 256 << 10 };
 /* A stack pointer this far above a frame's is on another stack, such as a signal handler's. */
 #define ANOTHER_STACK (UINT64_C(64) << 20)
 
+#define AT(field) ((size_t)(field)*FIELD_STRIDE)
+
+/* These run for every event, or only now and then. */
+#define HOT __attribute__((flatten))
+#define RARE __attribute__((noinline))
+
 const struct track_shape *track_writer_shape(const struct track_writer *track) {
     return track->shape;
 }
 
 /* The strings of a block are numbered from 1; 0 is the empty one. */
-static uint64_t string_number(struct track_writer *track, const char *text) {
+RARE static uint64_t string_number(struct track_writer *track, const char *text) {
     if (!text || !*text)
         return 0;
     struct map_entry *known = map_insert(&track->string_numbers, text, strlen(text));
@@ -22,15 +28,15 @@ static uint64_t string_number(struct track_writer *track, const char *text) {
     return (uint64_t)(known - track->string_numbers.entries.items) + 1;
 }
 
-static inline void fill_columns(struct track_writer *track, size_t row, const struct datum *values, uint32_t first,
-                                uint32_t end) {
-    uint64_t *place = track_field(track, FIELD_COLUMNS + first) + row;
-    for (uint32_t i = first; i < end; i++, place += FIELD_STRIDE)
-        *place =
-            column_holds_text(track->shape->columns[i].type) ? string_number(track, values[i].text) : values[i].bits;
+/* `row` points at an event's first field. */
+static inline void fill_columns(struct track_writer *track, uint64_t *restrict row, const struct datum *values,
+                                uint32_t first, uint32_t end) {
+    uint32_t text_columns = track->text_columns;
+    for (size_t i = first; i < end; i++)
+        row[AT(FIELD_COLUMNS + i)] = text_columns >> i & 1 ? string_number(track, values[i].text) : values[i].bits;
 }
 
-static uint32_t name_from_column(struct track_writer *track, const struct event_input *event) {
+RARE static uint32_t name_from_column(struct track_writer *track, const struct event_input *event) {
     const struct track_shape *shape = track->shape;
     const char *text = event->values[shape->name_column].text;
     if (!text || !*text)
@@ -45,25 +51,27 @@ static uint32_t name_from_column(struct track_writer *track, const struct event_
 }
 
 static inline uint32_t name_of(struct track_writer *track, const struct event_input *event) {
-    return track->shape->name_column == NO_COLUMN ? event->name : name_from_column(track, event);
+    return track->has_name_column ? name_from_column(track, event) : event->name;
 }
 
-/* Adds an open event, and returns its row. */
-static inline size_t add_row(struct track_writer *track, const struct event_input *event, uint64_t time,
-                             uint32_t path) {
-    if (track->count == track->writer->block_limit || track->strings.length > BLOCK_STRINGS)
+/* Adds an open event, and returns its serial number. */
+static inline uint64_t add_row(struct track_writer *track, const struct event_input *event, uint64_t time,
+                               uint32_t path) {
+    if (track->count == track->count_limit || track->strings.length > BLOCK_STRINGS)
         track_seal(track);
-    size_t row = track->count++;
-    track_field(track, FIELD_TIME)[row] = time;
-    track_field(track, FIELD_DURATION)[row] = 0;
-    track_field(track, FIELD_THREAD)[row] = event->thread;
-    track_field(track, FIELD_PATH)[row] = path;
-    track_field(track, FIELD_STACK)[row] = event->stack;
-    track_field(track, FIELD_STATE)[row] = EVENT_OPEN;
-    fill_columns(track, row, event->values, 0, track->shape->begin_count);
-    for (uint32_t i = track->shape->begin_count; i < track->shape->column_count; i++)
-        track_field(track, FIELD_COLUMNS + i)[row] = 0;
-    return row;
+    uint64_t serial = track->first_serial + track->count;
+    uint64_t *restrict row = track->fields + track->count++;
+    uint32_t begin_count = track->begin_count, column_count = track->column_count;
+    row[AT(FIELD_TIME)] = time;
+    row[AT(FIELD_DURATION)] = 0;
+    row[AT(FIELD_THREAD)] = event->thread;
+    row[AT(FIELD_PATH)] = path;
+    row[AT(FIELD_STACK)] = event->stack;
+    row[AT(FIELD_STATE)] = EVENT_OPEN;
+    fill_columns(track, row, event->values, 0, begin_count);
+    for (size_t i = begin_count; i < column_count; i++)
+        row[AT(FIELD_COLUMNS + i)] = 0;
+    return serial;
 }
 
 struct ending {
@@ -74,17 +82,17 @@ struct ending {
     const struct datum *values; /* if it is whole */
 };
 
-static void put_ending(struct track_writer *track, const struct ending *ending) {
+RARE static void put_ending(struct track_writer *track, struct ending ending) {
     const struct track_shape *shape = track->shape;
     struct text *out = &track->endings;
     if (out->length == 0)
         wire_put(out, track->index);
-    WIRE_PUT(out, ending->serial, ending->time, ending->thread, zigzag(ending->weight), ending->state);
-    for (uint32_t i = shape->begin_count; ending->values && i < shape->column_count; i++) {
+    WIRE_PUT(out, ending.serial, ending.time, ending.thread, zigzag(ending.weight), ending.state);
+    for (uint32_t i = shape->begin_count; ending.values && i < shape->column_count; i++) {
         if (column_holds_text(shape->columns[i].type))
-            wire_put_string(out, ending->values[i].text);
+            wire_put_string(out, ending.values[i].text);
         else
-            wire_put(out, ending->values[i].bits);
+            wire_put(out, ending.values[i].bits);
     }
     if (out->length > ENDINGS_SIZE)
         track_flush_endings(track);
@@ -94,15 +102,15 @@ static inline void end_row(struct track_writer *track, const struct ending *endi
     if (track->strings.length > BLOCK_STRINGS)
         track_seal(track);
     if (ending->serial < track->first_serial) {
-        put_ending(track, ending);
+        put_ending(track, *ending);
         return;
     }
-    size_t row = ending->serial - track->first_serial;
-    uint64_t start = track_field(track, FIELD_TIME)[row];
-    track_field(track, FIELD_DURATION)[row] = MAX(ending->time, start) - start;
-    track_field(track, FIELD_STATE)[row] = ending->state;
+    uint64_t *restrict row = track->fields + (ending->serial - track->first_serial);
+    uint64_t start = row[AT(FIELD_TIME)];
+    row[AT(FIELD_DURATION)] = MAX(ending->time, start) - start;
+    row[AT(FIELD_STATE)] = ending->state;
     if (ending->values)
-        fill_columns(track, row, ending->values, track->shape->begin_count, track->shape->column_count);
+        fill_columns(track, row, ending->values, track->begin_count, track->column_count);
 }
 
 static void count_unmatched(struct track_writer *track) {
@@ -141,15 +149,22 @@ static inline bool is_left_behind(const struct open_frame *frame, const struct e
            call->name == frame->function;
 }
 
+static inline uint32_t path_within(struct track_writer *track, uint32_t parent, uint32_t name) {
+    if (track->latest_path_key != id_pair(parent, name) || !track->latest_path) {
+        track->latest_path_key = id_pair(parent, name);
+        track->latest_path = writer_path(track->writer, parent, name);
+    }
+    return track->latest_path;
+}
+
 static inline void begin_nested(struct track_writer *track, const struct event_input *event) {
     struct thread_frames *thread = frames_of(track, event->thread);
-    bool is_call = track->shape->kind == TRACK_CALLS;
+    bool is_call = track->is_calls;
     while (is_call && thread->frames.count && is_left_behind(top_of(thread), event))
         pop_frame(track, event->thread, thread->last_time, EVENT_UNWOUND, NULL);
-    uint32_t path = writer_path(track->writer, thread->frames.count ? top_of(thread)->path : 0, name_of(track, event));
-    size_t row = add_row(track, event, advance(thread, event->time), path);
-    VECTOR_PUSH(&thread->frames,
-                {track->first_serial + row, event->stack_pointer, event->return_address, event->name, path});
+    uint32_t path = path_within(track, thread->frames.count ? top_of(thread)->path : 0, name_of(track, event));
+    uint64_t serial = add_row(track, event, advance(thread, event->time), path);
+    VECTOR_PUSH(&thread->frames, {serial, event->stack_pointer, event->return_address, event->name, path});
 }
 
 /* How many frames there are up to the one that returns; 0 if it is not there. One with another stack pointer will do
@@ -165,7 +180,7 @@ static inline size_t find_returning(const struct thread_frames *thread, const st
 
 static inline void end_nested(struct track_writer *track, const struct event_input *event) {
     struct thread_frames *thread = frames_of(track, event->thread);
-    size_t count = track->shape->kind == TRACK_CALLS ? find_returning(thread, event) : thread->frames.count;
+    size_t count = track->is_calls ? find_returning(thread, event) : thread->frames.count;
     if (count == 0) {
         count_unmatched(track);
         return;
@@ -244,10 +259,10 @@ static void begin_keyed(struct track_writer *track, const struct event_input *ev
         slot = id_table_find(&track->keys, key, pid);
     }
     uint32_t name = name_of(track, event);
-    size_t row = add_row(track, event, event->time, writer_path(track->writer, 0, name));
+    uint64_t serial = add_row(track, event, event->time, writer_path(track->writer, 0, name));
     int64_t weight = is_block ? event->values[shape->weight_column].integer : 0;
     struct open_event open = {key, event->time, weight, event->thread, event->stack, name, pid};
-    uint32_t number = keep_keyed(track, &(struct keyed_event){open, track->first_serial + row, slot->id, true});
+    uint32_t number = keep_keyed(track, &(struct keyed_event){open, serial, slot->id, true});
     if (slot->id)
         slot->id = number;
     else
@@ -257,15 +272,15 @@ static void begin_keyed(struct track_writer *track, const struct event_input *ev
     track->peak = MAX(track->peak, track->live);
 }
 
-void track_begin(struct track_writer *track, const struct event_input *event) {
-    if (track->shape->key_column == NO_COLUMN)
+HOT void track_begin(struct track_writer *track, const struct event_input *event) {
+    if (!track->is_keyed)
         begin_nested(track, event);
     else
         begin_keyed(track, event);
 }
 
-void track_end(struct track_writer *track, const struct event_input *event) {
-    if (track->shape->key_column == NO_COLUMN)
+HOT void track_end(struct track_writer *track, const struct event_input *event) {
+    if (!track->is_keyed)
         end_nested(track, event);
     else
         end_keyed(track, event);
@@ -274,9 +289,8 @@ void track_end(struct track_writer *track, const struct event_input *event) {
 void track_add(struct track_writer *track, const struct event_input *event, uint64_t duration) {
     const struct open_frame *outer = track_nests(track->shape) ? top_of(frames_of(track, event->thread)) : NULL;
     uint32_t path = writer_path(track->writer, outer ? outer->path : 0, name_of(track, event));
-    size_t row = add_row(track, event, event->time, path);
-    end_row(track, &(struct ending){track->first_serial + row, event->time + duration, event->thread, 0, EVENT_WHOLE,
-                                    event->values});
+    uint64_t serial = add_row(track, event, event->time, path);
+    end_row(track, &(struct ending){serial, event->time + duration, event->thread, 0, EVENT_WHOLE, event->values});
 }
 
 void track_each_open(const struct track_writer *track, void (*visit)(void *self, const struct open_event *event),

@@ -274,6 +274,10 @@ void emit_instruction(struct emitter *e) {
     case IR_ARGUMENT:
         return emit_argument(e);
     case IR_USER_REGISTER:
+        if (e->instruction->id == ABI_RSP && e->firing->kind == FIRING_HANDLER) {
+            ASM(e->as, LEA, R64(RAX), asm_memory(RSP, ABI_FRAME_DEPTH, 8));
+            return emit_result(e, RAX);
+        }
         return emit_call_with_id(e, ABI_AGENT_USER_REGISTER);
     case IR_BUILTIN:
         return emit_builtin(e);

@@ -81,7 +81,7 @@ static void note_needs(const struct ir_program *program, const struct ir_instruc
         plan->allocates |= id == ABI_SUBROUTINE_ALLOCA;
         plan->needs_site |= id == ABI_SUBROUTINE_BCOPY;
     }
-    plan->needs_all_registers |= opcode == IR_USER_STACK || opcode == IR_USER_REGISTER;
+    plan->needs_all_registers |= opcode == IR_USER_STACK || (opcode == IR_USER_REGISTER && id != ABI_RSP);
     plan->needs_site |= opcode == IR_READ || opcode == IR_READ_STRING || plan->needs_all_registers;
     plan->aggregates |= opcode == IR_AGGREGATE;
     plan->exits |= opcode == IR_EXIT;

@@ -6,6 +6,8 @@
 #define URGENT_PATIENCE (50 * MILLISECOND)
 #define LONGEST_HOLD SECOND /* of the other threads' records, for a thread that is stuck in a firing */
 
+enum { RUN_WORDS = 64, PREFETCH_DISTANCE = 512 };
+
 static bool enter_block(struct collector *collector, struct reader *reader, uint32_t number) {
     uint64_t size = 0;
     if (!collector_block(collector, reader, number, &size))
@@ -80,6 +82,39 @@ static void deliver(struct collector *collector, uint32_t index) {
     sink->record(sink->self, &(struct trace_record){firing, words, word_count});
 }
 
+/* The way of nearly every record: delivers a target's plain records up to time `until` or the end of their block, with
+ * little but the sink between them. Whatever is unusual is left for `peek` to look at. */
+static void deliver_run(const struct collector *collector, struct reader *reader, uint64_t until) {
+    const struct trace_sink sink = *collector->sink;
+    const size_t clause_count = collector->program->clauses.count;
+    const char *next = reader->heap + reader->at, *end = reader->heap + reader->block_end;
+    uint64_t words[RUN_WORDS];
+    struct trace_record record = {.firing.pid = reader->pid, .words = words};
+    for (;;) {
+        const volatile struct abi_record *header = (const volatile struct abi_record *)next;
+        size_t size = __atomic_load_n(&header->size, __ATOMIC_ACQUIRE);
+        if (size % 8 || size - sizeof(*header) > sizeof(words) || size >= (size_t)(end - next))
+            break;
+        uint64_t time = header->time;
+        uint32_t clause = header->clause;
+        if (time > until || clause >= clause_count)
+            break;
+        __builtin_prefetch(next + PREFETCH_DISTANCE);
+        record.firing.time = time;
+        record.firing.clause = clause;
+        record.firing.probe = header->probe;
+        record.firing.tid = header->tid;
+        record.firing.cpu = header->cpu;
+        record.word_count = (size - sizeof(*header)) / 8;
+        for (size_t i = 0; i < record.word_count; i++)
+            words[i] = ((const volatile uint64_t *)(header + 1))[i];
+        next += size;
+        sink.record(sink.self, &record);
+    }
+    reader->consumed += (uint64_t)(next - reader->heap) - reader->at;
+    reader->at = (uint64_t)(next - reader->heap);
+}
+
 static uint64_t time_at(const struct collector *collector, size_t place) {
     return collector->readers.items[collector->queue.items[place]].next.time;
 }
@@ -96,6 +131,22 @@ static void sift_down(struct collector *collector, size_t place) {
     }
 }
 
+/* The time of the first record of any reader but the one whose turn it is. */
+static uint64_t next_turn(const struct collector *collector) {
+    uint64_t time = UINT64_MAX;
+    for (size_t place = 1; place < MIN(collector->queue.count, 3); place++)
+        time = MIN(time, time_at(collector, place));
+    return time;
+}
+
+/* Such a clause needs a snapshot before each of its records. */
+static bool any_clause_reads_aggregations(const struct ir_program *program) {
+    VECTOR_EACH (clause, &program->clauses)
+        if (clause->reads_aggregations)
+            return true;
+    return false;
+}
+
 /* The time up to which every record has been published. */
 static uint64_t complete_until(const struct collector *collector) {
     uint64_t until = collector->settled_at;
@@ -109,6 +160,7 @@ void collector_drain(struct collector *collector, bool is_urgent) {
     collector_settle(collector, false, is_urgent ? URGENT_PATIENCE : 0);
     uint64_t until = is_urgent ? collector->settled_at : complete_until(collector);
     uint64_t latest_credible = collector->settled_at + 60 * SECOND;
+    bool allows_runs = !any_clause_reads_aggregations(collector->program);
     for (size_t i = 0; i < collector->readers.count; i++) {
         struct reader *reader = &collector->readers.items[i];
         if (peek(collector, reader)) {
@@ -128,6 +180,8 @@ void collector_drain(struct collector *collector, bool is_urgent) {
         if (is_due)
             deliver(collector, index);
         reader = &collector->readers.items[index]; /* a snapshot may have moved it */
+        if (is_due && allows_runs && reader->heap != collector->heaps[0])
+            deliver_run(collector, reader, MIN(until, next_turn(collector)));
         if (!is_due || !peek(collector, reader)) {
             __atomic_store_n(&reader->context->consumed, reader->consumed, __ATOMIC_RELEASE);
             collector->queue.items[0] = collector->queue.items[--collector->queue.count];
