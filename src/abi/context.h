@@ -116,6 +116,10 @@ struct abi_context {
     struct abi_call call;
 
     struct abi_walk walk;
+    struct {
+        uint64_t caller;
+        uint32_t site, stack;
+    } last_call;         /* the latest stack of two frames */
     uint64_t thread_key; /* never used twice; in Go code, `goroutine_key` stands in for it */
     uint64_t goroutine_key;
     struct abi_context *nested, *outer;

@@ -228,7 +228,7 @@ static OUT_OF_LINE uint32_t start_sample_walk(struct abi_context *context, struc
 }
 
 /* Returns the stack's id, and leaves its depth and its last pc in the context's `walk`. */
-uint64_t agent_user_stack(struct abi_context *context, uint64_t frame_limit) {
+static OUT_OF_LINE uint64_t walk_stack(struct abi_context *context, uint64_t frame_limit) {
     static const struct abi_unwind_rule no_frame = {8, ABI_UNWIND_SAME, ABI_UNWIND_SAME, ABI_UNWIND_REGISTER, ABI_RSP};
     struct abi_walk *walk = &context->walk;
     walk->depth = 0;
@@ -259,4 +259,21 @@ uint64_t agent_user_stack(struct abi_context *context, uint64_t frame_limit) {
     }
     agent_count(ABI_DROPPED_STACKS);
     return 0;
+}
+
+/* A function's entry is often asked only for its caller, which is on top of the stack and seldom changes. */
+uint64_t agent_user_stack(struct abi_context *context, uint64_t frame_limit) {
+    if (frame_limit != 2 || agent_config.answer || !(agent_config.sites[context->site].flags & ABI_SITE_NO_FRAME))
+        return walk_stack(context, frame_limit);
+    uint64_t caller = *(const unaligned_word *)agent_stack_pointer(context->busy);
+    if (context->last_call.stack && context->last_call.site == context->site && context->last_call.caller == caller) {
+        context->walk.depth = 2;
+        context->walk.pc = caller;
+        return context->last_call.stack;
+    }
+    uint64_t stack = walk_stack(context, frame_limit);
+    context->last_call.stack = context->walk.depth == 2 ? (uint32_t)stack : 0;
+    context->last_call.site = context->site;
+    context->last_call.caller = caller;
+    return stack;
 }

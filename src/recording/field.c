@@ -7,14 +7,17 @@
 
 enum field_mode { FIELD_FROM_LEAST, FIELD_RISING, FIELD_WANDERING, FIELD_MODES };
 enum plane_mode { PLANE_CONSTANT, PLANE_RAW, PLANE_ZSTD };
-enum { COMPRESSION_LEVEL = 1, SMALLEST_TO_COMPRESS = 32 };
+/* Short matches in noise cost time and save nothing. */
+enum { COMPRESSION_LEVEL = 1, SHORTEST_MATCH = 7, SMALLEST_TO_COMPRESS = 32 };
 
 static size_t compress(struct field_codec *codec, const void *bytes, size_t size) {
     if (!codec->compressor && !(codec->compressor = ZSTD_createCCtx()))
         abort();
+    ZSTD_CCtx_reset(codec->compressor, ZSTD_reset_session_only); /* the last plane may not have fitted */
+    ZSTD_CCtx_setParameter(codec->compressor, ZSTD_c_compressionLevel, COMPRESSION_LEVEL);
+    ZSTD_CCtx_setParameter(codec->compressor, ZSTD_c_minMatch, SHORTEST_MATCH);
     text_truncate(&codec->compressed, 0);
-    return ZSTD_compressCCtx(codec->compressor, text_extend(&codec->compressed, size), size, bytes, size,
-                             COMPRESSION_LEVEL);
+    return ZSTD_compress2(codec->compressor, text_extend(&codec->compressed, size), size, bytes, size);
 }
 
 void plane_pack(struct field_codec *codec, struct text *out, const void *bytes, size_t size) {

@@ -274,7 +274,7 @@ void emit_instruction(struct emitter *e) {
     case IR_ARGUMENT:
         return emit_argument(e);
     case IR_USER_REGISTER:
-        if (e->instruction->id == ABI_RSP && e->firing->kind == FIRING_HANDLER) {
+        if (e->instruction->id == ABI_RSP && e->firing->kind == FIRING_HANDLER && !e->firing->is_sampled) {
             ASM(e->as, LEA, R64(RAX), asm_memory(RSP, ABI_FRAME_DEPTH, 8));
             return emit_result(e, RAX);
         }

@@ -1,0 +1,87 @@
+// Work with known answers, for instruments to record. The first argument picks it, and the second says how much.
+// build: gcc -O2 -g -pthread $SRC -o $OUT
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define TRACED __attribute__((noipa))
+
+static volatile long sink;
+
+TRACED long r_leaf(long x) { return 2 * x; }
+TRACED long r_tail(long x) { return r_leaf(x + 1); }
+TRACED long r_pair(long x) { return r_leaf(x) + r_tail(x) + 1; }
+TRACED long r_nap(long microseconds) { return usleep(microseconds) + 1; }
+TRACED long r_deep(long depth) { return depth ? (sink = r_deep(depth - 1)) + 1 : 0; }
+TRACED void r_say(const char *text) { sink = text != NULL; }
+TRACED void r_take(long address, long size) { sink = address + size; }
+TRACED void r_give(long address) { sink = address; }
+
+static inline __attribute__((always_inline)) void r_inlined(long x) {
+    sink = r_leaf(x);
+    sink = x;
+}
+
+static void *r_worker(void *count) {
+    for (long i = 0; i < (long)count; i++)
+        sink = r_pair(i);
+    return NULL;
+}
+
+// Block i has i bytes. Odd ones are freed at once, and after a pause every fourth.
+static void heap(long count) {
+    for (long i = 1; i <= count; i++) {
+        r_take(16 * i, i);
+        if (i % 2)
+            r_give(16 * i);
+    }
+    r_nap(20000);
+    r_say("paused");
+    r_nap(20000);
+    for (long i = 4; i <= count; i += 4)
+        r_give(16 * i);
+}
+
+int main(int argc, char **argv) {
+    const char *work = argv[1];
+    long count = argc > 2 ? atol(argv[2]) : 0;
+    if (!strcmp(work, "pairs") || !strcmp(work, "crash")) {
+        sink = r_leaf(-1);
+        r_worker((void *)count);
+        if (!strcmp(work, "crash"))
+            abort();
+    } else if (!strcmp(work, "threads")) {
+        pthread_t other;
+        pthread_create(&other, NULL, r_worker, (void *)count);
+        r_worker((void *)(2 * count));
+        pthread_join(other, NULL);
+    } else if (!strcmp(work, "naps")) {
+        for (int i = 2; i < argc; i++)
+            r_nap(atol(argv[i]));
+    } else if (!strcmp(work, "deep")) {
+        sink = r_deep(count);
+    } else if (!strcmp(work, "inlined")) {
+        while (count--)
+            r_inlined(count);
+    } else if (!strcmp(work, "say")) {
+        for (int i = 2; i < argc; i++)
+            r_say(argv[i]);
+        r_say(NULL);
+    } else if (!strcmp(work, "heap")) {
+        heap(count);
+    } else if (!strcmp(work, "child")) {
+        pid_t child = fork();
+        r_worker((void *)count);
+        if (child)
+            r_nap(200000);
+    } else { // "forever"
+        puts("ready");
+        fflush(stdout);
+        for (;;) {
+            r_worker((void *)count);
+            r_nap(1000);
+        }
+    }
+}
