@@ -18,19 +18,25 @@ static bool starts_comment(const char *text) {
     return text[0] == '/' && (text[1] == '*' || text[1] == '/');
 }
 
-/* Words are strings, or else anything between blanks. A comment ends them. */
+/* Words are strings, or else anything between blanks. A comment ends them; a backslash continues the line. */
 static token_vector read_words(struct lexer *lexer) {
     token_vector words = {0};
     while (!lexer->failed) {
         lexer->next += strspn(lexer->next, " \t\f\v");
         const char *start = lexer->next;
+        if (string_starts_with(start, "\\\n")) {
+            lexer->line_start = lexer->next += 2;
+            lexer->line++;
+            continue;
+        }
         if (!*start || *start == '\n' || starts_comment(start))
             break;
         struct token word = {.kind = TOKEN_NAME, .text = ""};
         if (*start == '"') {
             lexer_read_string(lexer, &word);
         } else {
-            while (*lexer->next && !isspace((unsigned char)*lexer->next) && !string_starts_with(lexer->next, "/*"))
+            while (*lexer->next && !isspace((unsigned char)*lexer->next) && !string_starts_with(lexer->next, "/*") &&
+                   !string_starts_with(lexer->next, "\\\n"))
                 lexer->next++;
             word.text = arena_strndup(lexer->unit->arena, start, (size_t)(lexer->next - start));
         }
