@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from harness import Bench, Command, Row, total_of_counts
 
-DOWSE_EVENTS, STRACE_EVENTS = 2_000_000, 20_000
+DOWSE_EVENTS, STRACE_EVENTS = 200_000, 2_000
 SCRIPT = 'syscall:::entry /pid == $target/ { @[probefunc] = count(); }'
 
 

@@ -21,7 +21,8 @@ pid$target::t_*:return, pid$target::main.t_*:return { @returns[probefunc] = coun
 """
 WITH_STACKS = "pid$target::t_*:entry, pid$target::main.t_*:entry { @stacks[ustack(4)] = count(); }"
 EVERYTHING = "pid$target:::entry, pid$target:::return { @ = count(); }"
-SCRIPTS = [SCRIPT, SCRIPT, WITH_STACKS, EVERYTHING]
+SYSTEM = "syscall:::, proc:::, plockstat$target:::, profile-997 { @[ustack(8)] = count(); }"
+SCRIPTS = [SCRIPT, SCRIPT, WITH_STACKS, EVERYTHING, SYSTEM]
 ROUNDS_PER_RUN = 4
 
 
