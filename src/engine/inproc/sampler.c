@@ -90,6 +90,10 @@ static void fire_waiting(struct inproc *inproc) {
     }
 }
 
+static void note_time(struct sampled_process *process) {
+    process->time = snapshot_process_time(process->pid) ?: process->time;
+}
+
 void sampler_drain(struct inproc *inproc) {
     if (!inproc->sampler || !inproc->is_started || inproc->is_detached)
         return;
@@ -97,7 +101,7 @@ void sampler_drain(struct inproc *inproc) {
     VECTOR_EACH (target, &inproc->targets) {
         pid_t pid = (*target)->process.pid;
         if (is_started(inproc->sampler, pid) || inproc->sampler->pruned_at)
-            sampler_process(inproc, pid, true)->time = snapshot_process_time(pid);
+            note_time(sampler_process(inproc, pid, true));
     }
     fire_waiting(inproc);
     VECTOR_EACH (probe, &inproc->sampler->probes)
@@ -134,12 +138,25 @@ void sampler_poll(struct inproc *inproc) {
     }
 }
 
+/* A thread that lives for less than an interval, or that runs only between two stops, may never be sampled. */
+static void tell_of_unsampled_time(const struct inproc *inproc, const struct sampled_probe *probe) {
+    uint64_t seen = probe->time_sampled + probe->events.lost * probe->profile.interval;
+    uint64_t unseen = MAX(probe->time_used, seen) - seen;
+    if (!probe->profile.is_blocked && unseen > probe->time_used / 10 &&
+        unseen > MAX(SECOND / 10, 20 * probe->profile.interval))
+        notice(inproc->notices, "%s has no samples for %" PRIu64 "%% of the CPU time, which came in short bursts; %s",
+               probe->profile.name.name, 100 * unseen / probe->time_used,
+               probe->stops_threads ? "perf events would catch more" : "a higher rate would catch more");
+}
+
 void sampler_close(struct inproc *inproc) {
     struct sampler *sampler = inproc->sampler;
     if (!sampler)
         return;
     uint64_t lost = 0;
+    sampler_prune(inproc, true);
     VECTOR_EACH (probe, &sampler->probes) {
+        tell_of_unsampled_time(inproc, probe);
         lost += probe->events.lost;
         perf_events_close(&probe->events);
     }
@@ -152,7 +169,6 @@ void sampler_close(struct inproc *inproc) {
                "%" PRIu64 " sample%s left out, since what self-> held at the time is not known\n"
                "  change such variables less often; samples of the kernel's time need root for this",
                sampler->unrecalled, sampler->unrecalled == 1 ? " was" : "s were");
-    sampler_prune(inproc, true);
     VECTOR_FREE(&sampler->shared_variables);
     VECTOR_FREE(&sampler->processes);
     VECTOR_FREE(&sampler->probes);

@@ -31,9 +31,10 @@ struct sampled_probe {
     VECTOR(uint32_t) clauses;
     struct abi_firing firing;
     struct perf_events events;
-    bool reads_shared;  /* variables that the program's own probes set */
-    bool stops_threads; /* since perf events are denied */
-    uint64_t due;       /* the next look at the threads, unless perf events serve */
+    bool reads_shared;                /* variables that the program's own probes set */
+    bool stops_threads;               /* since perf events are denied */
+    uint64_t time_used, time_sampled; /* by the processes that have been forgotten */
+    uint64_t due;                     /* the next look at the threads, unless perf events serve */
 };
 
 struct sampler {

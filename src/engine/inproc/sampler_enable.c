@@ -67,16 +67,15 @@ static const char *why_not_shared(const struct inproc *inproc, const struct ir_i
     return NULL;
 }
 
-static void share(struct inproc *inproc, uint32_t variable) {
-    struct abi_range place = firing_keep_history(inproc->compiler, variable);
-    VECTOR_EACH (known, &inproc->sampler->shared_variables)
+static void share(struct sampler *sampler, struct abi_range place) {
+    VECTOR_EACH (known, &sampler->shared_variables)
         if (known->start == place.start)
             return;
-    VECTOR_PUSH(&inproc->sampler->shared_variables, place);
+    VECTOR_PUSH(&sampler->shared_variables, place);
 }
 
-static bool check_clause(struct inproc *inproc, struct sampled_probe *probe, const struct ir_clause *clause,
-                         struct error *err) {
+static bool check_clause(struct inproc *inproc, struct sampler *sampler, struct sampled_probe *probe,
+                         const struct ir_clause *clause, struct error *err) {
     VECTOR_EACH (instruction, &clause->instructions) {
         if (unknowable(instruction)) {
             error_set(err, "%s:%" PRIu32 ": a sample does not record %s", clause->source_name, instruction->line,
@@ -94,7 +93,7 @@ static bool check_clause(struct inproc *inproc, struct sampled_probe *probe, con
                       clause->source_name, instruction->line, variable->name, other->line, reason);
             return error_remedy(err, "only read it there, as a variable with no key; or aggregate by ustack()");
         }
-        share(inproc, instruction->id);
+        share(sampler, firing_keep_history(inproc->compiler, instruction->id));
         probe->reads_shared = true;
     }
     return true;
@@ -110,10 +109,12 @@ bool sampler_enable(struct inproc *inproc, struct error *err) {
             add_clause(inproc, profile, clause->id);
         VECTOR_FREE(&found);
     }
-    for (size_t i = 0; inproc->sampler && i < inproc->sampler->probes.count; i++) {
-        struct sampled_probe *probe = &inproc->sampler->probes.items[i];
+    struct sampler *sampler = inproc->sampler;
+    if (!sampler)
+        return true;
+    VECTOR_EACH (probe, &sampler->probes) {
         VECTOR_EACH (clause, &probe->clauses)
-            if (!check_clause(inproc, probe, &inproc->program->clauses.items[*clause], err))
+            if (!check_clause(inproc, sampler, probe, &inproc->program->clauses.items[*clause], err))
                 return false;
         struct firing firing = {FIRING_ROUTINE, probe->clauses.items, probe->clauses.count, .is_sampled = true};
         if (!firing_compile(inproc->compiler, &firing, &probe->firing.routine, err))

@@ -74,6 +74,14 @@ static void prune_threads(struct sampled_process *process, bool all) {
     VECTOR_FREE(&tids);
 }
 
+static void close_accounts(struct sampler *sampler, const struct sampled_process *process) {
+    VECTOR_EACH (probe, &sampler->probes) {
+        const struct account *account = &process->accounts[probe - sampler->probes.items];
+        probe->time_used += MAX(process->time, account->time_at_start) - account->time_at_start;
+        probe->time_sampled += account->samples * probe->profile.interval;
+    }
+}
+
 void sampler_prune(struct inproc *inproc, bool all) {
     struct sampler *sampler = inproc->sampler;
     size_t kept = 0;
@@ -84,6 +92,7 @@ void sampler_prune(struct inproc *inproc, bool all) {
             sampler->processes.items[kept++] = *process;
             continue;
         }
+        close_accounts(sampler, *process);
         VECTOR_FREE(&(*process)->threads);
         free((*process)->accounts);
         free(*process);
