@@ -25,6 +25,7 @@ MAY_USE: dict[str, tuple[str, ...]] = {
     "ir": ("lang", "abi"),
     "image": ("base", "abi"),
     "provider": ("image",),
+    "sdt": ("lang",),
     "x86": ("ir",),
     "bpf": ("ir",),
     "process": ("base",),
@@ -34,7 +35,7 @@ MAY_USE: dict[str, tuple[str, ...]] = {
     "recording": ("session",),
     "cprobe": ("session", "recording"),
     "serve": ("session", "recording"),
-    "cli": ("cprobe", "serve"),
+    "cli": ("sdt", "cprobe", "serve"),
 }
 
 # For files that CMake does not compile itself.

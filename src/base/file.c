@@ -2,6 +2,9 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 bool file_read_descriptor(int descriptor, size_t limit, struct text *contents, struct error *err) {
@@ -37,4 +40,34 @@ bool file_write_all(int descriptor, const void *bytes, size_t size, struct error
         done += (size_t)MAX(written, 0);
     }
     return true;
+}
+
+static bool write_and_close(int descriptor, const void *bytes, size_t size, struct error *err) {
+    if (descriptor < 0)
+        return error_from_errno(err, errno, "open");
+    bool ok = file_write_all(descriptor, bytes, size, err);
+    return (close(descriptor) == 0 || error_from_errno(err, errno, "close")) && ok;
+}
+
+static bool write_and_rename(const char *path, const void *bytes, size_t size, struct error *err) {
+    struct text draft = {0};
+    text_printf(&draft, "%s.%d.part", path, getpid());
+    int descriptor = open(draft.bytes, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    bool ok = write_and_close(descriptor, bytes, size, err) &&
+              (rename(draft.bytes, path) == 0 || error_from_errno(err, errno, "rename"));
+    if (!ok && descriptor >= 0)
+        unlink(draft.bytes);
+    text_free(&draft);
+    return ok;
+}
+
+bool file_replace(const char *path, const void *bytes, size_t size, struct error *err) {
+    struct stat status;
+    char *resolved = realpath(path, NULL);
+    bool is_stream = string_equals(path, "/dev/stdout") || string_starts_with(path, "/dev/fd/") ||
+                     (stat(path, &status) == 0 && (!S_ISREG(status.st_mode) || !resolved));
+    bool ok = is_stream ? write_and_close(open(path, O_WRONLY | O_APPEND | O_CLOEXEC | O_NOCTTY), bytes, size, err)
+                        : write_and_rename(resolved ? resolved : path, bytes, size, err);
+    free(resolved);
+    return ok || error_wrap(err, "cannot write %s", path);
 }

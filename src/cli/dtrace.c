@@ -61,6 +61,9 @@ static int run_mode(struct flags *flags) {
         return run_printing(flags, dtrace_trace);
     case MODE_LIST:
         return run_printing(flags, dtrace_list);
+    case MODE_HEADER:
+    case MODE_OBJECT:
+        return dtrace_build(flags);
     case MODE_VERSION:
         return run_printing(flags, print_version);
     case MODE_HELP:

@@ -9,6 +9,7 @@ int dtrace_main(int argc, char **argv);
 
 int dtrace_trace(struct flags *flags, struct output *output);
 int dtrace_list(struct flags *flags, struct output *output);
+int dtrace_build(struct flags *flags);
 int dtrace_help(struct flags *flags, struct output *output);
 
 /* Opens the session, and prints the compiler's diagnostics and what -S asks for. */

@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static const char plain_flags[] = "CeFHlqSvVwZ";
+static const char plain_flags[] = "CeFGhHlqSvVwZ";
 static const char flags_with_values[] = "36bcDfiILmnopPsUWxX";
 
 static bool fail_usage(struct flags *flags) {
@@ -19,7 +19,7 @@ static bool fail_usage(struct flags *flags) {
 
 static bool set_mode(struct flags *flags, enum command_mode mode, struct error *err) {
     if (flags->mode != MODE_TRACE && flags->mode != mode)
-        return error_set(err, "only one of -l, -V and --help can be given") || fail_usage(flags);
+        return error_set(err, "only one of -l, -h, -G, -V and --help can be given") || fail_usage(flags);
     flags->mode = mode;
     return true;
 }
@@ -120,6 +120,8 @@ static bool apply_plain_flag(struct flags *flags, char letter, struct error *err
         return set_option(flags, option_of_flag(letter), NULL, err);
     if (letter == 'l' || letter == 'V')
         return set_mode(flags, letter == 'l' ? MODE_LIST : MODE_VERSION, err);
+    if (letter == 'h' || letter == 'G')
+        return set_mode(flags, letter == 'h' ? MODE_HEADER : MODE_OBJECT, err);
     flags->compile_only |= letter == 'e';
     flags->shows_code |= letter == 'S';
     flags->verbose |= letter == 'v';
@@ -154,7 +156,8 @@ static bool apply_flag(struct flags *flags, char letter, const char *value, stru
     case 'x':
         return set_named_option(flags, value, err);
     case '3':
-    case '6': /* -32 and -64 choose a data model, of which there is one here */
+    case '6': /* -32 and -64 choose a data model, which matters only to -G */
+        flags->is_32_bit = letter == '3';
         return string_equals(value, letter == '3' ? "2" : "4") ||
                error_set(err, "illegal option -- %c%s", letter, value) || fail_usage(flags);
     default:
@@ -162,11 +165,26 @@ static bool apply_flag(struct flags *flags, char letter, const char *value, stru
     }
 }
 
+/* Builds pass these for SystemTap's dtrace, or Apple's. */
+static bool skip_build_flag(struct flags *flags, const char *word, char ***next) {
+    static const char *const known[] = {"-fPIC", "-fpic", "-fPIE", "-fpie", "--no-pyparsing", "--types", "-arch"};
+    for (size_t i = 0; i < COUNT_OF(known); i++) {
+        if (string_equals(word, known[i])) {
+            flags->build_flag = word;
+            *next += string_equals(word, "-arch") && **next;
+            return true;
+        }
+    }
+    return false;
+}
+
 /* Reads a word such as "-qs", and the next word too if it is the last flag's value. */
 static bool read_flag_word(struct flags *flags, char ***next, struct error *err) {
     const char *word = *(*next)++;
     if (string_equals(word, "--help") || string_equals(word, "--version"))
         return set_mode(flags, word[2] == 'h' ? MODE_HELP : MODE_VERSION, err);
+    if (skip_build_flag(flags, word, next))
+        return true;
     if (word[1] == '-')
         return error_set(err, "unknown option %s", word) || fail_usage(flags);
     for (const char *letter = word + 1; *letter; letter++) {
@@ -230,6 +248,50 @@ static const char *first_script_file(const struct flags *flags) {
     return NULL;
 }
 
+static bool uses_arguments(const struct flags *flags) {
+    VECTOR_EACH (script, &flags->session.script.scripts)
+        for (const char *dollar = script->text; (dollar = strchr(dollar, '$')); dollar++)
+            if (dollar[1] >= '1' && dollar[1] <= '9')
+                return true;
+    return false;
+}
+
+static void take_operands(struct flags *flags, string_vector *files) {
+    string_vector *arguments = &flags->session.script.arguments;
+    for (size_t i = 1; i < arguments->count; i++)
+        VECTOR_PUSH_IN(&flags->arena, files, arguments->items[i]);
+    arguments->count = 1;
+}
+
+/* With no process to look in, `-l -m /path` means that file. */
+static void take_module_paths(struct flags *flags) {
+    struct engine_request *targets = &flags->session.targets;
+    struct compile_request *request = &flags->session.script;
+    if (targets->commands.count || targets->processes.count || targets->awaited)
+        return;
+    size_t kept = 0;
+    VECTOR_EACH (script, &request->scripts) {
+        if (script->origin == SCRIPT_MODULE && strchr(script->text, '/') && !strpbrk(script->text, "{:"))
+            VECTOR_PUSH_IN(&flags->arena, &targets->files, script->text);
+        else
+            request->scripts.items[kept++] = *script;
+    }
+    request->scripts.count = kept;
+}
+
+/* What operands mean depends on the mode, which may be given after them. */
+static bool settle_operands(struct flags *flags, struct error *err) {
+    if (flags->build_flag && flags->mode != MODE_HEADER && flags->mode != MODE_OBJECT)
+        return error_set(err, "%s goes only with -h or -G", flags->build_flag) || fail_usage(flags);
+    if (flags->mode == MODE_OBJECT)
+        take_operands(flags, &flags->objects);
+    if (flags->mode == MODE_LIST && !uses_arguments(flags))
+        take_operands(flags, &flags->session.targets.files);
+    if (flags->mode == MODE_LIST)
+        take_module_paths(flags);
+    return true;
+}
+
 bool flags_parse(struct flags *flags, int argc, char **argv, struct error *err) {
     *flags = (struct flags){.session = {.options = options_default(), .notices = &console_notices}};
     for (char **variable = environ; variable && *variable; variable++)
@@ -249,7 +311,7 @@ bool flags_parse(struct flags *flags, int argc, char **argv, struct error *err) 
         flags->session.script.arguments.items[0] = first_script_file(flags);
     VECTOR_PUSH_IN(&flags->arena, &flags->environment, NULL);
     flags->session.targets.environment = (char **)flags->environment.items;
-    return true;
+    return settle_operands(flags, err);
 }
 
 void flags_free(struct flags *flags) {

@@ -8,8 +8,8 @@ static const char declarations_name[] = "the probe's own declarations";
 
 /* The program's declarations go beside the library's, where they cannot clash with the script's names. Those that
  * clash with an earlier program's are already known, so an error in them matters only if a type then fails to parse. */
-static void read_declarations(struct unit *unit, const char *declarations) {
-    if (!declarations || map_get_string(&unit->loaded, declarations))
+static void read_declaration(struct unit *unit, const char *declarations) {
+    if (map_get_string(&unit->loaded, declarations))
         return;
     map_put_string(&unit->loaded, declarations, unit);
     struct diagnostics_mark mark = diagnostics_mark(&unit->diagnostics);
@@ -18,6 +18,16 @@ static void read_declarations(struct unit *unit, const char *declarations) {
     parse_library(unit, declarations_name, declarations);
     unit->in_library = was_in_library;
     diagnostics_rewind(&unit->diagnostics, mark);
+}
+
+/* Blank lines part them, so that one clash does not end the reading of the rest. */
+static void read_declarations(struct unit *unit, const char *declarations) {
+    for (const char *next = declarations; next && *next; next += strspn(next, "\n")) {
+        const char *end = strstr(next, "\n\n");
+        size_t length = end ? (size_t)(end - next) : strlen(next);
+        read_declaration(unit, arena_strndup(unit->arena, next, length));
+        next += length;
+    }
 }
 
 /* NULL once an error is reported. */

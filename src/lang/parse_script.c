@@ -76,6 +76,21 @@ static void parse_definition(struct parser *parser) {
         parse_declaration(parser);
 }
 
+static void keep_definition(struct parser *parser) {
+    struct unit *unit = parser->unit;
+    struct definition definition = {.is_in_header = parser_in_header(parser)};
+    const struct map *symbols = &unit_scope(unit)->symbols;
+    size_t earlier = symbols->entries.count;
+    parser->words = &definition.words;
+    parse_definition(parser);
+    parser->words = NULL;
+    for (size_t i = earlier; i < symbols->entries.count; i++)
+        if (((const struct symbol *)symbols->entries.items[i].value)->kind != SYMBOL_VARIABLE)
+            VECTOR_PUSH_IN(unit->arena, &definition.names, symbols->entries.items[i].key);
+    if (definition.words.count)
+        VECTOR_PUSH_IN(unit->arena, &unit->definitions, definition);
+}
+
 /* script: {clause | definition | ";"} */
 bool parse_script(struct unit *unit, const struct script *script, uint32_t index) {
     struct parser parser = parser_open(unit, script->name, script->preprocessed);
@@ -85,6 +100,8 @@ bool parse_script(struct unit *unit, const struct script *script, uint32_t index
             continue;
         if (lexer_at_description(&parser.lexer, script->origin))
             parse_clause(&parser, script->origin, index);
+        else if (unit->request->keeps_definitions)
+            keep_definition(&parser);
         else
             parse_definition(&parser);
     }

@@ -21,6 +21,9 @@ struct token parser_take(struct parser *parser) {
     parser->has_token = false;
     if (token.kind != TOKEN_END)
         parser->last = token.span;
+    if (token.kind != TOKEN_END && parser->words)
+        VECTOR_PUSH_IN(parser->unit->arena, parser->words,
+                       arena_strndup(parser->unit->arena, token.span.start, token.span.length));
     return token;
 }
 

@@ -19,6 +19,7 @@ struct parser {
     bool has_token;
     struct span last; /* of the token before */
     unsigned depth;
+    string_vector *words; /* NULL, or gets the text of each token that is taken */
 };
 
 struct parser parser_open(struct unit *unit, const char *file, const char *text);

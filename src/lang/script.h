@@ -56,6 +56,7 @@ struct compile_request {
     bool only_checks; /* the program will not run (-e, -l, -h, -G), so destructive actions need no -w */
 
     bool separates_scripts; /* each has its own variables, types and aggregations */
+    bool keeps_definitions; /* in the unit, as words */
 
     string_vector warnings; /* the compiler's own: those given so far */
 };

@@ -1,16 +1,6 @@
 #include "lang/source.h"
 
-#include "base/file.h"
-
-#include <errno.h>
-#include <fcntl.h>
-#include <signal.h>
-#include <spawn.h>
-#include <sys/mman.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
-enum { MESSAGES_LIMIT = 64 << 10 };
+#include "base/tool.h"
 
 /* For what is wrong with a script as a whole. */
 static void report(struct unit *unit, const struct script *script, const char *message, const char *remedy) {
@@ -75,8 +65,8 @@ static string_vector cpp_command(struct unit *unit, const struct script *script)
     return words;
 }
 
-/* Fills `input` with the script, under its own name and without the #! line that cpp would refuse. */
-static bool write_input(int input, const char *name, const char *text, struct error *err) {
+/* The script under its own name, and without the #! line that cpp would refuse. */
+static struct text cpp_input(const char *name, const char *text) {
     struct text contents = {0};
     text_append_string(&contents, "#line 1 \"");
     for (; *name; name++)
@@ -84,71 +74,24 @@ static bool write_input(int input, const char *name, const char *text, struct er
     text_append_string(&contents, "\"\n");
     text_append_string(&contents, string_starts_with(text, "#!") ? strchrnul(text, '\n') : text);
     text_append_char(&contents, '\n');
-    bool ok = file_write_all(input, contents.bytes, contents.length, err);
-    text_free(&contents);
-    return ok && (lseek(input, 0, SEEK_SET) == 0 || error_from_errno(err, errno, "lseek"));
-}
-
-static bool spawn(const string_vector *command, const int streams[3], pid_t *child, struct error *err) {
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    for (int i = 0; i < 3; i++)
-        posix_spawn_file_actions_adddup2(&actions, streams[i], i);
-    int cause = posix_spawnp(child, command->items[0], &actions, NULL, (char *const *)command->items, environ);
-    posix_spawn_file_actions_destroy(&actions);
-    if (cause == 0)
-        return true;
-    error_from_errno(err, cause, "cannot run the C preprocessor, %s", command->items[0]);
-    return error_remedy(err, "install the package cpp, or name another in $CPP");
-}
-
-static bool run(const string_vector *command, int input, int messages, struct text *output, struct error *err) {
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) != 0)
-        return error_from_errno(err, errno, "pipe");
-    pid_t child = 0;
-    bool started = spawn(command, (int[]){input, ends[1], messages}, &child, err);
-    close(ends[1]);
-    bool ok = started && (file_read_descriptor(ends[0], SCRIPT_SIZE_LIMIT, output, err) ||
-                          error_wrap(err, "cannot read the preprocessor's output"));
-    close(ends[0]);
-    if (!started)
-        return false;
-    if (!ok)
-        kill(child, SIGKILL);
-    int status = 0;
-    while (waitpid(child, &status, 0) < 0 && errno == EINTR)
-        continue;
-    return ok && (status == 0 || error_set(err, "the C preprocessor failed"));
-}
-
-/* What cpp said is passed on: with the error if it failed, else as a warning. */
-static void pass_on_messages(struct unit *unit, int messages, bool ok) {
-    struct text said = {0};
-    struct error ignored;
-    if (lseek(messages, 0, SEEK_SET) == 0)
-        file_read_descriptor(messages, MESSAGES_LIMIT, &said, &ignored);
-    if (said.length && ok)
-        diagnostics_pass_on(&unit->diagnostics, said.bytes);
-    else if (said.length)
-        text_append(unit->diagnostics.errors, said.bytes, said.length);
-    text_free(&said);
+    return contents;
 }
 
 static const char *preprocess(struct unit *unit, const struct script *script, const char *text) {
     struct error err = {0};
+    struct text input = cpp_input(script->name, text);
     struct text output = {0};
-    string_vector command = cpp_command(unit, script);
-    int input = memfd_create("script", MFD_CLOEXEC);
-    int messages = memfd_create("messages", MFD_CLOEXEC);
-    bool ok = (input >= 0 && messages >= 0) || error_from_errno(&err, errno, "memfd_create");
-    ok = ok && write_input(input, script->name, text, &err) && run(&command, input, messages, &output, &err);
-    if (messages >= 0) {
-        pass_on_messages(unit, messages, ok);
-        close(messages);
-    }
-    if (input >= 0)
-        close(input);
+    struct text said = {0};
+    struct tool cpp = {"the C preprocessor", "install the package cpp, or name another in $CPP",
+                       cpp_command(unit, script), &input, SCRIPT_SIZE_LIMIT};
+    bool ok = tool_run(&cpp, &output, &said, &err);
+    /* What cpp said is passed on: with the error if it failed, else as a warning. */
+    if (said.length && ok)
+        diagnostics_pass_on(&unit->diagnostics, said.bytes);
+    else
+        text_append(unit->diagnostics.errors, said.bytes, said.length);
+    text_free(&said);
+    text_free(&input);
     const char *result = ok ? arena_strdup(unit->arena, text_string(&output)) : NULL;
     text_free(&output);
     if (!ok)

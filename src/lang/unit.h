@@ -36,6 +36,13 @@ struct parked_names {
     struct map thread_variables, firing_variables, aggregation_names, assigned_names;
 };
 
+/* A declaration, inline or translator at the top level of a script, or of a header that it includes. */
+struct definition {
+    string_vector words;
+    string_vector names; /* that it declares, other than tags */
+    bool is_in_header;
+};
+
 struct unit {
     struct arena *arena;
     struct compile_request *request;
@@ -47,6 +54,7 @@ struct unit {
     VECTOR(struct variable *) variables;
     VECTOR(struct aggregation *) aggregations;
     VECTOR(struct provider_declaration) providers;
+    VECTOR(struct definition) definitions; /* only if the request keeps them */
     size_t parameter_count;
     bool uses_strtok;
     bool has_unknowns; /* a draft met args[], so its clauses cannot be lowered */
