@@ -326,6 +326,7 @@ static bool set_at(struct options *options, enum option_stage now, const char *n
         if (!parse_value(option, text, &value) || !is_in_range(option, value))
             return fail_value(option, err);
         store(options, option, value);
+        options->given |= option->offset == IGNORED ? 0 : UINT64_C(1) << option->offset / sizeof(uint64_t);
         return true;
     }
     return fail_name(name, err);

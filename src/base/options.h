@@ -42,7 +42,13 @@ struct options {
     bool quiet, flowindent, droptags, rawbytes, noerror, stacksymbols;
     bool aggsortkey, aggsortrev, aggpack, agghist, aggzoom;
     uint64_t aggsortpos, aggsortkeypos, stackindent;
+
+    uint64_t given; /* see OPTION_IS_GIVEN */
 };
+
+/* Whether the user set a size, a number or a rate, so that an engine may have a default of its own. */
+#define OPTION_IS_GIVEN(all, field) ((all)->given >> offsetof(struct options, field) / sizeof(uint64_t) & 1)
+_Static_assert(sizeof(struct options) <= 64 * sizeof(uint64_t), "a bit for each word");
 
 struct options options_default(void);
 /* `value` is NULL for a bare name. An unknown name fails with `err->cause` ENOENT, a bad value with EINVAL. */

@@ -27,6 +27,7 @@ static const char help[] =
     "  -c, --command LINE     the same, quoted as for a shell\n"
     "  -p, --process PID      attach to a running process, by pid or by name, until Ctrl-C\n"
     "      --follow           record its children too\n"
+    "      --all              every process, on the kernel engine; it needs root\n"
     "\n"
     "How:\n"
     "  -o, --output FILE      the default is run.dowse, then run-2.dowse and so on\n"
@@ -39,31 +40,23 @@ static const char help[] =
     "  -x, --option NAME=V    set an option of the engine, such as strsize=1k; bufpolicy=switch drops, not waits\n"
     "  -q, --quiet            show no progress and no closing line\n";
 
-enum { SYMBOL = WORD_LONG_ONLY, LIST, FOLLOW, DURATION, UNDER, NO_STACKS, RING };
+enum { SYMBOL = WORD_LONG_ONLY, LIST, FOLLOW, ALL, DURATION, UNDER, NO_STACKS, RING };
 enum { SMALLEST_RING = 4 << 10 };
 
-static const struct word_option options[] = {{"instrument", 'i', true},
-                                             {"symbol", SYMBOL, true},
-                                             {"list", LIST, false},
-                                             {"command", 'c', true},
-                                             {"process", 'p', true},
-                                             {"follow", FOLLOW, false},
-                                             {"output", 'o', true},
-                                             {"force", 'f', false},
-                                             {"duration", DURATION, true},
-                                             {"under", UNDER, true},
-                                             {"no-stacks", NO_STACKS, false},
-                                             {"ring", RING, true},
-                                             {"allow-unmatched", 'Z', false},
-                                             {"option", 'x', true},
-                                             {"quiet", 'q', false},
-                                             {"help", 'h', false},
-                                             {NULL, 0, false}};
+static const struct word_option options[] = {{"instrument", 'i', true}, {"symbol", SYMBOL, true},
+                                             {"list", LIST, false},     {"command", 'c', true},
+                                             {"process", 'p', true},    {"follow", FOLLOW, false},
+                                             {"all", ALL, false},       {"output", 'o', true},
+                                             {"force", 'f', false},     {"duration", DURATION, true},
+                                             {"under", UNDER, true},    {"no-stacks", NO_STACKS, false},
+                                             {"ring", RING, true},      {"allow-unmatched", 'Z', false},
+                                             {"option", 'x', true},     {"quiet", 'q', false},
+                                             {"help", 'h', false},      {NULL, 0, false}};
 
 struct record_command {
     struct recorder_request request;
     string_vector instruments, symbols;
-    bool lists, helps, is_quiet;
+    bool lists, helps, records_all, is_quiet;
     struct notices notices;
     struct progress_line progress;
     struct arena arena;
@@ -96,6 +89,9 @@ static bool take_option(void *self, int id, const char *value, struct error *err
     if (list)
         VECTOR_PUSH_IN(&command->arena, list, id == FOLLOW ? "follow" : value);
     command->lists |= id == LIST;
+    if (id == ALL)
+        VECTOR_PUSH_IN(&command->arena, &request->options, "engine=kernel");
+    command->records_all |= id == ALL;
     command->helps |= id == 'h';
     command->is_quiet |= id == 'q';
     request->overwrites |= id == 'f';
@@ -244,9 +240,9 @@ static int run(struct record_command *command, char **argv) {
         return list_library(command);
     if (words)
         VECTOR_PUSH_IN(&command->arena, &targets->commands, words);
-    if (targets->commands.count || targets->processes.count)
+    if (targets->commands.count || targets->processes.count || command->records_all)
         return record(command);
-    error_set(&err, "nothing to record: give a command after --, or a process with -p");
+    error_set(&err, "nothing to record: give a command after --, a process with -p, or --all");
     return recordings_fail_usage("record", &err);
 }
 

@@ -26,3 +26,4 @@ struct engine_backend {
 };
 
 extern const struct engine_backend inproc_backend;
+extern const struct engine_backend kernel_backend;

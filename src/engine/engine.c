@@ -1,12 +1,34 @@
 #include "engine/backend.h"
+#include "engine/kernel/catalog.h"
+#include "engine/kernel/loader.h"
+#include "engine/own_probes.h"
+
+static bool names_processes(const struct engine_request *request) {
+    VECTOR_EACH (clause, &request->draft->clauses)
+        VECTOR_EACH (description, &clause->descriptions)
+            if (lookup_pid_in(&description->name))
+                return true;
+    return request->commands.count || request->processes.count || request->files.count || request->awaited;
+}
+
+/* Without privilege, a description that either engine could serve stays with the in-process one. */
+static bool needs_kernel(const struct engine_request *request) {
+    bool is_everywhere = !names_processes(request);
+    VECTOR_EACH (clause, &request->draft->clauses) {
+        VECTOR_EACH (description, &clause->descriptions) {
+            const struct probe_name *name = &description->name;
+            if (catalog_alone_has(name) || (is_everywhere && catalog_claims(name)) ||
+                (is_everywhere && !own_probes_claim(name) && loader_is_privileged()))
+                return true;
+        }
+    }
+    return false;
+}
 
 struct engine *engine_open(const struct engine_request *request, struct error *err) {
-    if (request->options->engine == ENGINE_KERNEL) {
-        error_set(err, "this build of dowse has no kernel engine");
-        error_remedy(err, "name the processes to trace with -c or -p, and leave out -x engine=kernel");
-        return NULL;
-    }
-    return inproc_backend.open(request, err);
+    enum engine_choice choice = request->options->engine;
+    bool is_kernel = choice == ENGINE_KERNEL || (choice == ENGINE_AUTOMATIC && needs_kernel(request));
+    return (is_kernel ? &kernel_backend : &inproc_backend)->open(request, err);
 }
 
 pid_t engine_target(const struct engine *engine) {

@@ -1,5 +1,7 @@
 #include "engine/lookup.h"
 
+#include "engine/own_probes.h"
+
 #include <ctype.h>
 #include <errno.h>
 #include <limits.h>
@@ -10,6 +12,16 @@ pid_t lookup_pid_in(const struct probe_name *description) {
     while (digits > description->provider && isdigit((unsigned char)digits[-1]))
         digits--;
     return digits == description->provider ? 0 : (pid_t)MIN(strtoull(digits, NULL, 10), INT_MAX);
+}
+
+bool lookup_names_every_process(const struct probe_name *description) {
+    const char *provider = description->provider;
+    if (!string_ends_with(provider, "*") || provider[0] == '*' || own_probes_claim(description))
+        return false;
+    for (const struct provider *const *known = providers; *known; known++)
+        if ((*known)->only_by_name && (*known)->serves(provider))
+            return false;
+    return true;
 }
 
 static const char *without_pid(struct arena *arena, const char *provider, pid_t pid) {

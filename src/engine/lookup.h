@@ -22,6 +22,8 @@ struct lookup {
 
 /* The pid that ends a description's provider, or 0. */
 pid_t lookup_pid_in(const struct probe_name *description);
+/* `postgresql*:::` names every process that has such a probe. */
+bool lookup_names_every_process(const struct probe_name *description);
 void lookup_probes(const struct lookup *lookup, const struct module *module);
 
 /* Gathers the nearest names to a description that matched nothing. */

@@ -5,7 +5,10 @@
 #include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
+#include <sys/auxv.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 enum { PAGE_BYTES = 4096, LARGEST_VDSO = 1 << 20 };
 
@@ -126,4 +129,50 @@ void modules_scan(struct module_files *files, const struct process *process, con
             modules->items[first] = module;
         }
     }
+}
+
+static int open_by_inode(const char *path, ino_t inode) {
+    struct stat status;
+    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode) || status.st_ino != inode)
+        return -1;
+    return open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+}
+
+static struct image *open_reported(const struct module_files *files, pid_t pid, const struct mapping *mapping) {
+    struct arena arena = {0};
+    struct error ignored;
+    if (!mapping->inode) /* every 64-bit process has the one that dowse has */
+        return image_open_memory((const void *)getauxval(AT_SYSINFO_EHDR), mapping->end - mapping->start, "[vdso]",
+                                 &ignored);
+    const char *paths[] = {
+        arena_printf(&arena, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, mapping->start, mapping->end),
+        arena_printf(&arena, "/proc/%d/root%s", pid, mapping->path), mapping->path};
+    int descriptor = -1;
+    for (size_t i = 0; i < COUNT_OF(paths) && descriptor < 0; i++)
+        descriptor = open_by_inode(paths[i], mapping->inode);
+    arena_free(&arena);
+    if (descriptor >= 0)
+        return image_open(descriptor, mapping->path, -1, files->notices, &ignored);
+    notice(files->notices, "%s gets no names: its process has ended, and no file here is the one that it ran",
+           mapping->path);
+    return NULL;
+}
+
+bool modules_open_reported(struct module_files *files, pid_t pid, const struct mapping *mapping,
+                           struct module *module) {
+    struct file_identity identity = {mapping->device, mapping->inode};
+    struct module_file *file = map_get(&files->by_identity, &identity, sizeof(identity));
+    uint64_t bias = 0;
+    if (!file) {
+        struct image *image = open_reported(files, pid, mapping);
+        if (!image)
+            return false;
+        file = module_file_open(image);
+        map_put(&files->by_identity, &identity, sizeof(identity), file);
+    }
+    if ((const void *)file == &unreadable || !find_bias(image_facts(file->image), mapping, &bias))
+        return false;
+    struct address_range extent = image_facts(file->image)->extent;
+    *module = (struct module){file, bias, {extent.start + bias, extent.end + bias}, .is_vdso = !mapping->inode};
+    return true;
 }

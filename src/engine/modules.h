@@ -27,6 +27,9 @@ bool modules_open_path(struct module_files *files, const char *path, struct modu
 /* Appends on the heap, the executable first. A file that cannot be read is left out, with one notice. */
 void modules_scan(struct module_files *files, const struct process *process, const struct process_facts *facts,
                   const mapping_vector *mappings, module_vector *modules);
+/* Code that the kernel said a process has mapped. The process may have gone, so the file is also looked for by its
+ * path; another inode is never taken for it. A mapping without an inode is the vDSO. */
+bool modules_open_reported(struct module_files *files, pid_t pid, const struct mapping *mapping, struct module *module);
 
 static inline bool module_equals(const struct module *a, const struct module *b) {
     return a->file == b->file && a->bias == b->bias;

@@ -6,6 +6,8 @@
 
 #define SHORTEST_TICK (200 * MICROSECOND)
 
+enum { LONGEST_TICK_BACKLOG = 100 };
+
 static const char tick_prefix[] = "tick-";
 
 static void match_tick(struct probe_table *table, const struct probe_name *description, const char *tick,
@@ -36,4 +38,52 @@ bool own_probes_claim(const struct probe_name *description) {
         return true;
     return !description->provider[0] &&
            (is_tick || string_equals(name, "BEGIN") || string_equals(name, "END") || string_equals(name, "ERROR"));
+}
+
+static struct own_firing *firing_of(const own_firing_vector *firings, uint32_t probe) {
+    VECTOR_EACH (firing, firings)
+        if (firing->probe == probe)
+            return firing;
+    return NULL;
+}
+
+const struct own_firing *own_firings_find(const own_firing_vector *firings, uint32_t probe) {
+    return firing_of(firings, probe);
+}
+
+void own_firings_add(own_firing_vector *firings, struct arena *arena, const struct own_probe *probe, uint32_t clause) {
+    struct own_firing *firing = firing_of(firings, probe->id);
+    if (!firing) {
+        VECTOR_PUSH_IN(arena, firings, {.probe = probe->id, .interval = probe->interval});
+        firing = &firings->items[firings->count - 1];
+    }
+    VECTOR_PUSH_IN(arena, &firing->clauses, clause);
+}
+
+void own_firings_start(own_firing_vector *firings, uint64_t now) {
+    VECTOR_EACH (firing, firings)
+        firing->due = now + firing->interval;
+}
+
+static struct own_firing *next_tick(const own_firing_vector *firings) {
+    struct own_firing *next = NULL;
+    VECTOR_EACH (firing, firings)
+        if (firing->interval && (!next || firing->due < next->due))
+            next = firing;
+    return next;
+}
+
+uint64_t own_firings_wait(const own_firing_vector *firings, uint64_t now, uint64_t timeout) {
+    const struct own_firing *tick = next_tick(firings);
+    return tick ? MIN(timeout, tick->due > now ? tick->due - now : 0) : timeout;
+}
+
+const struct own_firing *own_firings_due(own_firing_vector *firings, uint64_t now) {
+    struct own_firing *tick = next_tick(firings);
+    if (!tick || tick->due > now)
+        return NULL;
+    if (now - tick->due > MAX(SECOND, LONGEST_TICK_BACKLOG * MIN(tick->interval, SECOND)))
+        tick->due = now;
+    tick->due += tick->interval;
+    return tick;
 }

@@ -14,6 +14,8 @@ struct address_space {
     VECTOR(struct mapping)
     mappings; /* oldest first: an unloaded module keeps its names until another takes its place */
     struct perf_map *perf_map;
+    struct address_name (*namer)(void *self, uint64_t address);
+    void *namer_self;
 };
 
 struct address_space *address_space_open(void) {
@@ -43,6 +45,12 @@ void address_space_use_perf_map(struct address_space *space, int root, pid_t inn
         space->perf_map = perf_map_open(root, inner_pid);
 }
 
+void address_space_use_namer(struct address_space *space, struct address_name (*name)(void *self, uint64_t address),
+                             void *self) {
+    space->namer = name;
+    space->namer_self = self;
+}
+
 static const struct mapping *mapping_at(const struct address_space *space, uint64_t address) {
     for (size_t i = space->mappings.count; i > 0; i--)
         if (range_holds(space->mappings.items[i - 1].range, address))
@@ -63,6 +71,8 @@ static struct address_name name_generated(struct address_space *space, uint64_t 
                                                            : "[blocked]";
         return (struct address_name){.function = mark, .function_start = address};
     }
+    if (space->namer)
+        return space->namer(space->namer_self, address);
     const struct perf_symbol *symbol = space->perf_map ? perf_map_find(space->perf_map, address) : NULL;
     if (!symbol)
         return (struct address_name){0};

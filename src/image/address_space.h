@@ -36,6 +36,9 @@ void address_space_use_perf_map(struct address_space *space, int root, pid_t inn
 void address_space_finish(struct address_space *space);
 /* The file that holds the address, and what loading added to its addresses; or NULL. */
 struct image *address_space_image(const struct address_space *space, uint64_t address, uint64_t *bias);
+/* Names whatever lies in none of the space's images. `self` outlives the space. */
+void address_space_use_namer(struct address_space *space, struct address_name (*name)(void *self, uint64_t address),
+                             void *self);
 /* The module and function alone. */
 struct address_name address_space_name(struct address_space *space, uint64_t address);
 /* With lines, and the inlined calls at that address first, innermost first. Returns how many, at least 1. */

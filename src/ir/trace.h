@@ -77,4 +77,6 @@ struct trace_names {
     const struct probe_name *(*probe)(void *self, uint32_t id);
     bool (*stack)(void *self, uint64_t id, struct trace_stack *stack);
     struct address_space *(*address_space)(void *self, uint32_t id); /* see image/address_space.h */
+    /* May be NULL. The name that the thread of the record being delivered had then, though it may have gone since. */
+    const char *(*thread)(void *self, uint32_t tid);
 };

@@ -81,6 +81,7 @@ const struct library_constant library_constants[] = {
     {"DTRACEFLT_TUPOFLOW", 8}, {"DTRACEFLT_BADSTACK", 9},
 
     /* psinfo_t and lwpsinfo_t */
+    {"B_ERROR", 0x4}, {"B_READ", 0x40}, {"B_WRITE", 0x100},
     {"PR_MODEL_ILP32", 1}, {"PR_MODEL_LP64", 2}, {"SSLEEP", 1}, {"SRUN", 2}, {"SZOMB", 3}, {"SSTOP", 4}, {"SIDL", 5},
     {"SONPROC", 6},
 

@@ -20,6 +20,8 @@ struct launch_request {
  * without its privileges, is refused with the reason. */
 bool launch(const struct launch_request *request, const struct notices *notices, struct process *process,
             struct hold *hold, struct error *err);
+/* Lets it run until its libraries are mapped, and holds it again before any of their code has run. */
+bool launch_await_libraries(struct hold *hold, struct error *err);
 /* Reaps the child if it has ended, and gives its wait status. The status survives a hold that saw it end. */
 bool launch_reap(const struct process *process, int *status);
 /* Kills and reaps it. */

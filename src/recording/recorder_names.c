@@ -21,7 +21,10 @@ static bool read_name(uint32_t pid, uint32_t tid, char name[16]) {
 }
 
 static void name_new_thread(const struct recorder *recorder, struct thread_state *thread) {
-    if (read_name(thread->pid, thread->tid, thread->name) || read_name(thread->pid, thread->pid, thread->name))
+    const char *known = recorder->names->thread ? recorder->names->thread(recorder->names->self, thread->tid) : NULL;
+    if (known)
+        (void)snprintf(thread->name, sizeof(thread->name), "%s", known);
+    if (known || read_name(thread->pid, thread->tid, thread->name) || read_name(thread->pid, thread->pid, thread->name))
         return;
     const struct engine_request *targets = &recorder->request.targets;
     if (targets->commands.count && thread->pid == (uint32_t)recorder->status.target)

@@ -100,17 +100,6 @@ static bool open_named(struct inproc *inproc, pid_t pid, bool is_target, struct 
     return target || error_wrap(err, "cannot attach to %d", pid);
 }
 
-/* `postgresql*:::` names every process that has such a probe. */
-static bool names_every_process(const struct probe_name *description) {
-    const char *provider = description->provider;
-    if (!string_ends_with(provider, "*") || provider[0] == '*' || own_probes_claim(description))
-        return false;
-    for (const struct provider *const *known = providers; *known; known++)
-        if ((*known)->only_by_name && (*known)->serves(provider))
-            return false;
-    return true;
-}
-
 static void search_processes(struct inproc *inproc) {
     const struct notices *notices = inproc->files.notices;
     pid_vector pids = {0};
@@ -139,7 +128,7 @@ static bool open_described(struct inproc *inproc, struct error *err) {
             pid_t pid = strstr(description->text, "$target") ? 0 : lookup_pid_in(&description->name);
             if (pid && !open_named(inproc, pid, false, err))
                 return false;
-            names_all |= names_every_process(&description->name);
+            names_all |= lookup_names_every_process(&description->name);
         }
     }
     if (names_all && inproc->targets.count + inproc->listed_files.count == 0)

@@ -9,8 +9,6 @@
 #define CHECK_INTERVAL (5 * MILLISECOND)
 #define DROP_INTERVAL SECOND
 
-enum { LONGEST_TICK_BACKLOG = 100 };
-
 static void say_once(void *self, const char *text) {
     struct inproc *inproc = self;
     if (map_get_string(&inproc->told, text))
@@ -76,13 +74,6 @@ static struct engine *inproc_open(const struct engine_request *request, struct e
     if (targets_open(inproc, err))
         return &inproc->engine;
     inproc_close(&inproc->engine);
-    return NULL;
-}
-
-static struct own_firing *own_firing_of(struct inproc *inproc, uint32_t probe) {
-    VECTOR_EACH (firing, &inproc->own_firings)
-        if (firing->probe == probe)
-            return firing;
     return NULL;
 }
 
@@ -203,44 +194,28 @@ static bool inproc_start(struct engine *engine, struct error *err) {
     struct inproc *inproc = (struct inproc *)engine;
     cycle_clock_adjust(&inproc->clock, inproc->store.shared);
     inproc->is_started = true;
-    fire_own(inproc, own_firing_of(inproc, TRACE_PROBE_BEGIN));
+    fire_own(inproc, own_firings_find(&inproc->own_firings, TRACE_PROBE_BEGIN));
     sampler_start(inproc, true);
     if (!has_exited(inproc) && !targets_start(inproc, err))
         return false;
     sampler_start(inproc, false);
     collector_drain(&inproc->collector, true);
     inproc->snapshot_at = inproc->counted_at = clock_now();
-    VECTOR_EACH (firing, &inproc->own_firings)
-        firing->due = inproc->snapshot_at + firing->interval;
+    own_firings_start(&inproc->own_firings, inproc->snapshot_at);
     return true;
 }
 
-static struct own_firing *next_tick(struct inproc *inproc) {
-    struct own_firing *next = NULL;
-    VECTOR_EACH (firing, &inproc->own_firings)
-        if (firing->interval && (!next || firing->due < next->due))
-            next = firing;
-    return next;
-}
-
-/* Ticks that came due while dowse was busy still fire, in order; those of a long stop do not. */
 static void fire_ticks(struct inproc *inproc) {
     uint64_t now = clock_now();
-    for (struct own_firing *tick; (tick = next_tick(inproc)) && tick->due <= now && !has_exited(inproc);) {
-        if (now - tick->due > MAX(SECOND, LONGEST_TICK_BACKLOG * MIN(tick->interval, SECOND)))
-            tick->due = now;
-        tick->due += tick->interval;
+    for (const struct own_firing *tick; !has_exited(inproc) && (tick = own_firings_due(&inproc->own_firings, now));)
         fire_own(inproc, tick);
-    }
 }
 
 static enum engine_state inproc_poll(struct engine *engine, uint64_t timeout) {
     struct inproc *inproc = (struct inproc *)engine;
     struct collector *collector = &inproc->collector;
-    const struct own_firing *tick = next_tick(inproc);
     uint64_t now = clock_now();
-    if (tick)
-        timeout = MIN(timeout, tick->due > now ? tick->due - now : 0);
+    timeout = own_firings_wait(&inproc->own_firings, now, timeout);
     timeout = sampler_timeout(inproc, timeout);
     store_sleep(&inproc->store,
                 has_exited(inproc) ? 0 : MIN(timeout, inproc->targets.count ? 4 * CHECK_INTERVAL : SECOND));
@@ -286,7 +261,7 @@ static int inproc_stop(struct engine *engine) {
     __atomic_store_n(&inproc->store.shared->abandoned, 1, __ATOMIC_SEQ_CST);
     targets_detach(inproc);
     collector_finish(collector);
-    fire_own(inproc, own_firing_of(inproc, TRACE_PROBE_END));
+    fire_own(inproc, own_firings_find(&inproc->own_firings, TRACE_PROBE_END));
     collector_finish(collector);
     collector_report_drops(collector);
     summary_give(inproc);

@@ -5,6 +5,7 @@
 #include "engine/inproc/collector.h"
 #include "engine/inproc/local.h"
 #include "engine/lookup.h"
+#include "engine/own_probes.h"
 #include "process/find.h"
 #include "process/inject.h"
 
@@ -55,14 +56,6 @@ struct target {
     VECTOR(struct loaded) modules;
 };
 
-/* The clauses of a probe that fires in dowse itself. */
-struct own_firing {
-    uint32_t probe;
-    uint64_t interval, due; /* of a tick */
-    VECTOR(uint32_t) clauses;
-    uint32_t *routines; /* one for each */
-};
-
 /* A return probe at a tail jump, to name in the summary if it fired there. */
 struct tail_site {
     uint32_t site, probe;
@@ -100,7 +93,7 @@ struct inproc {
     struct cycle_clock clock;
     struct local local;
     struct collector collector;
-    VECTOR(struct own_firing) own_firings;
+    own_firing_vector own_firings;
     VECTOR(struct tail_site) tail_sites;
     struct map tables;             /* those of plan_table, by their contents */
     bool arms_before_loader;       /* no description needs to see a library first */

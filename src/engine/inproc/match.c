@@ -97,18 +97,6 @@ bool match_list(struct engine *engine, const struct probe_name *description, boo
     return list_matches(inproc, description, with_types, visit, self) > 0 || explain_no_match(inproc, description, err);
 }
 
-static void add_own_clause(struct inproc *inproc, const struct own_probe *probe, uint32_t clause) {
-    struct own_firing *firing = NULL;
-    VECTOR_EACH (known, &inproc->own_firings)
-        if (known->probe == probe->id)
-            firing = known;
-    if (!firing) {
-        VECTOR_PUSH_IN(&inproc->arena, &inproc->own_firings, {.probe = probe->id, .interval = probe->interval});
-        firing = &inproc->own_firings.items[inproc->own_firings.count - 1];
-    }
-    VECTOR_PUSH_IN(&inproc->arena, &firing->clauses, clause);
-}
-
 static void ignore_probe(void *self, const struct engine_probe *probe) {
     (void)self;
     (void)probe;
@@ -125,7 +113,7 @@ bool match_program(struct inproc *inproc, uint32_t *matched, struct error *err) 
             own_probe_vector own = {0};
             own_probes_match(&inproc->probes, &description->name, &own);
             VECTOR_EACH (probe, &own)
-                add_own_clause(inproc, probe, clause->id);
+                own_firings_add(&inproc->own_firings, &inproc->arena, probe, clause->id);
             VECTOR_FREE(&own);
         }
     }

@@ -1,0 +1,170 @@
+/* The processes that the user named, and the modules in which to look for probes. */
+#include "engine/kernel/kernel.h"
+#include "engine/named_processes.h"
+#include "process/launch.h"
+
+#include <unistd.h>
+
+static struct named_process *add_process(struct kernel *kernel, const struct process *process, bool is_target) {
+    struct named_process *named = ARENA_NEW(&kernel->arena, struct named_process);
+    if (is_target && !kernel->engine.target)
+        kernel->engine.target = process->pid;
+    named->process = *process;
+    named->subject = (struct subject){process->pid, is_target ? kernel->engine.target : 0, &named->process};
+    VECTOR_PUSH_IN(&kernel->arena, &kernel->processes, named);
+    return named;
+}
+
+static bool launch_command(struct kernel *kernel, char **argv, struct error *err) {
+    struct launch_request request = {argv, kernel->request.directory, kernel->request.environment};
+    struct process process;
+    struct hold hold = {0};
+    if (!launch(&request, kernel->notices, &process, &hold, err))
+        return false;
+    struct named_process *named = add_process(kernel, &process, true);
+    named->is_launched = true;
+    named->hold = hold;
+    named->hold.process = &named->process;
+    return !kernel->probes_programs || launch_await_libraries(&named->hold, err) ||
+           error_wrap(err, "cannot trace %s", argv[0]);
+}
+
+static bool open_named(struct kernel *kernel, pid_t pid, bool is_target, struct error *err) {
+    struct process process;
+    VECTOR_EACH (named, &kernel->processes)
+        if ((*named)->process.pid == pid)
+            return true;
+    if (!process_open(&process, pid, err))
+        return error_wrap(err, "cannot attach to %d", pid);
+    add_process(kernel, &process, is_target);
+    return true;
+}
+
+static void add_module(struct kernel *kernel, const struct process *process, const mapping_vector *mappings,
+                       const struct module *module, struct subject subject) {
+    const uint64_t key[] = {(uintptr_t)module->file, (uint64_t)subject.pid};
+    if (module->is_vdso || map_get(&kernel->known_modules, key, sizeof(key)))
+        return;
+    VECTOR_EACH (mapping, mappings) {
+        struct error ignored;
+        if (!mapping->executable || mapping->start < module->extent.start || mapping->start >= module->extent.end)
+            continue;
+        int descriptor = process_open_mapped_file(process, mapping, &ignored);
+        if (descriptor < 0)
+            return;
+        map_put(&kernel->known_modules, key, sizeof(key), kernel);
+        VECTOR_PUSH(&kernel->modules, {*module, subject, descriptor});
+        return;
+    }
+}
+
+static void scan_process(struct kernel *kernel, const struct process *process, struct subject subject) {
+    struct arena arena = {0};
+    struct process_facts facts;
+    struct error ignored;
+    mapping_vector mappings = {0};
+    module_vector modules = {0};
+    if (process_facts(process, &facts, &ignored) && process_mappings(process, &arena, &mappings, &ignored))
+        modules_scan(&kernel->files, process, &facts, &mappings, &modules);
+    VECTOR_EACH (module, &modules)
+        add_module(kernel, process, &mappings, module, subject);
+    VECTOR_FREE(&modules);
+    arena_free(&arena);
+}
+
+static void scan_all(struct kernel *kernel) {
+    pid_vector pids = {0};
+    kernel->files.notices = NULL;
+    find_all(&pids);
+    VECTOR_EACH (pid, &pids) {
+        struct process process;
+        struct error ignored;
+        if (!process_open(&process, *pid, &ignored))
+            continue;
+        scan_process(kernel, &process, (struct subject){0});
+        process_close(&process);
+    }
+    VECTOR_FREE(&pids);
+    kernel->files.notices = &kernel->once;
+}
+
+void kernel_processes_scan(struct kernel *kernel) {
+    if (kernel->searches_all)
+        scan_all(kernel);
+    VECTOR_EACH (named, &kernel->processes) {
+        struct error ignored;
+        if (kernel->probes_programs && !(*named)->has_ended && process_reopen(&(*named)->process, &ignored))
+            scan_process(kernel, &(*named)->process, (*named)->subject);
+    }
+}
+
+static bool open_described(struct kernel *kernel, struct error *err) {
+    bool names_all = false;
+    VECTOR_EACH (clause, &kernel->request.draft->clauses) {
+        VECTOR_EACH (description, &clause->descriptions) {
+            pid_t pid = strstr(description->text, "$target") ? 0 : lookup_pid_in(&description->name);
+            if (pid && !open_named(kernel, pid, false, err))
+                return false;
+            names_all |= lookup_names_every_process(&description->name);
+        }
+    }
+    kernel->searches_all = names_all && kernel->processes.count + kernel->modules.count == 0;
+    kernel->probes_programs &= kernel->searches_all || kernel->processes.count + kernel->modules.count > 0;
+    return true;
+}
+
+bool kernel_processes_open(struct kernel *kernel, struct error *err) {
+    pid_vector pids = {0};
+    bool ok = true;
+    VECTOR_EACH (clause, &kernel->request.draft->clauses)
+        VECTOR_EACH (description, &clause->descriptions)
+            kernel->probes_programs |= kernel_may_probe_programs(&description->name);
+    VECTOR_EACH (path, &kernel->request.files) {
+        struct module module;
+        if (!modules_open_path(&kernel->files, *path, &module, err))
+            return false;
+        VECTOR_PUSH(&kernel->modules, {module, .descriptor = -1});
+    }
+    VECTOR_EACH (argv, &kernel->request.commands)
+        ok = ok && launch_command(kernel, *argv, err);
+    ok = ok && named_processes(&kernel->request, &pids, err);
+    VECTOR_EACH (pid, &pids)
+        ok = ok && open_named(kernel, *pid, true, err);
+    VECTOR_FREE(&pids);
+    if (!ok || !open_described(kernel, err))
+        return false;
+    if (kernel->options->follow && kernel->probes_programs && !kernel->searches_all) {
+        error_set(err, "the kernel engine cannot follow children with probes in a program's code");
+        return error_remedy(err, "leave out -x follow, or the probes that only the kernel has");
+    }
+    kernel_processes_scan(kernel);
+    return true;
+}
+
+void kernel_processes_release(struct kernel *kernel) {
+    VECTOR_EACH (named, &kernel->processes)
+        hold_release(&(*named)->hold);
+}
+
+bool kernel_processes_are_gone(struct kernel *kernel) {
+    bool are_gone = kernel->processes.count > 0;
+    VECTOR_EACH (named, &kernel->processes) {
+        (*named)->has_ended = (*named)->has_ended || !process_is_alive(&(*named)->process);
+        are_gone &= (*named)->has_ended;
+    }
+    return are_gone;
+}
+
+void kernel_processes_close(struct kernel *kernel) {
+    VECTOR_EACH (named, &kernel->processes) {
+        if ((*named)->is_launched)
+            launch_kill(&(*named)->process);
+        hold_release(&(*named)->hold);
+        process_close(&(*named)->process);
+    }
+    VECTOR_EACH (module, &kernel->modules)
+        if (module->descriptor >= 0)
+            close(module->descriptor);
+    VECTOR_FREE(&kernel->modules);
+    map_free(&kernel->known_modules);
+}

@@ -1,0 +1,217 @@
+/* Arms probes in programs' code. A return probe sits on each of its function's exits, so no return address changes. */
+#include "engine/kernel/kernel.h"
+#include "x86/jump.h"
+
+#include <unistd.h>
+
+struct wanted_probe {
+    uint32_t id;
+    struct provider_probe probe;
+};
+
+struct placed_uprobe {
+    uint64_t rank; /* of those at one address, the lowest fires first */
+    struct uprobe uprobe;
+    uint32_t probe;
+};
+
+/* The work on one module. */
+struct arming {
+    struct kernel *kernel;
+    const struct probed_module *module;
+    const struct hook *hook;
+    struct arena arena;
+    uint32_t description;
+    bool with_types, reads_caller, is_full;
+    struct map places; /* probe id to its index in `probes`, plus one */
+    VECTOR(struct wanted_probe) probes;
+    VECTOR(struct placed_uprobe) uprobes;
+    uint64_t prerequisite;
+};
+
+static void want_probe(void *self, const struct provider_probe *probe) {
+    struct arming *arming = self;
+    uint32_t id = probe_table_add(&arming->kernel->probes, &probe->name);
+    struct map_entry *entry = map_insert(&arming->places, &id, sizeof(id));
+    if (!entry->value) {
+        VECTOR_PUSH_IN(&arming->arena, &arming->probes, {id, *probe});
+        entry->value = (void *)(uintptr_t)arming->probes.count;
+    }
+    if (arming->with_types)
+        arming->probes.items[(uintptr_t)entry->value - 1].probe = *probe;
+    arming->is_full |= !kernel_enable_probe(arming->kernel, id, arming->description);
+}
+
+static void find_probes(struct arming *arming) {
+    VECTOR_EACH (clause, &arming->kernel->program->clauses) {
+        arming->with_types = false;
+        VECTOR_EACH (instruction, &clause->instructions) {
+            arming->with_types |= instruction->opcode == IR_ARGUMENT && instruction->id >= ABI_PLAIN_ARGUMENTS;
+            arming->reads_caller |= instruction->opcode == IR_BUILTIN && instruction->id == IR_BUILTIN_UCALLER;
+        }
+        VECTOR_EACH (description, &clause->descriptions) {
+            struct lookup lookup = {&description->name, .with_types = arming->with_types, .arena = &arming->arena,
+                                    .found = want_probe, .self = arming};
+            kernel_lookup(arming->kernel, &lookup, arming->module);
+            arming->description++;
+        }
+    }
+}
+
+static uint64_t file_offset(const struct arming *arming, uint64_t address) {
+    const struct image_facts *facts = image_facts(arming->module->module.file->image);
+    for (const struct image_segment *segment = facts->segments; segment < facts->segments + facts->segment_count;
+         segment++)
+        if (address && address - segment->address < segment->file_size)
+            return address - segment->address + segment->file_offset;
+    return 0;
+}
+
+static void add_uprobe(struct arming *arming, const struct site *site, struct ebpf_site placed, uint64_t semaphore) {
+    placed.pid = (uint32_t)arming->module->subject.pid;
+    if (site->function)
+        placed.offset = (int64_t)(placed.address - site->function->ranges[0].start);
+    uint64_t cookie = kernel_publish(arming->kernel, &placed, sizeof(placed));
+    uint64_t rank = (uint64_t)(site->kind == SITE_EXITS) << 2 | (uint64_t)(site->order - SITE_EARLY);
+    arming->is_full |= !cookie || !placed.arguments;
+    VECTOR_PUSH_IN(&arming->arena, &arming->uprobes,
+                   {rank << 32 | arming->uprobes.count,
+                    {file_offset(arming, placed.address), file_offset(arming, semaphore), cookie},
+                    placed.probe});
+}
+
+/* As in DTrace, a return by a tail call fires at the jump, with no value. */
+static bool add_exits(struct arming *arming, const struct site *site, struct ebpf_site placed, struct error *err) {
+    struct module_file *file = arming->module->module.file;
+    code_exit_vector exits = {0};
+    bool is_decoded = code_exits(module_file_code(file), module_file_index(file, site->function), &exits, err);
+    for (size_t i = 0; is_decoded && i < exits.count; i++) {
+        struct ebpf_site exit = placed;
+        exit.address = exits.items[i].address;
+        if (exits.items[i].kind != CODE_EXIT_RETURN) {
+            struct code_jump jump = code_jump_at(module_file_code(file), exit.address);
+            bool falls = exits.items[i].kind == CODE_EXIT_FALL;
+            exit.argument_count = MIN(exit.argument_count, 1);
+            exit.jump =
+                jump.condition < 0 ? EBPF_JUMP_ALWAYS : EBPF_JUMP_CONDITIONAL + (uint64_t)(jump.condition ^ falls);
+            exit.jump = exits.items[i].kind == CODE_EXIT_INDIRECT ? EBPF_JUMP_INDIRECT : exit.jump;
+            exit.destination = jump.destination;
+            exit.ranges = kernel_publish(arming->kernel, site->function->ranges,
+                                         site->function->range_count * sizeof(*site->function->ranges));
+            exit.range_count = site->function->range_count;
+        }
+        add_uprobe(arming, site, exit, 0);
+    }
+    VECTOR_FREE(&exits);
+    return is_decoded;
+}
+
+static bool add_site(struct arming *arming, uint32_t probe, const struct site *site, struct error *err) {
+    size_t size = site->argument_count * sizeof(*site->arguments);
+    struct map_entry *shared =
+        map_insert(&arming->kernel->argument_lists, size ? site->arguments : (const void *)"", size);
+    if (!shared->value)
+        shared->value = (void *)(uintptr_t)kernel_publish(arming->kernel, site->arguments, size);
+    struct ebpf_site placed = {probe, .address = site->address, .arguments = (uintptr_t)shared->value,
+                               .argument_count = site->argument_count};
+    if (arming->reads_caller && site->kind != SITE_ENTRY && site->kind != SITE_EXITS)
+        return error_set(
+            err, "the kernel engine knows ucaller only at the entry and return of a function that is not inlined");
+    if (site->kind == SITE_EXITS)
+        return add_exits(arming, site, placed, err);
+    if (site->kind == SITE_ENTRY && site->function)
+        placed.address = site->function->ranges[0].start;
+    add_uprobe(arming, site, placed, site->semaphore);
+    return true;
+}
+
+static void tell_of_refusal(const struct arming *arming, uint32_t probe, const char *reason) {
+    const struct probe_name *name = probe_table_name(&arming->kernel->probes, probe);
+    notice(&arming->kernel->once, "cannot arm %s:%s:%s:%s: %s", name->provider, name->module, name->function,
+           name->name, reason);
+}
+
+/* A probe is armed at all its sites or none, since a count from some would be wrong. */
+static void add_probe(struct arming *arming, const struct wanted_probe *wanted) {
+    const struct provider_probe *probe = &wanted->probe;
+    size_t before = arming->uprobes.count;
+    struct error err;
+    if (probe->refusal)
+        tell_of_refusal(arming, wanted->id, probe->refusal);
+    for (size_t i = 0; i < probe->site_count && !probe->refusal; i++) {
+        if (!add_site(arming, wanted->id, &probe->sites[i], &err)) {
+            tell_of_refusal(arming, wanted->id, err.message);
+            arming->uprobes.count = before;
+            return;
+        }
+    }
+    if (probe->prerequisite_count)
+        arming->prerequisite = probe->prerequisites[0];
+}
+
+/* The kernel raises a semaphore only for a uprobe, so this one goes where it costs nothing: on the file's entry point,
+ * which runs once at most. Its site has no probe. */
+static void add_prerequisite(struct arming *arming) {
+    struct image *image = arming->module->module.file->image;
+    uint64_t address = image_facts(image)->entry ? image_facts(image)->entry : image_section(image, ".init").start;
+    if (arming->prerequisite && address)
+        add_uprobe(arming, &(struct site){0}, (struct ebpf_site){.address = address, .arguments = 1},
+                   arming->prerequisite);
+}
+
+/* Those of probe `only`, or all if that is UINT32_MAX. */
+static bool attach(struct arming *arming, uint32_t only, struct error *err) {
+    VECTOR(struct uprobe) uprobes = {0};
+    for (size_t i = arming->uprobes.count; i-- > 0;)
+        if (only == UINT32_MAX || arming->uprobes.items[i].probe == only)
+            VECTOR_PUSH(&uprobes, arming->uprobes.items[i].uprobe);
+    bool is_attached =
+        uprobes.count == 0 ||
+        loader_attach_uprobes(arming->hook->program, arming->hook->attach_type, arming->module->descriptor,
+                              arming->module->subject.pid, uprobes.items, uprobes.count, &arming->kernel->links, err);
+    VECTOR_FREE(&uprobes);
+    return is_attached;
+}
+
+static bool arm(struct arming *arming, struct error *err) {
+    find_probes(arming);
+    VECTOR_EACH (wanted, &arming->probes)
+        add_probe(arming, wanted);
+    add_prerequisite(arming);
+    if (arming->is_full) {
+        error_set(err, "the kernel engine's table of probes is full");
+        return error_remedy(err, "start dowse once the module is loaded, or enable fewer of its probes");
+    }
+    VECTOR_SORT(&arming->uprobes, compare_leading_address);
+    if (attach(arming, UINT32_MAX, err))
+        return true;
+    if (err->cause) /* nothing to do with one instruction */
+        return false;
+    for (size_t i = arming->probes.count; i-- > 0;)
+        if (!attach(arming, arming->probes.items[i].id, err))
+            tell_of_refusal(arming, arming->probes.items[i].id, err->message);
+    return attach(arming, 0, err);
+}
+
+bool kernel_arm_modules(struct kernel *kernel, bool is_late, struct error *err) {
+    const struct hook *hook = NULL;
+    VECTOR_EACH (known, &kernel->hooks)
+        hook = known->kind == &uprobe_kind ? known : hook;
+    VECTOR_EACH (module, &kernel->modules) {
+        if (module->descriptor < 0 || !hook)
+            continue;
+        struct arming arming = {.kernel = kernel, .module = module, .hook = hook};
+        bool is_armed = arm(&arming, err);
+        if (is_armed && is_late && arming.uprobes.count)
+            notice(&kernel->once,
+                   "%s is armed only from now on: the kernel engine sees a new module a moment after it loads",
+                   module_name(&module->module));
+        map_free(&arming.places);
+        arena_free(&arming.arena);
+        close(module->descriptor);
+        module->descriptor = -1;
+        if (!is_armed)
+            return error_wrap(err, "cannot probe %s", module_name(&module->module));
+    }
+    return true;
+}
