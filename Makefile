@@ -1,7 +1,7 @@
 BUILD ?= build
 PREFIX ?= /usr/local
 
-.PHONY: all demo test bench lint install install-dtrace deb clean
+.PHONY: all demo test test-guest bench lint install install-dtrace deb clean
 all: $(BUILD)/build.ninja
 	@ninja -C $(BUILD)
 
@@ -20,6 +20,12 @@ test:
 	@$(MAKE) --no-print-directory all
 	@ninja -C $(BUILD) unit_tests
 	@python3 tests/run.py --build $(BUILD) $(ONLY)
+
+# The kernel engine's tests on Debian's own kernel, under qemu. It takes minutes, and CI does not run it.
+test-guest:
+	@scripts/packages guest
+	@$(MAKE) --no-print-directory all
+	@python3 tests/guest.py --build $(BUILD) $(ONLY)
 
 bench:
 	@scripts/packages bench || echo "Carrying on with the peers that are installed."

@@ -1,0 +1,234 @@
+"""The kernel engine's providers, against programs whose doings are known."""
+
+import errno
+import os
+import re
+import signal
+import tempfile
+from pathlib import Path
+
+import kernel
+import live
+import support
+from kernel import KERNEL
+
+
+def functions(words):
+    return [re.sub(r".*`|\+0x\w+", "", word) for word in words if "`" in word]
+
+
+class Syscalls(kernel.TestCase):
+    def test_the_path_and_the_stack_of_a_program_that_has_gone(self):
+        script = 'syscall::openat:entry /OURS/ { printf("%s %s", execname, copyinstr(arg1)); ustack(50); }'
+        words = self.seen(script, self.copy_of("cat"), "/dev/null")
+        self.assertEqual(words[words.index("/dev/null") - 1], self.name)
+        frames = words[words.index("/dev/null") + 1:]
+        self.assertRegex(" ".join(frames), rf"^libc.so.6`\w*open\S* ({self.name}`\S+ )+.*__libc_start_main\S* {self.name}`\S+$")
+        self.assertNotIn("short]", words)
+
+    def test_counts_from_several_threads_are_exact(self):
+        script = """syscall::getpgid:entry /OURS/ { @all = count(); @by[probefunc, execname] = count(); n++; a[7]++; self->n++; }
+                    syscall::getpgid:return /OURS && self->n == 5000/ { @threads = count(); }
+                    END { printf("%d %d ", n, a[7]); }"""
+        self.assertEqual(self.seen(script, self.workload, "threads", 5000),
+                         ["20000", "20000", "20000", "getpgid", self.name, "20000", "4"])
+
+    def test_results_errno_and_files(self):
+        path = self.folder / "written"
+        script = """syscall::write:entry /OURS/ { this->f = arg0;
+                        printf("%s %d %d %s ", fds[this->f].fi_pathname, arg2, fds[this->f].fi_offset,
+                               fds[this->f].fi_oflags & O_APPEND ? "append" : "plain"); }
+                    syscall::openat:return /OURS && errno/ { printf("%d %d ", arg0, errno); }"""
+        self.assertRegex(" ".join(self.seen(script, self.workload, "files", path)),
+                         rf"{path} 5 0 append {path} 3 5 append pipe:\[\d+\] 3 0 plain -1 {errno.ENOENT} -1 {errno.ENOENT}$")
+
+    def test_a_string_that_is_not_resident_is_an_error(self):
+        script = """syscall::fsync:entry /OURS/ { self->on = 1; }
+                    syscall::openat:entry /self->on/ { printf("[%s] ", copyinstr(arg1)); }"""
+        self.assertEqual(self.seen(script, self.workload, "files", self.folder / "written"), ["[/no/such/file]"])
+        self.assertIn("invalid address", self.said)
+
+    def test_the_process(self):
+        script = """syscall::getpgid:entry /OURS/ { printf("%d %d %d %d %s %s", pid == $target, tid == pid, ppid == $pid,
+                        uid, cwd, curpsinfo->pr_psargs); printf(" %d %d", progenyof($pid), progenyof(pid + 1)); }"""
+        self.assertEqual(self.launched(script, "deep"),
+                         ["1", "1", "1", str(os.getuid()), os.getcwd(), str(self.workload), "deep", "1", "0"])
+
+    def test_pids_are_those_of_the_namespace(self):
+        support.need("unshare")
+        script = self.spell('syscall::getpgid:entry /OURS/ { printf("%d %d %d", pid == $target, pid < 10, ppid); }')
+        result = support.run(["unshare", "--pid", "--fork", "--mount-proc", support.DOWSE, *KERNEL, "-q", "-n", script,
+                              "--", self.workload, "deep"])
+        if result.stderr.startswith("unshare"):
+            self.skipTest(result.stderr)
+        self.assertEqual((result.stdout.split(), result.stderr), (["1", "1", "1"], ""))
+
+
+class Stacks(kernel.TestCase):
+    SCRIPT = "syscall::getpgid:entry /OURS/ { @[ustack()] = count(); }"
+
+    def test_equal_stacks_of_different_processes_are_one_key(self):
+        words = self.seen(self.SCRIPT, "sh", "-c", f"{self.workload} deep 3; {self.workload} deep 4")
+        self.assertEqual((functions(words)[1:5], words[-1]), (["innermost", "middle", "outermost", "main"], "7"))
+        self.assertEqual(functions(words)[-1], "_start")
+
+    def test_threads_and_signal_handlers(self):
+        words = self.seen(self.SCRIPT, self.workload, "threads")
+        self.assertEqual((functions(words)[1:4], words[-1]), (["innermost", "middle", "outermost"], "4"))
+        self.assertNotIn("short]", words)
+        self.assertRegex(" ".join(functions(self.seen(self.SCRIPT, self.workload, "family"))), "innermost handle .* main .*_start$")
+
+    def test_the_kernels(self):
+        names = functions(self.seen("syscall::getpgid:entry /OURS/ { stack(); }", self.workload, "deep"))
+        self.assertIn("do_syscall_64", names)
+        self.assertNotIn("bpf", "".join(names))
+
+    def test_samples(self):
+        words = self.seen("""profile-997 /OURS && arg1/ { @[ufunc(arg1)] = count(); @s[ustack(2)] = count(); }
+                             END { trunc(@, 1); trunc(@s, 1); }""", self.workload, "spin")
+        self.assertEqual(functions(words), ["spin", "spin", "main"])
+
+
+class Events(kernel.TestCase):
+    def test_processes_and_signals(self):
+        words = self.seen("""
+            proc:::signal-send /OURS && args[2] != SIGCHLD/ { printf("send-%d-%d ", args[2], args[1]->pr_pid == pid); }
+            proc:::signal-handle /OURS && args[0] == SIGUSR1/ { printf("handle "); }
+            proc:::create /OURS/ { child = args[0]->pr_pid; printf("create-%d-%s ", args[0]->pr_ppid == pid, args[0]->pr_fname); }
+            proc:::start, proc:::exec-success /OURS && pid == child/ { printf("%s ", probename); }
+            proc:::exec /OURS/ { printf("%s ", basename(args[0])); }
+            proc:::exec-failure /OURS/ { printf("errno-%d ", args[0]); }
+            proc:::exit /OURS/ { printf("exit-%d ", args[0]); }""", self.workload, "family")
+        self.assertEqual(words, [f"send-{signal.SIGUSR1:d}-1", "handle", f"create-1-{self.name}", "start", "program", "errno-2",
+                                 self.name, "exec-success", "send-9-1", f"exit-{os.CLD_KILLED}", f"exit-{os.CLD_EXITED}"])
+
+    def test_threads(self):
+        script = "proc:::lwp-create, proc:::lwp-start, proc:::lwp-exit, proc:::exit, proc:::create /OURS/ { @[probename] = count(); }"
+        self.assertEqual(self.seen(script, self.workload, "threads"),
+                         ["exit", "1", "lwp-create", "4", "lwp-start", "4", "lwp-exit", "5"])
+
+    def test_the_scheduler(self):
+        words = self.seen("""
+            syscall::clock_nanosleep:entry /OURS/ { self->napping = 1; sleeper = tid; }
+            syscall::clock_nanosleep:return /OURS/ { self->napping = 0; }
+            sched:::sleep /self->napping/ { self->slept = timestamp; }
+            sched:::off-cpu /self->slept/ { @off = count(); }
+            sched:::wakeup /sleeper && args[0]->pr_lwpid == sleeper && args[1]->pr_fname == "NAME"/ { woken = 1; }
+            sched:::on-cpu /self->slept && OURS/ { @on[tid == sleeper, woken, stackdepth > 0] = count(); self->slept = 0; woken = 0; }
+            """, self.workload, "sleep", 5)
+        self.assertEqual(words, ["5", "1", "1", "1", "5"])
+
+    def test_a_tracepoint_has_the_kernels_types(self):
+        script = """sdt:::sched_process_exec /OURS/ {
+                        printf("%s %s %d", stringof(args[2]->filename), stringof(args[0]->comm), args[0]->mm->arg_start > 0); }"""
+        self.assertEqual(self.seen(script, self.workload), [str(self.workload), self.name, "1"])
+
+    def test_the_disk(self):
+        with tempfile.TemporaryDirectory(dir=os.environ.get("DOWSE_DISK")) as folder:
+            device = os.stat(folder).st_dev
+            if not Path(f"/sys/dev/block/{os.major(device)}:{os.minor(device)}").exists():
+                self.skipTest("the temporary folder is on no disk")
+            words = self.seen("""
+                io:::start /args[2]->fi_name == "NAME"/ { started[arg0] = 1;
+                    printf("%d %d %s ", args[0]->b_bcount > 0, (args[0]->b_flags & B_WRITE) != 0, args[1]->dev_pathname); }
+                io:::done /started[arg0]/ { printf("done-%d ", args[0]->b_error); started[arg0] = 0; }""",
+                              self.workload, "files", Path(folder) / self.name)
+        self.assertRegex(" ".join(words), r"^1 1 /dev/\w+ done-0$")
+
+
+class Uprobes(kernel.TestCase):
+    def test_entries_and_exits_beside_a_system_call(self):
+        words = self.launched("""
+            pid$target:a.out:twice:entry { @in = sum(arg0); }
+            pid$target:a.out:twice:return { @out = sum(arg1); }
+            pid$target:a.out:by_*:return { @exits[probefunc] = count(); }
+            syscall::exit_group:entry /OURS/ { printf("end "); }""", "calls", 12)
+        total = sum(i + (i + 1) + (i if i % 6 == 5 else 0) for i in range(12))
+        self.assertEqual(words, ["end", str(total), str(2 * total), "by_switch", "12", "by_tail_call", "12"])
+
+    def test_stacks_callers_and_types(self):
+        words = self.launched("pid$target:a.out:innermost:entry { ufunc(ucaller); ustack(3); }", "deep")
+        self.assertEqual(functions(words), ["middle", "innermost", "middle", "outermost"])
+        self.assertEqual(self.launched("pid$target:a.out:twice:entry { @ = max(args[0]); }", "calls", 3), ["3"])
+
+    def test_static_probes_in_processes_present_and_future(self):
+        present = self.target(command=[self.workload, "wait", 2])
+        tracer = self.watch("NAME*:::step { @[copyinstr(arg1), arg2] = sum(arg0); }")
+        present.communicate("\n")
+        support.run([self.workload, "steps", 5])
+        self.assertEqual(self.detach(tracer), ["steps", "5", "-10", "wait", "2", "-1"])
+
+    def test_nothing_stays_after_a_kill(self):
+        target = self.target(command=[self.workload, "wait"])
+        tracer = self.attach(target.pid, "pid$target:a.out:twice:entry {}", *KERNEL)
+        self.assertEqual(live.changed_code(target.pid), [str(self.workload)])
+        tracer.kill()
+        live.await_true(lambda: not live.changed_code(target.pid))
+
+
+class Limits(kernel.TestCase):
+    def refusal(self, script, *arguments):
+        result = support.dowse(*KERNEL, "-e", *arguments, "-n", self.spell(script))
+        self.assertEqual(result.returncode, 1, result.stderr)
+        return result.stderr
+
+    def test_what_is_lost_is_counted(self):
+        for script, option, noun in (('{ printf("x\\n"); }', "bufsize=4k", "drop"),
+                                     ("{ @[n++] = sum(1); } END { printa(\"x\\n\", @); }", "aggsize=4k", "aggregation drop"),
+                                     ("{ a[++n] = 1; } syscall::getpgid:entry /OURS && a[n]/ { printf(\"x\\n\"); }",
+                                      "dynvarsize=4k", "dynamic variable drop")):
+            with self.subTest(option):
+                words = self.launched(f"syscall::getpgid:entry /OURS/ {script}", "deep", 20000, arguments=["-x", option])
+                lost = sum(map(int, re.findall(rf"(\d+) {noun}", self.said)))
+                self.assertGreater(lost, 0)
+                self.assertEqual(len(words) + lost, 20000)
+
+    def test_every_subroutine_loads_on_every_kind_of_hook(self):
+        """-e loads the programs, and attaches none."""
+        body = """{ this->s = copyinstr(arg0); this->p = alloca(16); bcopy(copyin(arg1, 16), this->p, 16);
+            printf("%s %s %s %s %s %s", json(this->s, execname), cleanpath(this->s), basename(cwd), dirname(this->s),
+                   inet_ntoa6(this->p), inet_ntoa(this->p));
+            printf("%s %s %s %s", strtok(this->s, "/"), substr(toupper(this->s), arg0), strrchr(this->s, 'a'), lltostr(arg0, arg1));
+            printf("%d %d %d %d", index(this->s, "a"), rindex(this->s, "a"), strtoll(this->s), rand() / arg0 % arg1);
+            printf("%s %s %s %d", fds[0].fi_fs, fds[0].fi_mount, curpsinfo->pr_psargs, curlwpsinfo->pr_pri);
+            printf("%d %d %d %d %d %d", vtimestamp, progenyof(1), curpsinfo->pr_sid, uregs[R_RIP], caller, speculation());
+            @a[stack(), ustack(), usym(arg0), this->s] = stddev(arg0); @b = llquantize(arg0, 10, 0, 6, 20); @c = quantize(arg0);
+            self->a[this->s] = this->s; narrow++; raise(SIGCONT); chill(1); }"""
+        target = self.target(command=[self.workload, "wait"])
+        probes = ["BEGIN", "syscall::getpgid:", "profile-97", "sched:::on-cpu", "sched:::off-cpu", "proc:::exit", "io:::done",
+                  "sdt:::sched_switch", "pid$target:a.out:twice:entry"]
+        result = support.dowse(*KERNEL, "-we", "-p", target.pid, "-n", f"short narrow; {', '.join(probes)}, ERROR {body}")
+        self.assertEqual((result.returncode, result.stderr), (0, ""))
+
+    def test_limits_are_named_with_their_line(self):
+        self.assertRegex(self.refusal("BEGIN {}\nBEGIN { " + "x = x / y + strlen(s);" * 2000 + "}", "-n", "int x, y; string s; END {}"),
+                         r"-n:2: .*instructions")
+        self.assertRegex(self.refusal("syscall::getpgid:entry /OURS/ { n++; }\n" * 300), r"-n:300: 300 clauses")
+        self.assertRegex(self.refusal("syscall::getpgid:entry /OURS/ {\n trace(ustackdepth); }"), "-n:2: .*ustackdepth")
+        self.assertIn("lower -x strsize", self.refusal("BEGIN {}", "-x", "strsize=1m"))
+        self.assertIn("did you mean 'write'", self.refusal("syscall::wrte:entry /OURS/ {}"))
+
+    def test_the_list(self):
+        names = {line.split()[1] for line in support.dowse("-l").stdout.splitlines()[1:]}
+        self.assertEqual(names, {"dtrace", "syscall", "proc", "sched", "io", "profile", "sdt"})
+
+
+class WithoutPrivilege(live.TestCase):
+    def test_both_ways_forward_are_given(self):
+        if os.geteuid() != 0 and not kernel.obstacle():
+            self.skipTest("this user may use eBPF")
+        result = support.run([self.public(support.DOWSE), "-e", "-n", "syscall::getpgid:entry {}"], **self.ordinary_user)
+        self.assertEqual(result.returncode, 1)
+        self.assertRegex(result.stderr, r"(?s)sudo.*-c or -p")
+
+
+class Recordings(kernel.TestCase):
+    def test_all_processes(self):
+        instrument, recording = self.folder / "groups.d", self.folder / "run.dowse"
+        instrument.write_text(self.spell("#pragma instrument point asked()\nsyscall::getpgid:entry /OURS/ { asked(); }\n"))
+        result = support.dowse("record", "--all", "-q", "-i", instrument, "-o", recording, "--",
+                               "sh", "-c", f"{self.workload} deep 2; {self.workload} deep 3")
+        self.assertEqual((result.returncode, result.stderr), (0, ""))
+        folded = support.dowse("report", "--format", "folded", "--by-thread", recording).stdout
+        self.assertEqual(sorted(re.findall(rf" {self.name};_start;.*;main;outermost;middle;innermost;\w+ (\d)$", folded, re.M)),
+                         ["2", "3"])
