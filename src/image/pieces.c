@@ -81,6 +81,20 @@ static uint64_t first_instruction(const struct image *image, const struct frame 
     return is_padding && last && (*last == 0 || *last == 0x90) ? align_up(start, FUNCTION_ALIGNMENT) : start;
 }
 
+/* glibc's clone and clone3 close their entry just before the system call, since it returns on two stacks, and open
+ * another a few bytes on for the child. All of that is one function. x86-64. */
+static uint64_t function_end(struct image *image, const struct frame *frame) {
+    enum { LONGEST_GAP = 32 };
+    uint64_t end = frame->range.end;
+    const uint8_t *next = image_bytes(image, end, 2);
+    if (!next || next[0] != 0x0f || next[1] != 0x05 || image_frame_at(image, end))
+        return end;
+    for (uint64_t at = end; at < end + LONGEST_GAP; at++)
+        if (image_frame_at(image, at))
+            return image_frame_at(image, at)->range.end;
+    return end;
+}
+
 /* `-[Class selector:]` ranks as exported, which puts it before the compiler's `_i_Class__selector_`. */
 static void add_methods(struct collector *collector) {
     struct image *image = collector->image;
@@ -106,7 +120,7 @@ static void add_marks(struct collector *collector) {
     VECTOR_EACH (frame, image_frames(image)) {
         uint64_t start = first_instruction(image, frame);
         if (start < frame->range.end && code_limit(collector, start))
-            VECTOR_PUSH(&collector->marks, {start, frame->range.end - start, .frame = frame});
+            VECTOR_PUSH(&collector->marks, {start, function_end(image, frame) - start, .frame = frame});
     }
 }
 

@@ -1,5 +1,5 @@
 /* Starts threads and children, execs, sends signals and ends, in the way that its argument names.
- * build: gcc -O2 -pthread $SRC -o $OUT
+ * build: gcc -O2 -pthread $SRC -o $OUT && gcc -O2 -static -s -pthread $SRC -o $OUT-stripped
  */
 #define _GNU_SOURCE
 #include <pthread.h>
