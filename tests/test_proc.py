@@ -18,11 +18,22 @@ class Proc(support.TestCase):
             proc:::exit { printf("exit %d\\n", args[0] == CLD_EXITED); }''', "threads")
         self.assertEqual(Counter(lines), {"create 1": 3, "lwp-start 1": 3, "lwp-exit 1": 3, "lwp-exit 0": 1, "exit 1": 1})
 
+    def test_the_stack_that_makes_a_thread(self):
+        output = self.output("proc:::lwp-create { @[ustack()] = count(); }", "--", program("family.c"), "threads")
+        self.assertRegex(output, r"pthread_create\S+\s+family`main\S+\s[^[]+family`_start\S+\s+3")
+
     def test_children_are_announced_but_silent(self):
         lines = self.lines('''
             proc:::create { printf("%s %d\\n", args[0]->pr_fname, args[0]->pr_ppid == pid && args[0]->pr_pid != pid); }
             proc:::start, proc:::exec, proc:::exit { printf("%s\\n", probename); }''', "children")
         self.assertEqual(lines, ["family 1"] * 3 + ["exit"])
+
+    def test_a_c_library_with_no_symbols(self):
+        """clone3 is then known only by an unwind entry, which ends before its system call."""
+        for mode, expected in ("threads", "lwp-start"), ("children", "create"):
+            output = self.output("proc:::lwp-start, proc:::create { @[probename] = count(); }", "--",
+                                 f"{program('family.c')}-stripped", mode)
+            self.assertEqual(output.split(), [expected, "3"])
 
     def test_followed_children(self):
         lines = self.lines('''

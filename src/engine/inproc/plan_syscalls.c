@@ -101,6 +101,19 @@ static bool add_gates(const struct syscall_plan *syscalls, const struct code_sys
             add_point(syscalls, syscall, true, (struct abi_site){0}, plan_gate(ABI_AGENT_EVENT_RETURN_GATE), err));
 }
 
+/* glibc's clone has no unwind rule at its system call, which returns on two stacks. On the parent's the return address
+ * is on top. The child fires from a site of its own, named in `ranges`. */
+static bool add_clone(const struct syscall_plan *syscalls, const struct code_syscall *syscall, struct error *err) {
+    const struct module *module = &syscalls->module->loaded->module;
+    if (syscalls->is_go || image_unwind_rule_at(module->file->image, syscall->address).kind != ABI_UNWIND_UNKNOWN)
+        return add_gates(syscalls, syscall, true, err);
+    struct abi_site site = {.flags = ABI_SITE_NO_FRAME};
+    struct abi_site child = {.pc = syscall->address + module->bias, .syscall = syscall->number};
+    return store_add_site(&syscalls->plan->inproc->store, &child, &site.ranges, err) &&
+           add_point(syscalls, syscall, false, site, plan_gate(ABI_AGENT_EVENT_ENTRY_GATE), err) &&
+           add_point(syscalls, syscall, true, site, plan_gate(ABI_AGENT_EVENT_RETURN_GATE), err);
+}
+
 static bool add_syscall(const struct syscall_plan *syscalls, const struct code_syscall *syscall, struct error *err) {
     int number = syscall->number;
     if (number == CODE_SYSCALL_UNKNOWN)
@@ -120,7 +133,7 @@ static bool add_syscall(const struct syscall_plan *syscalls, const struct code_s
     case SYS_vfork:
     case SYS_clone:
     case SYS_clone3:
-        return !(has_entry || has_return || syscalls->has_proc) || add_gates(syscalls, syscall, true, err);
+        return !(has_entry || has_return || syscalls->has_proc) || add_clone(syscalls, syscall, err);
     case SYS_exit:
     case SYS_exit_group:
         return !(has_entry || syscalls->has_proc) || add_gates(syscalls, syscall, false, err);
