@@ -42,11 +42,14 @@
 #define DOWSE_SDT_ASM __asm__ __volatile__
 #endif
 
-/* A five-byte nop, which a jump fits, and SystemTap's note for it. The relocation keeps .stapsdt.base, which debuggers
- * need, from --gc-sections. `arguments` is .ascii directives. */
+/* A five-byte nop, which a jump fits, and SystemTap's note for it. `arguments` is .ascii directives.
+ * The empty relocations are for --gc-sections. They keep the base, which debuggers need, and the semaphore. gold
+ * refuses a note whose code it has dropped, so the last one is in a section that it always keeps. */
 #define DOWSE_SDT_SITE(provider, name, semaphore, arguments) \
     DOWSE_SDT_DEFINE("_.stapsdt.base", "1", ".stapsdt.base", "a", ".stapsdt.base") \
-    ".reloc .,R_X86_64_NONE,_.stapsdt.base\n990: .byte 0x0f,0x1f,0x44,0,0\n" \
+    ".reloc .,R_X86_64_NONE,_.stapsdt.base\n.reloc .,R_X86_64_NONE," semaphore "\n" \
+    "990: .byte 0x0f,0x1f,0x44,0,0\n" \
+    ".pushsection .gcc_except_table.sdt,\"a?\",\"progbits\"\n.reloc .,R_X86_64_NONE,990b\n.byte 0\n.popsection\n" \
     DOWSE_SDT_NOTE(".note.stapsdt", "?", "stapsdt", "3", \
         ".8byte 990b,_.stapsdt.base," semaphore "\n.asciz \"" provider "\",\"" name "\"\n" arguments ".byte 0\n")
 
