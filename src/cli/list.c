@@ -7,7 +7,9 @@
 
 struct listing {
     struct output *output;
-    bool with_types;
+    bool with_types, as_json;
+    bool only_in_files; /* dowse's own probes are left out */
+    size_t count;
     struct text line;
 };
 
@@ -53,18 +55,26 @@ static void list_as_json(void *self, const struct engine_probe *probe) {
     output_flush_if_full(listing->output);
 }
 
+static void list_probe(void *self, const struct engine_probe *probe) {
+    struct listing *listing = self;
+    if (listing->only_in_files && !probe->name->module[0])
+        return;
+    listing->count++;
+    (listing->as_json ? list_as_json : list_as_text)(listing, probe);
+}
+
 /* As in DTrace, a description that matches nothing is said, and does not fail the command. */
 static void list_matches(struct session *session, struct listing *listing, const struct probe_name *description) {
     struct error err;
-    bool as_json = session->options.oformat == OUTPUT_JSON;
-    if (!engine_list(session->engine, description, listing->with_types, as_json ? list_as_json : list_as_text, listing,
-                     &err))
+    if (!engine_list(session->engine, description, listing->with_types, list_probe, listing, &err))
         notice_error(session->notices, &err);
 }
 
 int dtrace_list(struct flags *flags, struct output *output) {
     static const char everything[] = ":::";
     struct session *session = &flags->session;
+    struct listing listing = {.output = output, .with_types = flags->verbose};
+    listing.only_in_files = session->targets.files.count > 0 && session->script.scripts.count == 0;
     if (session->script.scripts.count == 0)
         VECTOR_PUSH_IN(&flags->arena, &session->script.scripts,
                        {"-l", everything, sizeof(everything) - 1, .origin = SCRIPT_NAME});
@@ -74,10 +84,12 @@ int dtrace_list(struct flags *flags, struct output *output) {
         return console_fail(&err);
     if (session->options.oformat == OUTPUT_TEXT)
         text_printf(&output->buffer, "%5s %10s %17s %33s %s\n", "ID", "PROVIDER", "MODULE", "FUNCTION", "NAME");
-    struct listing listing = {.output = output, .with_types = flags->verbose};
+    listing.as_json = session->options.oformat == OUTPUT_JSON;
     VECTOR_EACH (clause, &session->program->clauses)
         VECTOR_EACH (description, &clause->descriptions)
             list_matches(session, &listing, &description->name);
+    if (listing.only_in_files && listing.count == 0)
+        notice(session->notices, "there are no static probes; add -n pid:::entry to list the functions");
     text_free(&listing.line);
     return STATUS_OK;
 }

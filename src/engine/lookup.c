@@ -24,11 +24,15 @@ bool lookup_names_every_process(const struct probe_name *description) {
     return true;
 }
 
+static const char *without_suffix(struct arena *arena, const char *provider, const char *suffix) {
+    bool has_suffix = strlen(provider) > strlen(suffix) && string_ends_with(provider, suffix);
+    return has_suffix ? arena_strndup(arena, provider, strlen(provider) - strlen(suffix)) : NULL;
+}
+
 static const char *without_pid(struct arena *arena, const char *provider, pid_t pid) {
     char digits[16];
-    size_t length = (size_t)snprintf(digits, sizeof(digits), "%d", pid);
-    bool has_pid = pid && strlen(provider) > length && string_ends_with(provider, digits);
-    return has_pid ? arena_strndup(arena, provider, strlen(provider) - length) : NULL;
+    snprintf(digits, sizeof(digits), "%d", pid);
+    return pid ? without_suffix(arena, provider, digits) : NULL;
 }
 
 struct module_memory {
@@ -51,6 +55,8 @@ static bool prepare(const struct lookup *lookup, const struct module *module, st
     description->provider = without_pid(lookup->arena, given, lookup->subject.pid);
     if (!description->provider)
         description->provider = without_pid(lookup->arena, given, lookup->subject.target);
+    if (!description->provider && !lookup->subject.pid) /* in a file that is only listed, `$target` is 0 */
+        description->provider = without_suffix(lookup->arena, given, "0");
     if (!description->provider && lookup->subject.pid && lookup_pid_in(lookup->description))
         return false;
     if (!description->provider)

@@ -20,7 +20,8 @@ bool session_open(struct session *session, struct error *err) {
     struct compile_request *script = &session->script;
     struct engine_request *targets = &session->targets;
     script->options = &session->options;
-    script->has_target = targets->commands.count || targets->processes.count || targets->awaited;
+    script->has_target =
+        targets->commands.count || targets->processes.count || targets->awaited || targets->files.count;
     targets->options = &session->options;
     targets->notices = session->notices;
     targets->draft = compile_scripts(session, true, err);

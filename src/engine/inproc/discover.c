@@ -5,6 +5,7 @@
 #include "engine/named_processes.h"
 #include "engine/own_probes.h"
 #include "process/launch.h"
+#include "process/proc.h"
 
 #include <errno.h>
 #include <sys/resource.h>
@@ -100,25 +101,53 @@ static bool open_named(struct inproc *inproc, pid_t pid, bool is_target, struct 
     return target || error_wrap(err, "cannot attach to %d", pid);
 }
 
-static void search_processes(struct inproc *inproc) {
+/* The script's other descriptions choose no process: one such as `syscall:::entry` would match them all. */
+static bool is_wanted(const struct inproc *inproc, const struct target *target) {
+    VECTOR_EACH (clause, &inproc->request.draft->clauses)
+        VECTOR_EACH (description, &clause->descriptions)
+            if (lookup_names_every_process(&description->name) && match_any(target, &description->name))
+                return true;
+    return false;
+}
+
+/* Kernel threads have no command line, and nor do processes that have ended. */
+static bool runs_a_program(pid_t pid) {
+    struct text words = {0};
+    bool has_words = proc_read(pid, "cmdline", &words) && words.length > 0;
+    text_free(&words);
+    return has_words;
+}
+
+/* NULL if it has no probe that is wanted, or if it cannot be read; then `*is_refused` is set. */
+static struct target *open_if_wanted(struct inproc *inproc, pid_t pid, bool *is_refused) {
     const struct notices *notices = inproc->files.notices;
+    struct error err = {0};
+    inproc->files.notices = NULL;
+    struct target *target = open_process(inproc, pid, (struct subject){.pid = pid}, &err);
+    bool is_kept = target && is_wanted(inproc, target);
+    inproc->files.notices = notices;
+    *is_refused = !target && err.cause != ESRCH && runs_a_program(pid);
+    if (target && !is_kept)
+        target_remove(inproc, target);
+    return is_kept ? target : NULL;
+}
+
+static void search_processes(struct inproc *inproc) {
     pid_vector pids = {0};
     size_t skipped = 0;
-    inproc->files.notices = NULL;
     find_all(&pids);
-    VECTOR_EACH (pid, &pids) {
-        struct error err = {0};
-        struct target *target = open_process(inproc, *pid, (struct subject){.pid = *pid}, &err);
-        skipped += !target && err.cause != ESRCH;
-        if (target && !match_any(target, inproc->request.draft))
-            target_remove(inproc, target);
+    for (size_t i = 0; i < pids.count && !inproc_is_interrupted(inproc); i++) {
+        bool is_refused = false;
+        open_if_wanted(inproc, pids.items[i], &is_refused);
+        skipped += is_refused;
     }
     VECTOR_FREE(&pids);
-    inproc->files.notices = notices;
+    size_t found = inproc->targets.count;
     inproc->follows_children = true;
-    inproc->had_targets = inproc->targets.count > 0;
-    notice(inproc->notices, "found %zu matching process%s, and skipped %zu that this user may not trace",
-           inproc->targets.count, inproc->targets.count == 1 ? "" : "es", skipped);
+    inproc->had_targets = found > 0;
+    notice(inproc->notices, "found %zu matching process%s, and skipped %zu that this user may not trace%s", found,
+           found == 1 ? "" : "es", skipped,
+           found ? "" : "; start the program first, or use -c COMMAND or -W NAME, since later ones are not seen");
 }
 
 static bool open_described(struct inproc *inproc, struct error *err) {
@@ -211,6 +240,26 @@ static void visit_descendants(struct inproc *inproc, pid_t ancestor, struct subj
     VECTOR_FREE(&pids);
 }
 
+/* Children forked between the search and the arming of their parents have no agent, and so cannot ask to be followed.
+ */
+static void attach_found(struct inproc *inproc, struct target *parent) {
+    pid_t ancestor = parent->process.pid;
+    pid_vector pids = {0};
+    attach_or_say(inproc, parent);
+    find_descendants(ancestor, &pids);
+    VECTOR_EACH (pid, &pids) {
+        bool is_refused = false;
+        bool is_new = !target_by_pid(inproc, *pid) && !inproc_is_interrupted(inproc);
+        struct target *child = is_new ? open_if_wanted(inproc, *pid, &is_refused) : NULL;
+        if (child && was_born_traced(inproc, &child->process))
+            target_remove(inproc, child);
+        else if (child)
+            attach_found(inproc, child);
+    }
+    VECTOR_FREE(&pids);
+    requests_serve(inproc);
+}
+
 static bool start_launched(struct inproc *inproc, struct target *target, struct error *err) {
     if (target->state == TARGET_READY && !arm_target(inproc, target, target->held_request ? NULL : &target->hold, err))
         return error_wrap(err, "cannot trace %s", target->facts.name);
@@ -236,7 +285,7 @@ bool targets_start(struct inproc *inproc, struct error *err) {
         if (target->is_launched) {
             ok = start_launched(inproc, target, err);
         } else if (!target->is_named) {
-            attach_or_say(inproc, target);
+            attach_found(inproc, target);
         } else if ((ok = target_attach(inproc, target, err))) {
             visit_descendants(inproc, *pid, subject);
         }

@@ -174,8 +174,8 @@ bool match_list(struct engine *engine, const struct probe_name *description, boo
                 void (*visit)(void *self, const struct engine_probe *probe), void *self, struct error *err);
 /* Counts each clause's probes, and sets up those that fire in dowse. */
 bool match_program(struct inproc *inproc, uint32_t *matched, struct error *err);
-/* Whether any description has a probe in the target. */
-bool match_any(const struct target *target, const struct ir_program *program);
+/* Whether the description has a probe in the target. */
+bool match_any(const struct target *target, const struct probe_name *description);
 /* Makes the names of all probes so far readable by clauses, if the script reads any. */
 bool match_publish_names(struct inproc *inproc, struct error *err);
 

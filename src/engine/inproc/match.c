@@ -125,17 +125,13 @@ static void note_any(void *self, const struct provider_probe *probe) {
     *(bool *)self = true;
 }
 
-bool match_any(const struct target *target, const struct ir_program *program) {
+bool match_any(const struct target *target, const struct probe_name *description) {
     struct arena arena = {0};
     bool is_found = false;
-    VECTOR_EACH (clause, &program->clauses) {
-        VECTOR_EACH (description, &clause->descriptions) {
-            struct lookup lookup = {&description->name, target->subject, false, NULL, &arena, note_any, &is_found};
-            VECTOR_EACH (loaded, &target->modules)
-                if (!is_found && !own_probes_claim(&description->name))
-                    lookup_probes(&lookup, &loaded->module);
-        }
-    }
+    struct lookup lookup = {description, target->subject, false, NULL, &arena, note_any, &is_found};
+    VECTOR_EACH (loaded, &target->modules)
+        if (!is_found)
+            lookup_probes(&lookup, &loaded->module);
     arena_free(&arena);
     return is_found;
 }
