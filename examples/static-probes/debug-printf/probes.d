@@ -1,0 +1,3 @@
+provider debug {
+    probe message(char *);
+};

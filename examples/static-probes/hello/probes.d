@@ -1,0 +1,3 @@
+provider hello {
+    probe greet(const char *name, int round);
+};
