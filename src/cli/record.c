@@ -77,17 +77,14 @@ static bool add_command(struct record_command *command, const char *line, struct
 static string_vector *list_for(struct record_command *command, int id) {
     if (id == 'i' || id == SYMBOL)
         return id == 'i' ? &command->instruments : &command->symbols;
-    if (id == 'p')
-        return &command->request.targets.processes;
-    return id == 'x' || id == FOLLOW ? &command->request.options : NULL;
+    return id == 'p' ? &command->request.targets.processes : &command->request.options;
 }
 
 static bool take_option(void *self, int id, const char *value, struct error *err) {
     struct record_command *command = self;
     struct recorder_request *request = &command->request;
-    string_vector *list = list_for(command, id);
-    if (list)
-        VECTOR_PUSH_IN(&command->arena, list, id == FOLLOW ? "follow" : value);
+    if (id == 'i' || id == SYMBOL || id == 'p' || id == 'x' || id == FOLLOW)
+        VECTOR_PUSH_IN(&command->arena, list_for(command, id), id == FOLLOW ? "follow" : value);
     command->lists |= id == LIST;
     if (id == ALL)
         VECTOR_PUSH_IN(&command->arena, &request->options, "engine=kernel");

@@ -160,7 +160,7 @@ static void add_span(struct chart *chart, struct chart_span span) {
     span.depth = chart->scan.contents->paths.items[span.path].depth;
     struct id_slot *slot = id_table_find(&chart->latest, span.thread, span.depth);
     struct chart_span *latest = slot->id ? &chart->spans->items[slot->id - 1] : NULL;
-    if (latest && can_merge(chart, latest, &span)) {
+    if (slot->id && can_merge(chart, latest, &span)) {
         latest->duration = MAX(latest->duration, span.time + span.duration - latest->time);
         latest->count += span.count;
         return;

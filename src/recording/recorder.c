@@ -9,9 +9,9 @@
 
 #define FLUSH_INTERVAL (200 * MILLISECOND)
 #define PROGRESS_INTERVAL (100 * MILLISECOND)
-#define TOTALS_INTERVAL SECOND
+#define FAULTS_INTERVAL SECOND
 
-enum { NOTE_LIMIT = 100000, BUFFER_SIZE = 4 << 20 };
+enum { NOTE_LIMIT = 100000, BUFFER_SIZE = 4 << 20, DEEPEST_STACK = 512 };
 
 static const struct track_shape log_shape = {.name = "log",
                                              .kind = TRACK_LOG,
@@ -66,6 +66,7 @@ static bool set_options(struct recorder *recorder, struct error *err) {
     *options = options_default();
     options->bufpolicy = BUFFER_WAIT;
     options->bufsize = BUFFER_SIZE;
+    options->ustackframes = DEEPEST_STACK;
     options->zdefs = options->empty = true;
     VECTOR_EACH (setting, &recorder->request.options) {
         char *value = arena_strdup(&recorder->arena, *setting);
@@ -175,7 +176,9 @@ static bool check_symbol(struct recorder *recorder, const char *symbol, struct e
         return true;
     const char *hint = arena_strdup(&recorder->arena, err->remedy);
     error_set(err, "no function matches '%s'", symbol);
-    return error_remedy(err, "%s%s-Z waits for it in libraries that are loaded later", hint, *hint ? "\n  " : "");
+    return error_remedy(err,
+                        "%s%s-Z waits for it in libraries that are loaded later, and in programs that this one runs",
+                        hint, *hint ? "\n  " : "");
 }
 
 static bool check_symbols(struct recorder *recorder, struct error *err) {
@@ -290,11 +293,14 @@ struct recorder_status recorder_status(const struct recorder *recorder) {
 }
 
 static void save_progress(struct recorder *recorder, uint64_t now) {
-    if (now - recorder->aggregated_at >= TOTALS_INTERVAL) {
+    if (now - recorder->faults_told_at >= FAULTS_INTERVAL) {
         sink_report_faults(recorder);
-        if (recorder->has_new_totals)
-            totals_save(recorder, false);
-        recorder->aggregated_at = now;
+        recorder->faults_told_at = now;
+    }
+    /* Each saving stays in the file, so they grow rarer. */
+    if (recorder->has_new_totals && now - recorder->totals_saved_at >= MAX(SECOND, now / 16)) {
+        totals_save(recorder, false);
+        recorder->totals_saved_at = now;
     }
     names_refresh_threads(recorder);
     sink_forget_repeats(recorder);

@@ -131,7 +131,7 @@ static uint32_t frames_up_to_probe(const struct recorder *recorder, const struct
 static struct known_stack convert_stack(struct recorder *recorder, const struct trace_stack *stack, uint32_t probe) {
     static const struct recording_frame missing = {.function = "[incomplete]"};
     struct known_stack known = {.return_address = stack->count > 1 ? stack->frames[1].address : 0};
-    if (stack->cut_short)
+    if (stack->cut_short || stack->count == recorder->session.options.ustackframes)
         known.stack = writer_stack(recorder->writer, 0, writer_frame(recorder->writer, &missing));
     uint32_t latest = 0;
     for (size_t i = MIN(stack->count, (size_t)TRACE_STACK_LIMIT); i-- > 0;) {

@@ -54,7 +54,7 @@ struct recorder {
     VECTOR(struct instrument_state) instruments;
     VECTOR(struct track_writer *) tracks; /* those that are declared; NULL for the gate's */
     VECTOR(struct native_use) natives;
-    uint64_t start, running_since, flushed_at, shown_at, aggregated_at;
+    uint64_t start, running_since, flushed_at, shown_at, faults_told_at, totals_saved_at;
     struct recorder_status status;
     recorder_progress *progress;
     void *progress_self;

@@ -125,6 +125,7 @@ static void keep_repeat(struct event_plan *plan, const struct trace_firing *firi
 static inline bool take_event(struct recorder *recorder, struct event_plan *plan, const struct trace_firing *firing,
                               struct value_reader *reader, uint32_t *stack) {
     struct datum values[COLUMN_LIMIT + 1];
+    values[EXTRA_PLACE].bits = 0;
     if (!read_arguments(recorder, plan, reader, values))
         return false;
     struct event_input event = {.time = time_of(recorder, firing),

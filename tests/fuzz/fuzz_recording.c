@@ -26,7 +26,8 @@ static void ask(struct recording *recording, size_t variety, struct output *outp
     struct report_request request = {.query = {.recording = recording}, .limit = 50, .shows_stacks = true};
     if (variety % 2)
         request.query = (struct query){recording, .from = contents->duration / 3, .text = variety % 3 ? "r" : "1"};
-    request.tree = (struct tree_request){.by_thread = variety & 2, .by_stack = variety & 4, .hides_system = variety & 8};
+    request.tree =
+        (struct tree_request){.by_thread = variety & 2, .by_stack = variety & 4, .hides_system = variety & 8};
     for (request.format = 0; request.format < REPORT_FORMATS; request.format++)
         for (request.view = 0; request.view < REPORT_VIEWS; request.view++)
             if (request.view == VIEW_DEFAULT || request.format == REPORT_TEXT)
