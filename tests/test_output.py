@@ -69,6 +69,11 @@ class Values(TestCase):
         self.assertEqual(printed.splitlines()[2:],
                          ["         0: 64 6f 77 73 65 00 00                             dowse.."])
 
+    def test_tracemem_of_a_shorter_copy(self):
+        for lengths, shown in [("32, arg2", "68 69 0a    "), ("5", "68 69 0a 00 00    ")]:
+            script = f"pid$target:libc:write:entry {{ tracemem(copyin(arg1, arg2), {lengths}); }}"
+            self.assertIn(f"0: {shown}", self.output(script, "-c", "echo hi"))
+
     def test_print_shows_members(self):
         script = """struct point { int x; char name[4]; short pair[2]; }; struct point p;
                     BEGIN { p.x = 255; p.name[0] = 'a'; p.pair[1] = 1; print(p); exit(0); }"""

@@ -73,6 +73,7 @@ struct abi_mapping_header {
     X(ZERO_BYTES, zero_bytes)                                                                                          \
     X(COPY_STRING, copy_string)                                                                                        \
     X(READ_BYTES, read_bytes)                                                                                          \
+    X(READ_PADDED, read_padded)                                                                                        \
     X(READ_STRING, read_string)                                                                                        \
     X(WRITE_BYTES, write_bytes)                                                                                        \
     X(NOTE_CHANGE, note_change)                                                                                        \

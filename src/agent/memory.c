@@ -107,6 +107,17 @@ void agent_read_bytes(struct abi_context *context, char *to, uint64_t address, u
         fault_reading(context, address);
 }
 
+/* Scripts dump a constant size from a shorter copyin(). What lies past the end of the scratch space reads as zeroes. */
+void agent_read_padded(struct abi_context *context, char *to, uint64_t address, uint64_t size) {
+    uint64_t offset = address - ABI_OWN_ADDRESS(ABI_SPACE_SCRATCH, 0);
+    if (offset > context->scratch_used) {
+        agent_read_bytes(context, to, address, size);
+        return;
+    }
+    agent_zero_bytes(NULL, to, size);
+    agent_copy_bytes(NULL, to, context->scratch + offset, LEAST(size, context->scratch_used - offset));
+}
+
 /* A page at a time, since the string may end just before one that is not mapped. */
 static OUT_OF_LINE void peek_string(struct abi_context *context, char *to, uint64_t address, uint64_t limit) {
     for (uint64_t done = 0; done < limit;) {

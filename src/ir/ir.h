@@ -129,6 +129,7 @@ struct ir_instruction {
     uint32_t id;
     uint8_t width;
     bool is_signed;
+    bool is_padded; /* an IR_READ that may run past the end of what alloca() and copyin() gave, and get zeroes */
     struct ir_operand result;
     const struct ir_operand *operands;
     uint32_t operand_count;

@@ -66,7 +66,7 @@ void lower_trace(struct lowering *lowering, const struct node *value) {
 static void lower_tracemem(struct lowering *lowering, const struct node *call) {
     struct ir_operand *arguments = lower_operands(lowering, call->operands, call->count, 0);
     struct ir_operand bytes = lowering_temporary(lowering, (uint64_t)call->operands[1]->value);
-    EMIT(lowering, INSTRUCTION(IR_READ, .result = bytes), arguments[0]);
+    EMIT(lowering, INSTRUCTION(IR_READ, .is_padded = true, .result = bytes), arguments[0]);
     struct ir_value_type types[] = {{.kind = IR_VALUE_BYTES, .size = bytes.size},
                                     lower_type(lowering->unit->types.int64)};
     struct ir_action action = {.kind = IR_ACTION_TRACEMEM, .value_count = (uint32_t)call->count - 1};

@@ -160,7 +160,8 @@ static void emit_read(struct emitter *e) {
         emit_load(e, RCX, operand(e, 1));
     else
         ASM(e->as, MOV, R32(RCX), IMMEDIATE(is_scalar ? instruction->width : instruction->result.size));
-    emit_call(e, instruction->opcode == IR_READ_STRING ? ABI_AGENT_READ_STRING : ABI_AGENT_READ_BYTES);
+    enum abi_entry_point read_bytes = instruction->is_padded ? ABI_AGENT_READ_PADDED : ABI_AGENT_READ_BYTES;
+    emit_call(e, instruction->opcode == IR_READ_STRING ? ABI_AGENT_READ_STRING : read_bytes);
     emit_fault_check(e);
     if (is_scalar) {
         asm_extend(e->as, result_register(e), CONTEXT(call.arguments[0]), instruction->width, instruction->is_signed);
