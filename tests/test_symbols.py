@@ -92,6 +92,11 @@ class Languages(VariantCase):
             with self.subTest(name):
                 self.assertEqual(self.counts(f"pid$target::{name}:entry", program("overloads.cc")), {"geo::scale(int)": 2})
 
+    def test_operators_with_a_space_or_a_slash(self):
+        names = ("geo::operator/", "operator new", "operator delete")
+        counts = self.counts(", ".join(f"pid$target::{name}:entry" for name in names), program("overloads.cc"))
+        self.assertEqual((set(counts), counts["geo::operator/"], counts["operator new"]), (set(names), 1, 1))
+
     def test_rust_in_both_manglings(self):
         for flags in ("", "-C symbol-mangling-version=v0"):
             with self.subTest(flags):

@@ -27,6 +27,15 @@ static bool follows_operator(const char *start, const char *next) {
     return (size_t)(next - start) >= strlen(word) && string_starts_with(next - strlen(word), word);
 }
 
+/* The part of `operator new`, `operator delete`, `operator/:` or `operator/=:` that would end a description. */
+static size_t operator_length(const char *start, const char *next) {
+    static const char *const rests[] = {" new", " delete", "/:", "/=:"};
+    for (size_t i = 0; i < COUNT_OF(rests); i++)
+        if (string_starts_with(next, rests[i]) && follows_operator(start, next))
+            return strcspn(rests[i], ":");
+    return 0;
+}
+
 /* In pid$target::net/http.Get:entry the slash starts no predicate, since the description is not yet whole. */
 static bool slash_is_in_name(const char *start, const char *slash, size_t colons) {
     return string_starts_with(start, "pid") && slash - start < BRACKETS_LIMIT && (colons == 1 || colons == 2) &&
@@ -37,6 +46,7 @@ static const char *description_end(const char *start) {
     size_t colons = 0;
     const char *next = start;
     while (*next) {
+        next += colons > 0 ? operator_length(start, next) : 0;
         bool opens = colons > 0 && strchr("(<[", *next) && !follows_operator(start, next);
         size_t length = opens ? bracketed_length(next) : 0;
         if (*next == '/' && !slash_is_in_name(start, next, colons))

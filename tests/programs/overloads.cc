@@ -19,6 +19,7 @@ struct Handle {
 TRACED int scale(int x) { return x * 2; }
 TRACED double scale(double x) { return x * 3; }
 TRACED long use(Handle handle, const Shape &shape, int last) { return handle.value + shape.side + last; }
+TRACED int operator/(const Shape &shape, int parts) { return shape.side / parts; }
 } // namespace geo
 
 int main() {
@@ -26,4 +27,6 @@ int main() {
     assert(shape.area() == 9);
     assert(geo::scale(1) + geo::scale(2) == 6 && geo::scale(1.0) == 3);
     assert(geo::use(geo::Handle{40}, shape, 5) == 48);
+    int *volatile third = new int(shape / 3);
+    delete third;
 }
