@@ -97,6 +97,12 @@ class Languages(VariantCase):
         counts = self.counts(", ".join(f"pid$target::{name}:entry" for name in names), program("overloads.cc"))
         self.assertEqual((set(counts), counts["geo::operator/"], counts["operator new"]), (set(names), 1, 1))
 
+    def test_a_template_without_its_arguments_names_every_instance(self):
+        self.assertEqual(self.counts("pid$target::geo::Box::twice:entry", program("overloads.cc")),
+                         {"geo::Box<char>::twice<int>": 1, "geo::Box<geo::Box<int> >::twice<long>": 1})
+        self.assertEqual(self.counts("pid$target::geo::Box<char>::twice:entry", program("overloads.cc")),
+                         {"geo::Box<char>::twice<int>": 1})
+
     def test_rust_in_both_manglings(self):
         for flags in ("", "-C symbol-mangling-version=v0"):
             with self.subTest(flags):

@@ -40,8 +40,35 @@ static bool overload_matches(const struct matcher *matcher, const struct image_n
            string_equals(matcher->wanted, demangle(matcher->query->arena, name->symbol, DEMANGLE_OVERLOAD));
 }
 
+/* The end of the arguments of a template or a generic that start here: <...>, Rust's ::<...> or Go's [...]. */
+static const char *after_type_arguments(const char *text) {
+    text += string_starts_with(text, "::<") ? strlen("::") : 0;
+    if (*text != '<' && *text != '[')
+        return NULL;
+    char closer = *text == '<' ? '>' : ']';
+    int depth = 0;
+    for (const char *next = text; *next; next++) {
+        depth += (*next == *text) - (*next == closer && next[-1] != '-');
+        if (depth == 0)
+            return next + 1;
+    }
+    return NULL;
+}
+
+/* `std::vector::push_back` names every instance. */
+static bool instance_matches(const char *wanted, const char *name) {
+    if (*wanted != *name)
+        return false;
+    while (name && *name) {
+        bool is_same = *name == *wanted && (!string_starts_with(name, "::<") || string_starts_with(wanted, "::<"));
+        name = is_same ? name + 1 : after_type_arguments(name);
+        wanted += is_same;
+    }
+    return name && !*wanted;
+}
+
 static bool name_matches(const struct matcher *matcher, const struct image_name *name) {
-    return text_matches(matcher, name->shown) ||
+    return text_matches(matcher, name->shown) || instance_matches(matcher->wanted, name->shown) ||
            (matcher->by_symbol && name->symbol != name->shown &&
             (text_matches(matcher, name->symbol) || overload_matches(matcher, name)));
 }

@@ -20,6 +20,9 @@ TRACED int scale(int x) { return x * 2; }
 TRACED double scale(double x) { return x * 3; }
 TRACED long use(Handle handle, const Shape &shape, int last) { return handle.value + shape.side + last; }
 TRACED int operator/(const Shape &shape, int parts) { return shape.side / parts; }
+template <class T> struct Box {
+    template <class U> TRACED static U twice(U x) { return x + x; }
+};
 } // namespace geo
 
 int main() {
@@ -29,4 +32,5 @@ int main() {
     assert(geo::use(geo::Handle{40}, shape, 5) == 48);
     int *volatile third = new int(shape / 3);
     delete third;
+    assert(geo::Box<char>::twice(1) + geo::Box<geo::Box<int>>::twice(1L) == 4);
 }
