@@ -80,6 +80,13 @@ class InlinedCalls(VariantCase):
         result = self.count("pid$target::square:entry, pid$target::both:entry", program("inlined.c"))
         self.assertEqual(result.counts, {name: own_counts(result)[name] for name in ("square", "both")})
 
+    def test_a_vectorised_copy_is_named(self):
+        result = self.count("pid$target::lane:entry, pid$target::chain:entry", program("vectorised.c"))
+        self.assertLess(result.counts["lane"], 1000)
+        self.assertIn("lane:entry may count too few: its inlined copy in main at vectorised.c:15", result.stderr)
+        self.assertEqual(result.counts["chain"], 1000)
+        self.assertNotIn("chain", result.stderr)
+
     def test_entries_and_returns_alternate(self):
         script = r'''self int inside;
                      pid$target::square:return { @[self->inside] = count(); self->inside = 0; }

@@ -124,6 +124,17 @@ static void describe_call(struct text *text, const struct debug_scope *call) {
         text_printf(text, " at %s:%u", path_basename(position.file), position.line);
 }
 
+static void warn_of_vectors(const struct provider_query *query, const struct probe_name *name,
+                            const struct debug_scope *call) {
+    struct text where = {0};
+    describe_call(&where, call);
+    notice(query->notices,
+           "%s:%s may count too few: its inlined copy in %s is in a vectorised loop, where one firing can stand for "
+           "several calls; mark it __attribute__((noinline)) for an exact count",
+           name->function, name->name, text_string(&where));
+    text_free(&where);
+}
+
 static void explain(const struct provider_query *query, struct provider_probe *probe, size_t total, size_t left_out,
                     const char *where) {
     const char *cure = "mark it __attribute__((noinline)) for an exact count";
@@ -158,11 +169,17 @@ void inlined_add_sites(const struct provider_query *query, const struct probed_n
     locate_calls(&builder, scopes);
     struct text where = {0};
     size_t left_out = 0;
+    size_t vectorised = 0;
     VECTOR_EACH (call, &builder.calls) {
         if (query->with_types)
             common_types_add(query, types, call->scope);
-        if (!add_call(&builder, call) && left_out++ < DESCRIBED_LIMIT)
+        bool is_added = add_call(&builder, call);
+        if (!is_added && left_out++ < DESCRIBED_LIMIT)
             describe_call(&where, call->scope);
+        if (is_added && vectorised < DESCRIBED_LIMIT && inlined_may_be_vectorised(&builder.graph, call)) {
+            warn_of_vectors(query, &probe->name, call->scope);
+            vectorised++;
+        }
         VECTOR_FREE(&call->entries);
     }
     if (left_out > DESCRIBED_LIMIT)

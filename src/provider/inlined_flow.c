@@ -74,6 +74,22 @@ static void spread(flow_node_vector *pending, bool backwards, unsigned mark, uns
     }
 }
 
+bool inlined_may_be_vectorised(struct flow_graph *graph, const struct inlined_call *call) {
+    flow_node_vector pending = {0};
+    VECTOR_EACH (node, &graph->nodes) {
+        node->marks = 0;
+        if (node->step.is_packed && is_own(call, node))
+            VECTOR_PUSH(&pending, node);
+    }
+    spread(&pending, false, IS_REACHED, 0, 0);
+    bool comes_back = false;
+    VECTOR_EACH (address, &call->entries)
+        VECTOR_EACH (from, &flow_graph_node(graph, *address)->predecessors)
+            comes_back |= ((*from)->marks & IS_REACHED) != 0;
+    VECTOR_FREE(&pending);
+    return comes_back;
+}
+
 /* The region has one way in, so control leaves it once for each time that it enters. */
 static void mark_region(struct flow_graph *graph, const struct inlined_call *call, struct flow_node *entry) {
     flow_node_vector pending = {0};

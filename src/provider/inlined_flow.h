@@ -16,6 +16,9 @@ struct inlined_call {
 bool inlined_entries_are_exact(const struct flow_graph *graph, const struct inlined_call *call,
                                const address_vector *all_entries);
 
+/* Whether it computes on vectors in a loop, where one pass may stand for several calls. */
+bool inlined_may_be_vectorised(struct flow_graph *graph, const struct inlined_call *call);
+
 struct inlined_exit {
     uint64_t address;
     enum site_order order; /* late at the call's last instruction, early at the one after it */

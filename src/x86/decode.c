@@ -9,6 +9,22 @@ bool decode_is_endbr(const uint8_t *bytes, size_t size) {
     return size >= 4 && memcmp(bytes, "\xf3\x0f\x1e\xfa", 4) == 0;
 }
 
+bool decode_is_packed(const uint8_t *bytes, size_t size) {
+    ZydisDecoder decoder;
+    ZydisDecodedInstruction decoded;
+    ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
+    ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+    if (!ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, bytes, size, &decoded, operands)) ||
+        decoded.operand_count_visible < 2 || decoded.meta.category == ZYDIS_CATEGORY_DATAXFER ||
+        decoded.meta.category == ZYDIS_CATEGORY_LOGICAL_FP)
+        return false;
+    const ZydisDecodedOperand *last = &operands[decoded.operand_count_visible - 1];
+    if (decoded.meta.category == ZYDIS_CATEGORY_LOGICAL) /* these take the register as one element */
+        return operands[0].size >= 128 &&
+               (last->type != ZYDIS_OPERAND_TYPE_REGISTER || last->reg.value != last[-1].reg.value);
+    return operands[0].element_count > 1 && (last->element_count > 1 || last->type == ZYDIS_OPERAND_TYPE_IMMEDIATE);
+}
+
 size_t decode_padding(const uint8_t *bytes, size_t size) {
     if (size && bytes[0] == 0xcc)
         return 1;

@@ -61,6 +61,8 @@ bool decode_common(const uint8_t *bytes, uint64_t address, struct instruction *i
 size_t decode_padding(const uint8_t *bytes, size_t size);
 /* Whether a linker's stub starts here, which only jumps through the pointer at `slot`. */
 bool decode_stub(const uint8_t *bytes, size_t size, uint64_t address, uint64_t *slot);
+/* Whether it computes on a vector's elements. Scalar code, too, moves and clears whole vector registers. */
+bool decode_is_packed(const uint8_t *bytes, size_t size);
 bool decode_is_endbr(const uint8_t *bytes, size_t size);
 
 static inline int32_t decode_int32(const uint8_t *bytes) {

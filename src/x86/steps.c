@@ -30,6 +30,7 @@ void code_steps(struct code *code, size_t function, flow_step_vector *steps) {
                             .next = runs_on ? instruction_end(instruction) : 0,
                             .target = instruction_is_branch(instruction) ? instruction_target(instruction) : 0,
                             .is_call = instruction_is_call(instruction),
+                            .is_packed = decode_is_packed(instruction_bytes(code, instruction), instruction->length),
                             .leaves = instruction->kind == INSTRUCTION_RETURN ||
                                       (instruction->kind == INSTRUCTION_JUMP_INDIRECT && !is_switch),
                             .is_switch = is_switch,
