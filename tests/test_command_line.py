@@ -90,6 +90,18 @@ class Flags(TestCase):
         listed = [json.loads(line) for line in dowse(*command, "-x", "oformat=json").stdout.splitlines()]
         self.assertEqual([probe["name"] for probe in listed], [row[4] for row in rows])
 
+    def test_an_id_from_a_listing_names_the_same_probe(self):
+        command = ["-c", program("overloads.cc")]
+        for description, fired in [("pid$target::geo::scale:return", "geo::scale:return " * 3),
+                                   ("syscall::exit_group:entry", "exit_group:entry ")]:
+            with self.subTest(description):
+                number = dowse("-ln", description, *command).stdout.splitlines()[1].split()[0]
+                result = dowse("-qi", number + ' { printf("%s:%s ", probefunc, probename); }', *command)
+                self.assertEqual(result.stdout.rstrip("\n"), fired, result.stderr)
+        result = dowse("-i", "99999999", *command)
+        self.assertEqual(result.returncode, 1)
+        self.assertIn("no probe has the id 99999999", result.stderr)
+
     def test_a_command_gets_its_words_and_environment_and_no_descriptor(self):
         shell = ["sh", "-c", 'echo "$1|$ADDED|${REMOVED-none}"; ls /proc/$$/fd', "sh", "a 'b'"]
         for command in (["--", *shell], ["-c", shlex.join(shell)]):

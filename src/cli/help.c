@@ -9,7 +9,7 @@ static const char help[] = "Traces running programs with scripts in DTrace's D l
                            "  -f SCRIPT    the same, with probes that end at the function\n"
                            "  -m SCRIPT    the same, with probes that end at the module\n"
                            "  -P SCRIPT    the same, with probes named by provider\n"
-                           "  -i SCRIPT    the same, with BEGIN, END or ERROR named by its ID: 1, 2 or 3\n"
+                           "  -i SCRIPT    the same, with a probe named by the ID that -l prints\n"
                            "  -s FILE      a script from a file; - is standard input\n"
                            "  ARGUMENT     becomes $1, $2 and so on\n"
                            "\n"

@@ -2,6 +2,7 @@
 #include "cli/console.h"
 #include "cli/dtrace.h"
 #include "consume/json_output.h"
+#include "engine/probe_ids.h"
 
 #include <inttypes.h>
 
@@ -82,6 +83,7 @@ int dtrace_list(struct flags *flags, struct output *output) {
     struct error err;
     if (!dtrace_open_session(flags, &err))
         return console_fail(&err);
+    probe_ids_assign(session->engine);
     if (session->options.oformat == OUTPUT_TEXT)
         text_printf(&output->buffer, "%5s %10s %17s %33s %s\n", "ID", "PROVIDER", "MODULE", "FUNCTION", "NAME");
     listing.as_json = session->options.oformat == OUTPUT_JSON;

@@ -140,17 +140,36 @@ static enum probe_field last_field(enum script_origin origin) {
     }
 }
 
-/* Every other probe is numbered as it is found, so its id means nothing to a later run. */
-static void name_by_id(struct lexer *lexer, struct description *description) {
-    static const char *const names[] = {"BEGIN", "END", "ERROR"};
-    unsigned long id = strtoul(description->text, NULL, 10);
-    if (id >= 1 && id <= COUNT_OF(names)) {
-        description->name.provider = "dtrace";
-        description->name.name = names[id - 1];
-    } else if (lexer_fail(lexer, description->span, "D_PDESC_INVAL", "no probe has the fixed id %s",
-                          description->text)) {
-        diagnostics_hint(&lexer->unit->diagnostics, "only 1, 2 and 3 are the same in every run: give the probe's name");
+static const char *quote_wildcards(struct arena *arena, const char *field) {
+    char *quoted = arena_alloc(arena, 2 * strlen(field) + 1);
+    char *next = quoted;
+    for (; *field; field++) {
+        if (strchr("*?[\\", *field))
+            *next++ = '\\';
+        *next++ = *field;
     }
+    *next = '\0';
+    return quoted;
+}
+
+static void name_by_id(struct lexer *lexer, struct description *description) {
+    static const char *const own_names[] = {"BEGIN", "END", "ERROR"};
+    const struct compile_request *request = lexer->unit->request;
+    uint64_t id = strtoull(description->text, NULL, 10);
+    if (id >= 1 && id <= COUNT_OF(own_names)) {
+        description->name.provider = "dtrace";
+        description->name.name = own_names[id - 1];
+        return;
+    }
+    if (id && request->draft)
+        return;
+    const struct probe_name *name =
+        id && request->probe_by_id ? request->probe_by_id(request->self, id, lexer->unit->arena) : NULL;
+    for (size_t i = 0; name && i < PROBE_FIELDS; i++)
+        description->name.fields[i] = quote_wildcards(lexer->unit->arena, name->fields[i]);
+    if (!name && lexer_fail(lexer, description->span, "D_PDESC_INVAL", "no probe has the id %s", description->text))
+        diagnostics_hint(&lexer->unit->diagnostics,
+                         "give the same -c or -p as to -l; an offset, a line or a rate of your own needs its name");
 }
 
 struct description lexer_read_description(struct lexer *lexer, enum script_origin origin) {
@@ -163,15 +182,16 @@ struct description lexer_read_description(struct lexer *lexer, enum script_origi
     struct description description = {.name = {.fields = {"", "", "", ""}}, .span = lexer_span(lexer, start)};
     const char *text = description.text = arena_strndup(arena, start, description.span.length);
     enum probe_field last = last_field(origin);
+    bool is_id = last == PROBE_NAME && !text[strspn(text, "0123456789")];
     if (*lexer->next && !isgraph((unsigned char)*lexer->next) && !isspace((unsigned char)*lexer->next))
         lexer_reject_character(lexer);
     else if (!*text)
         lexer_fail(lexer, description.span, "D_SYNTAX", "expected a probe description or a declaration");
-    else if (last == PROBE_NAME && !text[strspn(text, "0123456789")])
+    else if (is_id)
         name_by_id(lexer, &description);
     else if (!split(arena_strdup(arena, text), last, &description.name))
         lexer_fail(lexer, description.span, "D_PDESC_INVAL", "too many fields: the form here is %s", forms[last]);
-    for (size_t i = 0; i < PROBE_FIELDS; i++)
+    for (size_t i = 0; i < PROBE_FIELDS && !is_id; i++)
         description.name.fields[i] = expand_macros(lexer, description.span, description.name.fields[i]);
     return description;
 }

@@ -52,6 +52,8 @@ struct compile_request {
     int target;
     /* As engine_signature. It may be NULL, and is not called for a draft. */
     const struct foreign_signature *(*signature)(void *self, const struct probe_name *description, struct error *err);
+    /* As probe_ids_find. It may be NULL too; in a draft an id stands for every probe. */
+    const struct probe_name *(*probe_by_id)(void *self, uint64_t id, struct arena *arena);
     void *self;
     bool only_checks; /* the program will not run (-e, -l, -h, -G), so destructive actions need no -w */
 

@@ -1,13 +1,25 @@
 #include "session/session.h"
 
 #include "base/clock.h"
+#include "engine/probe_ids.h"
 
 #include <errno.h>
 #include <inttypes.h>
 
 static const struct foreign_signature *find_signature(void *self, const struct probe_name *description,
                                                       struct error *err) {
-    return engine_signature(self, description, err);
+    const struct session *session = self;
+    return engine_signature(session->engine, description, err);
+}
+
+/* An id from a listing of other processes names another probe here, so say which this is. */
+static const struct probe_name *find_probe_by_id(void *self, uint64_t id, struct arena *arena) {
+    const struct session *session = self;
+    const struct probe_name *name = probe_ids_find(session->engine, id, arena);
+    if (name && !session->options.quiet)
+        notice(session->notices, "probe %" PRIu64 " is %s:%s:%s:%s", id, name->provider, name->module, name->function,
+               name->name);
+    return name;
 }
 
 static const struct ir_program *compile_scripts(struct session *session, bool draft, struct error *err) {
@@ -33,7 +45,8 @@ bool session_open(struct session *session, struct error *err) {
         return false;
     script->target = engine_target(session->engine);
     script->signature = find_signature;
-    script->self = session->engine;
+    script->probe_by_id = find_probe_by_id;
+    script->self = session;
     session->program = compile_scripts(session, false, err);
     return session->program && options_settle(&session->options, NULL, err);
 }
