@@ -102,6 +102,17 @@ class Flags(TestCase):
         self.assertEqual(result.returncode, 1)
         self.assertIn("no probe has the id 99999999", result.stderr)
 
+    def test_stability_report(self):
+        for script, expected in [
+            ("dtrace:::BEGIN { trace(pid); }", "Stable Stable Common Stable Stable Common"),
+            ("dtrace:::BEGIN, pid$target:::entry { trace(arg0); }", "Evolving Evolving ISA Stable Stable Common"),
+            ("pid$target::visit:entry { trace(args[1]); }", "Private Private Unknown Private Private Unknown"),
+        ]:
+            with self.subTest(script):
+                report = dowse("-evn", script, "-c", program("typed.c")).stdout
+                self.assertIn("Stability attributes for description", report)
+                self.assertEqual(re.findall(r"(?:Names|Semantics|Class): +(\w+)", report), expected.split())
+
     def test_a_command_gets_its_words_and_environment_and_no_descriptor(self):
         shell = ["sh", "-c", 'echo "$1|$ADDED|${REMOVED-none}"; ls /proc/$$/fd', "sh", "a 'b'"]
         for command in (["--", *shell], ["-c", shlex.join(shell)]):

@@ -31,6 +31,7 @@ static const char help[] = "Traces running programs with scripts in DTrace's D l
                            "  -Z           allow descriptions that match no probe\n"
                            "  -C           run the C preprocessor over script files; it takes -D, -U, -I and -H\n"
                            "  -L FOLDER    read the D libraries in a folder\n"
+                           "  -v           report the stability of each script\n"
                            "  -S           show the compiled code\n"
                            "\n"
                            "Instead of tracing:\n"

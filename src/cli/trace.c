@@ -1,6 +1,7 @@
 /* cli/trace.c: the default mode: runs the scripts and prints what they yield. */
 #include "cli/console.h"
 #include "cli/dtrace.h"
+#include "cli/stability.h"
 #include "consume/consumer.h"
 
 #include <inttypes.h>
@@ -12,14 +13,24 @@ struct tracing {
     struct output *output;
 };
 
-static void announce_matches(const struct session *session) {
+static void announce_scripts(const struct tracing *tracing, const struct flags *flags) {
+    const struct session *session = tracing->session;
+    struct text *out = &tracing->output->buffer;
     for (size_t i = 0; i < session->script.scripts.count; i++) {
         const struct script *script = &session->script.scripts.items[i];
         bool is_file = script->origin == SCRIPT_FILE;
+        const char *kind = is_file ? "script" : "description";
         const char *name = is_file ? script->name : script->text;
+        int length = (int)strcspn(name, is_file ? "" : "{/;");
         uint64_t count = session_matched(session, i);
-        notice(session->notices, "%s '%.*s' matched %" PRIu64 " probe%s", is_file ? "script" : "description",
-               (int)strcspn(name, is_file ? "" : "{/;"), name, count, count == 1 ? "" : "s");
+        if (!flags->compile_only && !session->options.quiet)
+            notice(session->notices, "%s '%.*s' matched %" PRIu64 " probe%s", kind, length, name, count,
+                   count == 1 ? "" : "s");
+        if (flags->verbose && session->options.oformat == OUTPUT_TEXT) {
+            text_printf(out, "\nStability attributes for %s %.*s:\n", kind, length, name);
+            stability_describe_script(session->program, i, out);
+            text_append_char(out, '\n');
+        }
     }
 }
 
@@ -31,14 +42,13 @@ static bool keep_tracing(void *self, bool stopping) {
     return stopping || consumer_flush(tracing->consumer);
 }
 
-static bool trace(struct tracing *tracing, bool compile_only, int *status, struct error *err) {
+static bool trace(struct tracing *tracing, const struct flags *flags, int *status, struct error *err) {
     struct session *session = tracing->session;
     if (!session_enable(session, consumer_sink(tracing->consumer), err))
         return false;
-    if (compile_only)
+    announce_scripts(tracing, flags);
+    if (flags->compile_only)
         return true;
-    if (!session->options.quiet)
-        announce_matches(session);
     if (session->program->clauses.count == 0 && !session->options.zdefs)
         return error_set(err, "no probes matched");
     if (session->options.destructive && !session->options.quiet)
@@ -63,7 +73,7 @@ int dtrace_trace(struct flags *flags, struct output *output) {
                                        session->notices, output};
     struct tracing tracing = {session, consumer_open(&request, &err), output};
     int status = STATUS_OK;
-    if (!tracing.consumer || !trace(&tracing, flags->compile_only, &status, &err))
+    if (!tracing.consumer || !trace(&tracing, flags, &status, &err))
         status = console_fail(&err);
     session_close_engine(session);
     consumer_close(tracing.consumer);

@@ -10,6 +10,7 @@
  * A D address is an address in the traced program, or one that IR_ADDRESS or alloca made, which is no real address. */
 #pragma once
 
+#include "abi/location.h"
 #include "abi/subroutines.h"
 #include "base/probe_name.h"
 #include "base/vector.h"
@@ -184,4 +185,11 @@ static inline uint32_t ir_string_capacity(const struct ir_program *program) {
 
 static inline bool ir_is_scalar(struct ir_operand operand) {
     return operand.kind == IR_REGISTER || operand.kind == IR_IMMEDIATE;
+}
+
+static inline bool ir_reads_typed_arguments(const struct ir_clause *clause) {
+    VECTOR_EACH (instruction, &clause->instructions)
+        if (instruction->opcode == IR_ARGUMENT && instruction->id >= ABI_PLAIN_ARGUMENTS)
+            return true;
+    return false;
 }

@@ -160,19 +160,12 @@ static void enable_probe(void *self, const struct provider_probe *probe) {
     VECTOR_PUSH_IN(match->arena, &enabled->clauses, match->clause);
 }
 
-static bool reads_typed_arguments(const struct ir_clause *clause) {
-    VECTOR_EACH (instruction, &clause->instructions)
-        if (instruction->opcode == IR_ARGUMENT && instruction->id >= ABI_PLAIN_ARGUMENTS)
-            return true;
-    return false;
-}
-
 void match_module(struct inproc *inproc, const struct target *target, const struct module *module, struct arena *arena,
                   enabled_vector *enabled) {
     struct module_match match = {.inproc = inproc, .arena = arena, .enabled = enabled};
     VECTOR_EACH (clause, &inproc->program->clauses) {
         match.clause = clause->id;
-        match.with_types = reads_typed_arguments(clause);
+        match.with_types = ir_reads_typed_arguments(clause);
         VECTOR_EACH (description, &clause->descriptions) {
             struct lookup lookup = {&description->name, target->subject, match.with_types, &inproc->once, arena,
                                     enable_probe,       &match};
