@@ -74,6 +74,17 @@ class Values(TestCase):
             script = f"pid$target:libc:write:entry {{ tracemem(copyin(arg1, arg2), {lengths}); }}"
             self.assertIn(f"0: {shown}", self.output(script, "-c", "echo hi"))
 
+    def test_a_stopped_process_can_be_inspected_and_woken(self):
+        wake = "until grep -q '^State:.T' /proc/%d/status; do :; done; echo stopped; kill -CONT %d"
+        for probe in ("pid$target:libc:write:entry", "syscall::write:entry"):
+            with self.subTest(probe):
+                printed = self.output(f'{probe} {{ stop(); system("{wake}", pid, pid); }}', "-w", "-c", "echo hi", timeout=20)
+                self.assertEqual(printed.split(), ["stopped", "hi"])
+
+    def test_a_fatal_signal_comes_after_the_firing(self):
+        script = 'pid$target:libc:write:entry { raise(SIGKILL); printf("a"); } pid$target:libc:write:entry { printf("b"); }'
+        self.assertEqual(self.output(script, "-w", "-c", "echo hi").strip(), "ab")
+
     def test_print_shows_members(self):
         script = """struct point { int x; char name[4]; short pair[2]; }; struct point p;
                     BEGIN { p.x = 255; p.name[0] = 'a'; p.pair[1] = 1; print(p); exit(0); }"""

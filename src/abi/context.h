@@ -132,6 +132,7 @@ struct abi_context {
     uint32_t clone_state; /* between a clone's entry and its return */
     int32_t error_number;
     int32_t exit_status;
+    uint64_t raised; /* signals to send once the firing has ended, from bit 0 */
     bool in_error, discarding, silenced, is_exiting;
     char *block_end, *counted_to;
     uint32_t block_class;

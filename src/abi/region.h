@@ -63,6 +63,7 @@ struct abi_mapping_header {
     X(GO_QUIET, go_quiet)                                                                                              \
     X(FAULT, fault)                                                                                                    \
     X(EXIT, exit)                                                                                                      \
+    X(SEND_SIGNALS, send_signals)                                                                                      \
     X(BUILTIN, builtin)                                                                                                \
     X(USER_REGISTER, user_register)                                                                                    \
     X(USER_STACK, user_stack)                                                                                          \

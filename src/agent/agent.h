@@ -107,6 +107,8 @@ void agent_go_quiet(void);
 struct abi_context *agent_begin(struct abi_frame *frame);
 /* Runs the site's clauses, and makes the context idle. */
 void agent_finish(struct abi_context *context, uint32_t site);
+/* Those that raise() and stop() asked for, once the context is idle. */
+void agent_send_signals(struct abi_context *context);
 /* The same, where the site stands for several probes. */
 void agent_finish_as(struct abi_context *context, uint32_t site, struct abi_firing firing);
 

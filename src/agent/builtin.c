@@ -89,21 +89,32 @@ uint64_t agent_rand(struct abi_call *call) {
     return (mixed ^ mixed >> 29) * ABI_HASH_MULTIPLIER >> 33;
 }
 
+/* As in DTrace, the signal comes after the firing. A thread that stopped or died here would never finish its record,
+ * which may hold the system() that is to wake it. */
 uint64_t agent_raise(struct abi_call *call) {
     struct abi_context *context = agent_context_of(call);
-    long process =
-        agent_config.answer ? agent_config.identity.memory_pid : (long)ask_kernel(context, __NR_getpid, 0, 0);
-    if (call->fault)
-        return 0;
-    if (call->arguments[0].integer <= 0 || call->arguments[0].integer > 64)
+    int64_t signal = call->arguments[0].integer;
+    if (signal <= 0 || signal > 64)
         return agent_set_fault(call, ABI_FAULT_ILLEGAL_OPERATION, 0);
-    if (!process)
-        process = agent_config.identity.pid;
-    /* The signal may stop the thread here, for as long as the user likes. */
-    agent_start_waiting(context);
-    ask_kernel(context, __NR_kill, process, call->arguments[0].integer);
-    agent_stop_waiting(context);
+    if (agent_config.answer)
+        ask_kernel(context, __NR_kill, agent_config.identity.memory_pid ?: agent_config.identity.pid, signal);
+    else if (!agent_may_call(__NR_getpid) || !agent_may_call(__NR_kill))
+        agent_set_fault(call, ABI_FAULT_NO_PRIVILEGE, 0);
+    else
+        context->raised |= UINT64_C(1) << (signal - 1);
     return 0;
+}
+
+/* A stop goes to this very thread, which would otherwise run on until another had taken the signal. */
+void agent_send_signals(struct abi_context *context) {
+    enum { STOP = 19 };
+    uint64_t raised = LOAD(&context->raised) ? __atomic_exchange_n(&context->raised, 0, __ATOMIC_SEQ_CST) : 0;
+    long process = raised ? agent_syscall3(__NR_getpid, 0, 0, 0) : 0;
+    for (; raised && process > 0; raised &= raised - 1) {
+        int signal = __builtin_ctzll(raised) + 1;
+        if (signal != STOP || agent_syscall3(__NR_tgkill, process, context->tid, signal) != 0)
+            agent_syscall3(__NR_kill, process, signal, 0);
+    }
 }
 
 uint64_t agent_chill(struct abi_call *call) {

@@ -31,6 +31,8 @@ void agent_finish(struct abi_context *context, uint32_t site) {
     clear_firing_storage(context);
     run(context, agent_config.sites[site].routine);
     STORE(&context->busy, NULL);
+    if (context->raised)
+        agent_send_signals(context);
 }
 
 void agent_finish_as(struct abi_context *context, uint32_t site, struct abi_firing firing) {
@@ -39,6 +41,8 @@ void agent_finish_as(struct abi_context *context, uint32_t site, struct abi_firi
     clear_firing_storage(context);
     run(context, firing.routine);
     STORE(&context->busy, NULL);
+    if (context->raised)
+        agent_send_signals(context);
 }
 
 /* In dowse: one clause of BEGIN, END or a tick. The clauses of one firing share their `this->` variables. */

@@ -49,6 +49,7 @@ static struct abi_context *take_context(void) {
     context->busy = NULL;
     context->stack_low = context->stack_high = 0;
     context->shared_word = context->clone_state = 0;
+    context->raised = 0;
     STORE(&context->history_tid, 0);
     context->history_count = 0;
     context->is_on_side_stack = false;

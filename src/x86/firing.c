@@ -234,6 +234,8 @@ static void emit_handler(struct emitter *e, const struct clause_plan *all) {
     emit_storage_clear(e);
     emit_clauses(e);
     ASM(as, MOV, CONTEXT_POINTER(busy), IMMEDIATE(0));
+    if (e->compiler->raises)
+        emit_call(e, ABI_AGENT_SEND_SIGNALS);
 
     asm_bind(as, leave);
     ASM(as, MOV, R32(RAX), flags);

@@ -95,6 +95,7 @@ static void plan_clause(struct firing_compiler *compiler, const struct ir_clause
     for (size_t at = 0; at < clause->instructions.count; at++) {
         const struct ir_instruction *instruction = &clause->instructions.items[at];
         note_needs(compiler->program, instruction, plan);
+        compiler->raises |= instruction->opcode == IR_CALL && instruction->id == ABI_SUBROUTINE_RAISE;
         if (instruction->opcode == IR_SKIP || (instruction->opcode == IR_LABEL && instruction->statement == 0))
             plan->body_start = at + 1;
     }

@@ -33,6 +33,7 @@ struct firing_compiler {
     uint32_t *shard_offsets, *bounds_offsets; /* by aggregation */
     uint32_t *variable_offsets;               /* by variable: a `self->` one with no key, in the thread's block */
     bool *keeps_history;                      /* by variable */
+    bool raises;                              /* some clause does; any firing may reach it through ERROR */
     uint32_t thunks[ABI_ENTRY_POINT_COUNT];
     struct map compiled;
 };
