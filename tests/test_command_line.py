@@ -5,6 +5,7 @@ import re
 import shlex
 import signal
 
+import live
 from support import DOWSE, ROOT, TestCase, dowse, need, program, run
 
 HELLO = 'BEGIN { printf("hello"); exit(0); }'
@@ -101,6 +102,14 @@ class Flags(TestCase):
         result = dowse("-i", "99999999", *command)
         self.assertEqual(result.returncode, 1)
         self.assertIn("no probe has the id 99999999", result.stderr)
+
+    def test_a_pid_in_the_description_lists_the_same_ids(self):
+        target = self.start("cat", preexec_fn=live.allow_tracing)
+        target.stdin.write("up\n")
+        target.stdin.flush()
+        target.stdout.readline()
+        number = dowse("-ln", f"pid{target.pid}:libc:write:return").stdout.splitlines()[1].split()[0]
+        self.assertIn(":libc.so.6:write:return", dowse("-e", "-i", number, "-p", target.pid).stderr)
 
     def test_stability_report(self):
         for script, expected in [

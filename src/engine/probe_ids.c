@@ -22,8 +22,7 @@ static void walk_catalogue(struct engine *engine, struct search *search) {
         {.fields = {"objc", "", "", "return"}},
     };
     struct error ignored;
-    size_t count = engine_target(engine) ? COUNT_OF(parts) : 1;
-    for (size_t i = 0; i < count && !search->found; i++)
+    for (size_t i = 0; i < COUNT_OF(parts) && !search->found; i++)
         engine_list(engine, &parts[i], false, visit_probe, search, &ignored);
 }
 
