@@ -142,6 +142,10 @@ class Stripped(VariantCase):
             self.assertEqual(returns[f"sub_{int(symbols[name], 16):x}"], 9000)
             self.assertNotIn(f"sub_{int(symbols[name + '.cold'], 16):x}", returns)
 
+    def test_a_missing_name_is_put_down_to_stripping(self):
+        self.assertIn("switch_cold is stripped", self.failure(self.NAMES, self.split()))
+        self.assertNotIn("is stripped", self.failure("pid$target::nothing_like_it:entry", program("switch_cold.c")))
+
     def test_cold_parts_are_not_entries(self):
         listing = dowse("-ln", "pid$target:a.out::entry", "-c", program("switch_cold.c")).stdout
         self.assertIn("t_cold_leaves", listing)

@@ -111,6 +111,9 @@ void lookup_near_names(const struct lookup *lookup, const struct module *module,
         enum probe_field field = (*provider)->suggest(&query, near->fields);
         if (field != PROBE_FIELDS)
             near->furthest = MAX(near->furthest, (int)field + 1);
+        bool is_meant = module->is_executable || !probe_field_is_pattern(description.module);
+        if (field == PROBE_FUNCTION && is_meant && (*provider)->needs_symbols && image_is_stripped(query.image))
+            near->stripped = image_facts(query.image)->name;
     }
 }
 
@@ -141,6 +144,11 @@ bool lookup_fail(const struct probe_name *description, const struct near_names *
         error_remedy(err, "a rate is written like profile-997, profile-10ms or blocked-97hz, and is at most 5000 Hz");
     else if (!has_processes)
         error_remedy(err, "name a process to trace with -c COMMAND or -p PID, and write its provider as pid$target");
+    else if (field == PROBE_FUNCTION && near->stripped)
+        error_remedy(err,
+                     "%s is stripped, so only what it exports has names: install its debug symbols, or set "
+                     "DEBUGINFOD_URLS; -Z waits for a library that is loaded later",
+                     near->stripped);
     else
         error_remedy(err, "no %s is named '%s'; -l lists the probes, and -Z waits for a library that is loaded later",
                      kinds[field], description->fields[field]);

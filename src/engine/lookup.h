@@ -29,7 +29,8 @@ void lookup_probes(const struct lookup *lookup, const struct module *module);
 /* Gathers the nearest names to a description that matched nothing. */
 struct near_names {
     struct suggestions fields[PROBE_FIELDS];
-    int furthest; /* the last field that some module got as far as, plus one */
+    int furthest;         /* the last field that some module got as far as, plus one */
+    const char *stripped; /* the executable, or the module that was named, if it has lost its symbols */
 };
 
 void lookup_near_names(const struct lookup *lookup, const struct module *module, struct near_names *near);

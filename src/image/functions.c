@@ -91,6 +91,10 @@ bool image_may_have_function(struct image *image, const char *name) {
     return mentions(&image->file.dynamic_symbols, name) || mentions(image_full_symbols(image), name);
 }
 
+bool image_is_stripped(struct image *image) {
+    return !image->facts.is_go && image_full_symbols(image)->count == 0;
+}
+
 const struct image_function *image_function_at(struct image *image, uint64_t address) {
     image_functions(image);
     const struct owned_range *owner = VECTOR_FIND(&image->owners, address);

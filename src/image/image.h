@@ -84,6 +84,8 @@ uint64_t image_unique_symbol(struct image *image, const char *name);
 const struct image_functions *image_functions(struct image *image);
 /* False only if no function has that name, or is a clone of one that has. It is far quicker than listing them. */
 bool image_may_have_function(struct image *image, const char *name);
+/* Whether only its exported functions have names, even with its debug files. */
+bool image_is_stripped(struct image *image);
 /* The function, or the owner of the cold part, that holds the address; or NULL. */
 const struct image_function *image_function_at(struct image *image, uint64_t address);
 /* Sorted code addresses where control arrives with no branch in sight: landing pads, symbols within functions, and

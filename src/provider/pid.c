@@ -94,6 +94,7 @@ static enum probe_field pid_suggest(const struct provider_query *query, struct s
 const struct provider pid_provider = {
     .name = "pid",
     .only_by_name = true,
+    .needs_symbols = true,
     .serves = pid_serves,
     .list_probes = pid_list_probes,
     .suggest = pid_suggest,

@@ -82,8 +82,9 @@ struct provider_query {
 
 struct provider {
     const char *name;
-    bool only_by_name; /* an empty provider field, or `*`, does not ask for its probes */
-    bool lists_added;  /* it answers a query about added methods */
+    bool only_by_name;  /* an empty provider field, or `*`, does not ask for its probes */
+    bool needs_symbols; /* stripping a file takes the names of its probes away */
+    bool lists_added;   /* it answers a query about added methods */
     /* Whether a description's provider field, without its pid, can name probes of this provider. */
     bool (*serves)(const char *provider_field);
     void (*list_probes)(const struct provider_query *query);
