@@ -21,6 +21,7 @@ struct open_frame {
 struct thread_frames {
     VECTOR(struct open_frame) frames;
     uint64_t last_time;
+    size_t owed_returns; /* of calls that have been ended already */
 };
 
 struct keyed_event {

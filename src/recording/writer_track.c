@@ -178,15 +178,31 @@ static inline size_t find_returning(const struct thread_frames *thread, const st
     return count && frames[count - 1].function == event->name ? count : 0;
 }
 
+/* Names that share one piece of code, as memcpy and memmove do, enter and return in the same order. So a call at the
+ * same stack pointer ends with the one around it, and its own return comes next. */
+RARE static void pop_inner_frames(struct track_writer *track, const struct event_input *event, size_t count) {
+    struct thread_frames *thread = &track->threads.items[event->thread];
+    thread->owed_returns = 0;
+    while (thread->frames.count > count) {
+        bool is_twin = top_of(thread)->stack_pointer == event->stack_pointer;
+        thread->owed_returns += is_twin;
+        pop_frame(track, event->thread, is_twin ? event->time : thread->last_time,
+                  is_twin ? EVENT_UNREAD : EVENT_UNWOUND, NULL);
+    }
+}
+
 static inline void end_nested(struct track_writer *track, const struct event_input *event) {
     struct thread_frames *thread = frames_of(track, event->thread);
     size_t count = track->is_calls ? find_returning(thread, event) : thread->frames.count;
     if (count == 0) {
-        count_unmatched(track);
+        if (thread->owed_returns)
+            thread->owed_returns--;
+        else
+            count_unmatched(track);
         return;
     }
-    while (thread->frames.count > count)
-        pop_frame(track, event->thread, thread->last_time, EVENT_UNWOUND, NULL);
+    if (thread->frames.count > count)
+        pop_inner_frames(track, event, count);
     pop_frame(track, event->thread, event->time, event->values ? EVENT_WHOLE : EVENT_UNREAD, event->values);
 }
 
