@@ -67,6 +67,11 @@ class Symbols(RecordingCase):
         path = self.record("--symbol", "r_inlined", "--symbol", "r_leaf", "--", program("recorded.c"), "inlined", 5)
         self.assertEqual(self.tree(path), {"r_inlined": 5, "r_inlined;r_leaf": 5})
 
+    def test_two_names_for_one_function_end_together(self):
+        path = self.record("--symbol", "r_leaf", "--symbol", "twin", "--", program("recorded.c"), "pairs", 2)
+        self.assertEqual((sorted(self.tree(path).values()), self.track(path)["unmatched"]), ([5, 5], 0))
+        self.assertNotIn("unwound", [event["state"] for event in self.events(path)])
+
     def test_deep_recursion_counts_its_time_once(self):
         path = self.record("--symbol", "r_deep", "--no-stacks", "--", program("recorded.c"), "deep", 20000)
         summary = self.track(path)["summary"]
@@ -121,6 +126,7 @@ class Instruments(RecordingCase):
                          [("one", -3, "main"), ("three", -5, "main"), ("one", -3, "main"), ("", 0, "main")])
         self.assertEqual([event["values"]["text"] for event in self.events(path, "-i", "mine/log")],
                          ["got one", "got three", "got one", "done"])
+        self.assertEqual(self.events(path, "-i", "mine/log", "--stacks")[0]["stack"][1]["function"], "main")
         self.assertEqual(self.track(path, "-i", "mine/size")["summary"]["greatest"], 5)
         stored = self.json(path)["instruments"][0]
         self.assertEqual((stored["name"], stored["source"]), ("Mine", mine.read_text()))

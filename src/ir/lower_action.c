@@ -103,6 +103,15 @@ static void lower_speculation_action(struct lowering *lowering, const struct nod
     record_number(lowering, (struct ir_action){.kind = kind}, ticket);
 }
 
+static void record_stack(struct lowering *lowering) {
+    static const struct ir_value_type stack = {.kind = IR_VALUE_USER_STACK, .size = sizeof(uint64_t)};
+    struct ir_operand id = lowering_register(lowering);
+    uint32_t frames = (uint32_t)lowering->unit->request->options->ustackframes;
+    ir_emit(lowering, INSTRUCTION(IR_USER_STACK, .id = frames, .result = id), NULL, 0);
+    record(lowering,
+           (struct ir_action){.kind = IR_ACTION_EVENT, .values = &stack, .value_count = 1, .tag = IR_TAG_STACK}, &id);
+}
+
 void lower_action(struct lowering *lowering, const struct node *call) {
     static const enum ir_action_kind kinds[] = {
         [CALL_TRACE] = IR_ACTION_TRACE,
@@ -123,6 +132,8 @@ void lower_action(struct lowering *lowering, const struct node *call) {
         [CALL_DISCARD] = IR_ACTION_DISCARD,
     };
     enum builtin_function_id id = call->function->id;
+    if (id == CALL_PRINTF && lowering->unit->request->scripts.items[lowering->clause->source].stacks_printf)
+        record_stack(lowering);
     if (id == CALL_STOP) {
         EMIT(lowering, INSTRUCTION(IR_CALL, .id = ABI_SUBROUTINE_RAISE), operand_immediate(SIGSTOP));
     } else if (id == CALL_EVENT) {

@@ -84,6 +84,8 @@ enum ir_action_kind {
     IR_ACTION_EVENT, /* a script_action's values, with its `tag`; only the recorder asks for these */
 };
 
+#define IR_TAG_STACK UINT32_MAX
+
 struct ir_action {
     enum ir_action_kind kind;
     const struct ir_value_type *values;

@@ -35,6 +35,7 @@ struct script {
     enum script_origin origin;
     const char *preprocessed; /* the compiler's own; start with NULL */
     VECTOR(struct script_action) actions;
+    bool stacks_printf; /* each printf() follows an IR_ACTION_EVENT with IR_TAG_STACK, whose one value is the stack */
 };
 
 struct compile_request {

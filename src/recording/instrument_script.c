@@ -51,7 +51,10 @@ static struct script_action action_of(struct arena *arena, const struct track_sh
 }
 
 struct script instrument_script(struct arena *arena, const struct instrument *instrument, struct instrument_use use) {
-    struct script script = {.name = instrument->path, .text = instrument->source, .length = strlen(instrument->source)};
+    struct script script = {.name = instrument->path,
+                            .text = instrument->source,
+                            .length = strlen(instrument->source),
+                            .stacks_printf = use.with_stacks};
     for (uint32_t i = 0; i < instrument->tracks.count; i++) {
         const struct track_shape *shape = &instrument->tracks.items[i];
         for (enum event_verb verb = 0; verb < EVENT_VERBS; verb++) {

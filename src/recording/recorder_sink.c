@@ -188,6 +188,8 @@ static void take_mixed_record(struct recorder *recorder, const struct trace_reco
         struct event_plan *plan = &recorder->plans[step->action - record->program->actions.items];
         if (plan->owner)
             take_event(recorder, plan, &raw->firing, &reader, &stack);
+        else if (step->action->kind == IR_ACTION_EVENT)
+            stack = names_stack(recorder, step->values[0].words[0], raw->firing.probe)->stack;
         else
             record->actions.items[others++] = *step;
     }
@@ -383,7 +385,8 @@ static void plan_event(const struct recorder *recorder, const struct ir_action *
 void sink_plan(struct recorder *recorder) {
     const struct ir_program *program = recorder->session.program;
     for (size_t i = 0; i < program->actions.count; i++)
-        if (program->actions.items[i].kind == IR_ACTION_EVENT && recorder->origins[i].clause)
+        if (program->actions.items[i].kind == IR_ACTION_EVENT && program->actions.items[i].tag != IR_TAG_STACK &&
+            recorder->origins[i].clause)
             plan_event(recorder, &program->actions.items[i], recorder->origins[i].clause, &recorder->plans[i]);
 }
 

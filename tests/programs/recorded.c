@@ -10,14 +10,31 @@
 
 static volatile long sink;
 
-TRACED long r_leaf(long x) { return 2 * x; }
-TRACED long r_tail(long x) { return r_leaf(x + 1); }
-TRACED long r_pair(long x) { return r_leaf(x) + r_tail(x) + 1; }
-TRACED long r_nap(long microseconds) { return usleep(microseconds) + 1; }
-TRACED long r_deep(long depth) { return depth ? (sink = r_deep(depth - 1)) + 1 : 0; }
-TRACED void r_say(const char *text) { sink = text != NULL; }
-TRACED void r_take(long address, long size) { sink = address + size; }
-TRACED void r_give(long address) { sink = address; }
+TRACED long r_leaf(long x) {
+    return 2 * x;
+}
+long twin(long x) __attribute__((alias("r_leaf")));
+TRACED long r_tail(long x) {
+    return r_leaf(x + 1);
+}
+TRACED long r_pair(long x) {
+    return r_leaf(x) + r_tail(x) + 1;
+}
+TRACED long r_nap(long microseconds) {
+    return usleep(microseconds) + 1;
+}
+TRACED long r_deep(long depth) {
+    return depth ? (sink = r_deep(depth - 1)) + 1 : 0;
+}
+TRACED void r_say(const char *text) {
+    sink = text != NULL;
+}
+TRACED void r_take(long address, long size) {
+    sink = address + size;
+}
+TRACED void r_give(long address) {
+    sink = address;
+}
 
 static inline __attribute__((always_inline)) void r_inlined(long x) {
     sink = r_leaf(x);
