@@ -7,7 +7,7 @@ from harness import SOURCES, Bench, Command, Row, Side, Tracer, Unusable
 
 
 def perf(workload: list[str]) -> Command:
-    return ["perf", "record", "-e", "cpu-clock", "-F", "997", "--call-graph", "dwarf", *workload]
+    return ["perf", "record", "-o", "perf.data", "-e", "cpu-clock", "-F", "997", "--call-graph", "dwarf", *workload]
 
 
 def per_sample(bench: Bench, name: str, tracer: Tracer) -> Side:

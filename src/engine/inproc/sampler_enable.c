@@ -4,7 +4,7 @@
 
 #include <inttypes.h>
 
-static void add_clause(struct inproc *inproc, const struct profile_probe *profile, uint32_t clause) {
+static struct sampled_probe *add_clause(struct inproc *inproc, const struct profile_probe *profile, uint32_t clause) {
     if (!inproc->sampler)
         inproc->sampler = memory_alloc(1, sizeof(*inproc->sampler));
     struct sampler *sampler = inproc->sampler;
@@ -15,6 +15,7 @@ static void add_clause(struct inproc *inproc, const struct profile_probe *profil
     if (at == sampler->probes.count)
         VECTOR_PUSH(&sampler->probes, {*profile, .firing.probe = id});
     VECTOR_PUSH_IN(&inproc->arena, &sampler->probes.items[at].clauses, clause);
+    return &sampler->probes.items[at];
 }
 
 static const struct ir_variable *thread_variable(const struct ir_program *program,
@@ -105,17 +106,19 @@ bool sampler_enable(struct inproc *inproc, struct error *err) {
         VECTOR_EACH (description, &clause->descriptions)
             if (inproc->targets.count > 0)
                 profile_match(&description->name, &found);
-        VECTOR_EACH (profile, &found)
-            add_clause(inproc, profile, clause->id);
+        bool ok = true;
+        VECTOR_EACH (profile, &found) {
+            struct sampled_probe *probe = add_clause(inproc, profile, clause->id);
+            ok = ok && check_clause(inproc, inproc->sampler, probe, clause, err);
+        }
         VECTOR_FREE(&found);
+        if (!ok)
+            return false;
     }
     struct sampler *sampler = inproc->sampler;
     if (!sampler)
         return true;
     VECTOR_EACH (probe, &sampler->probes) {
-        VECTOR_EACH (clause, &probe->clauses)
-            if (!check_clause(inproc, sampler, probe, &inproc->program->clauses.items[*clause], err))
-                return false;
         struct firing firing = {FIRING_ROUTINE, probe->clauses.items, probe->clauses.count, .is_sampled = true};
         if (!firing_compile(inproc->compiler, &firing, &probe->firing.routine, err))
             return false;
