@@ -6,6 +6,7 @@ import string
 import unittest
 
 import live
+import postgres
 from sdt import BuildCase
 
 # Each line of input is a command, whose answer is how often guarded code ran.
@@ -79,6 +80,24 @@ class Processes(BuildCase, live.TestCase):
         self.assertEqual(self.detach(tracer), ["40", "180"])
         self.assertRegex(self.said, r"found 2 matching processes, and skipped \d+ ")
         self.assertEqual([self.ask(first), self.ask(second)], [0, 0])
+
+    def test_children_forked_while_dowse_attaches(self):
+        self.write("brood.c", f"""#include "probes.h"
+            #include <sys/wait.h>
+            #include <unistd.h>
+            int main(void) {{
+                char byte;
+                if (write(1, "ready\\n", 6) < 0) return 1;
+                for (int i = 0; i < 30; i++, usleep(5000))
+                    if (fork() == 0 && read(0, &byte, 1) == 0) {{ {self.provider.upper()}_HIT(i); return 0; }}
+                while (wait(NULL) > 0) continue;
+            }}""")
+        postgres.PostgresCase.need_right_to_attach(self)
+        self.compile("gcc", "brood.c")
+        server = self.server(**self.ordinary_user)
+        tracer = self.trace_all()
+        server.communicate()
+        self.assertEqual(self.collect(tracer), ["30", "435"])
 
     def test_another_users_process_is_skipped(self):
         live.need_root()
