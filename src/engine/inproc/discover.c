@@ -11,6 +11,8 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+enum { SEARCH_ROUNDS = 16 };
+
 static struct subject named_subject(struct inproc *inproc, pid_t pid) {
     if (!inproc->engine.target)
         inproc->engine.target = pid;
@@ -141,7 +143,7 @@ static void search_processes(struct inproc *inproc) {
         open_if_wanted(inproc, pids.items[i], &is_refused);
         skipped += is_refused;
     }
-    VECTOR_FREE(&pids);
+    inproc->searched = pids;
     size_t found = inproc->targets.count;
     inproc->follows_children = true;
     inproc->had_targets = found > 0;
@@ -240,24 +242,28 @@ static void visit_descendants(struct inproc *inproc, pid_t ancestor, struct subj
     VECTOR_FREE(&pids);
 }
 
-/* Children forked between the search and the arming of their parents have no agent, and so cannot ask to be followed.
- */
-static void attach_found(struct inproc *inproc, struct target *parent) {
-    pid_t ancestor = parent->process.pid;
+/* Children forked between the search and the arming of their parents have no agent, so they cannot ask to be followed;
+ * nor can their own. Returns whether there were any. */
+static bool attach_latecomers(struct inproc *inproc) {
     pid_vector pids = {0};
-    attach_or_say(inproc, parent);
-    find_descendants(ancestor, &pids);
+    bool has_any = false;
+    find_all(&pids);
     VECTOR_EACH (pid, &pids) {
+        if (pids_contain(&inproc->searched, *pid) || target_by_pid(inproc, *pid) || inproc_is_interrupted(inproc))
+            continue;
         bool is_refused = false;
-        bool is_new = !target_by_pid(inproc, *pid) && !inproc_is_interrupted(inproc);
-        struct target *child = is_new ? open_if_wanted(inproc, *pid, &is_refused) : NULL;
-        if (child && was_born_traced(inproc, &child->process))
-            target_remove(inproc, child);
-        else if (child)
-            attach_found(inproc, child);
+        struct target *target = open_if_wanted(inproc, *pid, &is_refused);
+        if (target && was_born_traced(inproc, &target->process)) {
+            target_remove(inproc, target);
+        } else if (target) {
+            attach_or_say(inproc, target);
+            has_any = true;
+        }
+        requests_serve(inproc);
     }
-    VECTOR_FREE(&pids);
-    requests_serve(inproc);
+    VECTOR_FREE(&inproc->searched);
+    inproc->searched = pids;
+    return has_any;
 }
 
 static bool start_launched(struct inproc *inproc, struct target *target, struct error *err) {
@@ -285,11 +291,15 @@ bool targets_start(struct inproc *inproc, struct error *err) {
         if (target->is_launched) {
             ok = start_launched(inproc, target, err);
         } else if (!target->is_named) {
-            attach_found(inproc, target);
+            attach_or_say(inproc, target);
+            requests_serve(inproc);
         } else if ((ok = target_attach(inproc, target, err))) {
             visit_descendants(inproc, *pid, subject);
         }
     }
     VECTOR_FREE(&first);
+    for (int round = 0; ok && inproc->searched.count && round < SEARCH_ROUNDS; round++)
+        if (!attach_latecomers(inproc))
+            break;
     return ok || inproc_is_interrupted(inproc);
 }

@@ -48,6 +48,7 @@ static void inproc_close(struct engine *engine) {
         address_space_close(*space);
     VECTOR_FREE(&inproc->spaces);
     VECTOR_FREE(&inproc->listed_files);
+    VECTOR_FREE(&inproc->searched);
     VECTOR_FREE(&inproc->tail_sites);
     module_files_close(&inproc->files);
     probe_table_close(&inproc->probes);

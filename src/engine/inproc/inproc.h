@@ -80,6 +80,7 @@ struct inproc {
     struct target departed[DEPARTED_LIMIT];
     size_t departures;
     module_vector listed_files;
+    pid_vector searched; /* every process that there was, when `provider*:::` was last looked for */
     uint32_t last_token;
     struct map told; /* notices that are given once */
     struct notices once;
