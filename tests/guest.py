@@ -99,7 +99,7 @@ def main():
 
     for name in ("kernel_events.c", "declared_probes.c"):  # the guest cannot write to the build folder
         support.program(name)
-    command = arguments.command or shlex.join(["python3", "-B", "-m", "unittest", *arguments.tests])
+    command = arguments.command or shlex.join(["python3", "-B", "-m", "unittest", "-v", *arguments.tests])
     settings = {"PATH": os.environ["PATH"], "TMPDIR": "/run/tmp", "DOWSE_BUILD": build, "DOWSE_DISK": "/run/disk",
                 "PYTHONPATH": TESTS}
     exports = "".join(f"export {name}={shlex.quote(str(value))}\n" for name, value in settings.items())

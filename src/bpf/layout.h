@@ -33,6 +33,9 @@ enum {
     EBPF_DETAIL_WORDS = 16,
 };
 
+/* `is_busy` is 1 until the firing has read the shard, and then this plus the shard. */
+enum { EBPF_BUSY_IN_SHARD = 2 };
+
 /* The start of a context, which one firing has to itself. Routines know each word as `this.NAME`. */
 #define EBPF_CONTEXT_WORDS(X)                                                                                          \
     X(is_busy, 1)                                                                                                      \

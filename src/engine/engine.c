@@ -11,14 +11,15 @@ static bool names_processes(const struct engine_request *request) {
     return request->commands.count || request->processes.count || request->files.count || request->awaited;
 }
 
-/* Without privilege, a description that either engine could serve stays with the in-process one. */
+/* Where eBPF is not allowed, a description that either engine could serve stays with the in-process one. */
 static bool needs_kernel(const struct engine_request *request) {
+    struct error ignored;
     bool is_everywhere = !names_processes(request);
     VECTOR_EACH (clause, &request->draft->clauses) {
         VECTOR_EACH (description, &clause->descriptions) {
             const struct probe_name *name = &description->name;
             if (catalog_alone_has(name) || (is_everywhere && catalog_claims(name)) ||
-                (is_everywhere && !own_probes_claim(name) && loader_is_privileged()))
+                (is_everywhere && !own_probes_claim(name) && loader_check(&ignored)))
                 return true;
         }
     }

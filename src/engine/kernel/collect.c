@@ -84,13 +84,12 @@ static char *context_at(const struct kernel *kernel, uint64_t index) {
     return kernel->memory + kernel->layout.contexts + index * kernel->layout.context_size;
 }
 
-/* A context's shard is that of its last firing until the next has started; that only makes the wait longer. */
-static void await_contexts(const struct kernel *kernel, bool any_shard) {
+/* Waits until each context is idle, or is busy in a way that does not matter. */
+static void await_contexts(const struct kernel *kernel, uint64_t harmless) {
     uint64_t start = clock_now();
     for (uint64_t index = 0; index < kernel->layout.context_count; index++) {
         const struct ebpf_context *context = (const struct ebpf_context *)context_at(kernel, index);
-        while (__atomic_load_n(context->is_busy, __ATOMIC_ACQUIRE) &&
-               (any_shard || __atomic_load_n(context->shard, __ATOMIC_ACQUIRE) != kernel->shared->shard[0])) {
+        for (uint64_t state; (state = __atomic_load_n(context->is_busy, __ATOMIC_ACQUIRE)) && state != harmless;) {
             uint64_t waited = clock_now() - start;
             if (waited > PATIENCE)
                 break;
@@ -101,7 +100,7 @@ static void await_contexts(const struct kernel *kernel, bool any_shard) {
 }
 
 void kernel_settle(struct kernel *kernel) {
-    await_contexts(kernel, true);
+    await_contexts(kernel, 0);
 }
 
 static void deliver_state(struct kernel *kernel, uint32_t id, const uint64_t *key, size_t key_words, uint64_t *state) {
@@ -150,7 +149,7 @@ void kernel_snapshot(struct kernel *kernel) {
     if (kernel->program->aggregations.count == 0)
         return;
     uint64_t shard = __atomic_fetch_xor(kernel->shared->shard, 1, __ATOMIC_SEQ_CST);
-    await_contexts(kernel, false);
+    await_contexts(kernel, EBPF_BUSY_IN_SHARD + (shard ^ 1));
     ring_drain(&kernel->stack_ring, stacks_take, &kernel->stacks);
     for (uint64_t index = 0; index < layout->context_count && layout->shard_size; index++)
         harvest_totals(kernel, context_at(kernel, index) + layout->totals + shard * layout->shard_size);

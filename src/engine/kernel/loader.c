@@ -37,7 +37,8 @@ void descriptors_close(descriptor_vector *descriptors) {
     VECTOR_FREE(descriptors);
 }
 
-bool loader_is_privileged(void) {
+/* Capabilities count only in the first user namespace. */
+static bool is_privileged(void) {
     struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
     struct __user_cap_data_struct sets[2] = {0};
     struct stat namespace;
@@ -48,10 +49,15 @@ bool loader_is_privileged(void) {
     return (held >> CAP_SYS_ADMIN & 1) || ((held >> CAP_BPF & 1) && (held >> CAP_PERFMON & 1));
 }
 
+static bool may_make_maps(struct error *err) {
+    int map = loader_map(BPF_MAP_TYPE_ARRAY, sizeof(uint32_t), sizeof(uint64_t), 1, err);
+    return map >= 0 && close(map) == 0;
+}
+
 bool loader_check(struct error *err) {
     struct utsname system;
     char *minor = NULL;
-    if (!loader_is_privileged()) {
+    if (!is_privileged()) {
         error_set(err, "the script needs the kernel engine, which needs root (or CAP_BPF and CAP_PERFMON)");
         return error_remedy(err,
                             "run it with sudo to watch the whole machine, or name processes of your own with -c or "
@@ -64,7 +70,7 @@ bool loader_check(struct error *err) {
     else if (access("/sys/kernel/btf/vmlinux", R_OK) != 0)
         error_from_errno(err, errno, "the kernel engine needs the kernel's BTF, /sys/kernel/btf/vmlinux");
     else
-        return true;
+        return may_make_maps(err);
     return error_remedy(err, "name the processes to trace with -c or -p, which needs no kernel support");
 }
 

@@ -10,8 +10,7 @@
 typedef VECTOR(int) descriptor_vector;
 
 void descriptors_close(descriptor_vector *descriptors);
-/* Whether dowse has CAP_BPF and CAP_PERFMON, or CAP_SYS_ADMIN, where they count. */
-bool loader_is_privileged(void);
+/* Whether the kernel engine can run here. */
 bool loader_check(struct error *err);
 uint32_t loader_cpu_count(void);
 int loader_map(enum bpf_map_type type, uint32_t key_size, uint32_t value_size, uint32_t count, struct error *err);

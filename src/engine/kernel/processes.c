@@ -23,6 +23,7 @@ static bool launch_command(struct kernel *kernel, char **argv, struct error *err
         return false;
     struct named_process *named = add_process(kernel, &process, true);
     named->is_launched = true;
+    named->subject.process = NULL; /* its loader has yet to choose among IFUNCs, so each choice gets the probe */
     named->hold = hold;
     named->hold.process = &named->process;
     return !kernel->probes_programs || launch_await_libraries(&named->hold, err) ||

@@ -100,12 +100,28 @@ static struct abi_unwind_rule rule_at(struct stacks *stacks, const struct module
     return *(const struct abi_unwind_rule *)entry->value;
 }
 
+/* Only for a process that needs it, since the names then hold a descriptor. */
+static void name_generated_code(struct stacks *stacks, uint32_t id) {
+    struct process process;
+    struct process_facts facts;
+    struct error ignored;
+    pid_t pid = stacks->spaces.items[id].pid;
+    stacks->spaces.items[id].pid = 0;
+    if (!pid || !process_open(&process, pid, &ignored))
+        return;
+    if (process_facts(&process, &facts, &ignored))
+        address_space_use_perf_map(stacks_address_space(stacks, id), process.root, facts.inner_pid);
+    process_close(&process);
+}
+
 /* Fills `frames` and `places`. Returns whether it reached the outermost frame or the limit. */
 static bool unwind(struct stacks *stacks, const struct ebpf_stack_copy *copy, size_t size) {
     const struct code_space *space = space_of(stacks, copy->space);
     struct unwinder walk = {copy->pc, copy->sp, copy->rbp, copy->rbx, true, copy->sp, copy->bytes, size};
     for (;;) {
         const struct module *module = module_at(space, walk.pc - !walk.is_exact);
+        if (!module)
+            name_generated_code(stacks, (uint32_t)copy->space);
         VECTOR_PUSH(&stacks->frames, walk.pc | (walk.is_exact ? EXACT_BIT : 0));
         VECTOR_PUSH(&stacks->places, module ? (uintptr_t)module->file : copy->space);
         VECTOR_PUSH(&stacks->places, walk.pc - (module ? module->bias : 0));

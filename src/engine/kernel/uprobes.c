@@ -22,7 +22,7 @@ struct arming {
     const struct hook *hook;
     struct arena arena;
     uint32_t description;
-    bool with_types, reads_caller, is_full;
+    bool with_types, reads_caller, is_full, has_tail_calls;
     struct map places; /* probe id to its index in `probes`, plus one */
     VECTOR(struct wanted_probe) probes;
     VECTOR(struct placed_uprobe) uprobes;
@@ -96,6 +96,7 @@ static bool add_exits(struct arming *arming, const struct site *site, struct ebp
                 jump.condition < 0 ? EBPF_JUMP_ALWAYS : EBPF_JUMP_CONDITIONAL + (uint64_t)(jump.condition ^ falls);
             exit.jump = exits.items[i].kind == CODE_EXIT_INDIRECT ? EBPF_JUMP_INDIRECT : exit.jump;
             exit.destination = jump.destination;
+            arming->has_tail_calls |= exits.items[i].kind != CODE_EXIT_INDIRECT;
             exit.ranges = kernel_publish(arming->kernel, site->function->ranges,
                                          site->function->range_count * sizeof(*site->function->ranges));
             exit.range_count = site->function->range_count;
@@ -173,11 +174,21 @@ static bool attach(struct arming *arming, uint32_t only, struct error *err) {
     return is_attached;
 }
 
+static void tell_of_differences(const struct arming *arming) {
+    const struct notices *once = &arming->kernel->once;
+    if (arming->has_tail_calls)
+        notice(once, "on the kernel engine, a return by a tail call fires at the jump, with arg1 0");
+    if (arming->uprobes.count && image_facts(arming->module->module.file->image)->is_go)
+        notice(once, "on the kernel engine, a Go function's entry fires again when its stack grows, and self-> "
+                     "belongs to the thread rather than the goroutine");
+}
+
 static bool arm(struct arming *arming, struct error *err) {
     find_probes(arming);
     VECTOR_EACH (wanted, &arming->probes)
         add_probe(arming, wanted);
     add_prerequisite(arming);
+    tell_of_differences(arming);
     if (arming->is_full) {
         error_set(err, "the kernel engine's table of probes is full");
         return error_remedy(err, "start dowse once the module is loaded, or enable fewer of its probes");
