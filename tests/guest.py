@@ -101,7 +101,7 @@ def main():
         support.program(name)
     command = arguments.command or shlex.join(["python3", "-B", "-m", "unittest", "-v", *arguments.tests])
     settings = {"PATH": os.environ["PATH"], "TMPDIR": "/run/tmp", "DOWSE_BUILD": build, "DOWSE_DISK": "/run/disk",
-                "PYTHONPATH": TESTS}
+                "DOWSE_TEST_PATIENCE": 600, "PYTHONPATH": TESTS}
     exports = "".join(f"export {name}={shlex.quote(str(value))}\n" for name, value in settings.items())
     return boot(fetch_kernel(build / "guest"), f"{exports}cd {shlex.quote(os.getcwd())}\nuname -r\n{command}\n")
 

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import support
 
-PATIENCE = int(os.environ.get("DOWSE_TEST_PATIENCE", 60))  # seconds
+PATIENCE = support.PATIENCE
 NOBODY = {"user": 65534, "group": 65534, "extra_groups": []}
 # The awkward programs that count their own calls, and print `expect FUNCTION ENTRIES RETURNS`.
 TARGETS = ["coroutines.c", "dlopen.c", "exceptions.cc", "fork_exec.c", "goroutines.go", "longjmp.c", "panic.rs",

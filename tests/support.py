@@ -15,9 +15,10 @@ ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("DOWSE_BUILD", ROOT / "build")).resolve()
 DOWSE = BUILD / "dowse"
 PROGRAMS = ROOT / "tests" / "programs"
+PATIENCE = int(os.environ.get("DOWSE_TEST_PATIENCE", 60))  # seconds
 
 
-def run(command, timeout=60, input=None, **options):
+def run(command, timeout=PATIENCE, input=None, **options):
     """Runs a command in a process group of its own, and ends whatever it leaves there."""
     with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
         stdin = subprocess.DEVNULL if input is None else subprocess.PIPE

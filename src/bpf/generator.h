@@ -97,7 +97,7 @@ struct clause_writer {
 
 /* Its function returns 0, or 1 after a fault, or 2 once it has called exit(). */
 enum { CLAUSE_DONE, CLAUSE_FAULTED, CLAUSE_EXITED };
-struct ebpf_function *clause_function(struct generator *g, uint32_t clause);
+struct ebpf_function *clause_function(struct generator *g, uint32_t id);
 /* A scalar, or the offset of a place. */
 struct value clause_operand(struct clause_writer *w, struct ir_operand operand);
 /* Stores R0, if the instruction has a scalar result. */

@@ -144,12 +144,14 @@ static struct image *open_reported(const struct module_files *files, pid_t pid, 
     if (!mapping->inode) /* every 64-bit process has the one that dowse has */
         return image_open_memory((const void *)getauxval(AT_SYSINFO_EHDR), mapping->end - mapping->start, "[vdso]",
                                  &ignored);
-    const char *paths[] = {
+    int descriptor = open_by_inode(
         arena_printf(&arena, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, mapping->start, mapping->end),
-        arena_printf(&arena, "/proc/%d/root%s", pid, mapping->path), mapping->path};
-    int descriptor = -1;
-    for (size_t i = 0; i < COUNT_OF(paths) && descriptor < 0; i++)
-        descriptor = open_by_inode(paths[i], mapping->inode);
+        mapping->inode);
+    if (descriptor < 0)
+        descriptor = open_by_inode(arena_printf(&arena, "/proc/%d/root%s", pid, mapping->path), mapping->inode);
+    /* The path starts at the root of a mount namespace, which is above dowse's own if that is in a chroot. */
+    for (const char *path = mapping->path; path && descriptor < 0; path = strchr(path + 1, '/'))
+        descriptor = open_by_inode(path, mapping->inode);
     arena_free(&arena);
     if (descriptor >= 0)
         return image_open(descriptor, mapping->path, -1, files->notices, &ignored);

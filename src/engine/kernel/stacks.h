@@ -9,7 +9,7 @@
 struct code_space {
     module_vector modules;
     struct address_space *names; /* NULL until asked for */
-    pid_t pid; /* until its generated code has been seen */
+    pid_t pid;                   /* until its generated code has been seen */
 };
 
 /* Set `files`, and zero the rest. */
