@@ -83,6 +83,11 @@ class Stacks(kernel.TestCase):
         self.assertIn("do_syscall_64", names)
         self.assertNotIn("bpf", "".join(names))
 
+    def test_both_kinds_as_one_key(self):
+        names = functions(self.seen("syscall::getpgid:entry /OURS/ { @[stack()] = count(); @[ustack()] = count(); }",
+                                    self.workload, "deep"))
+        self.assertLessEqual({"do_syscall_64", "innermost"}, set(names))
+
     def test_samples(self):
         words = self.seen("""profile-997 /OURS && arg1/ { @[ufunc(arg1)] = count(); @s[ustack(2)] = count(); }
                              END { trunc(@, 1); trunc(@s, 1); }""", self.workload, "spin")

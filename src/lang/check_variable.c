@@ -181,6 +181,8 @@ bool check_keys(struct checker *checker, const char *name, struct span span, typ
                 *type = unit->types.int64;
             continue;
         }
+        if (type_is(*type, TYPE_STACK) && type_is(keys[i]->type, TYPE_STACK))
+            continue; /* a stack's id tells whose it is */
         struct node *key = convert_implicitly(unit, keys[i], *type);
         if (!key) {
             check_fail(checker, keys[i]->span, "D_PROTO_ARG", "key #%zu of %s is %s, but here it is %s", i + 1, name,

@@ -58,7 +58,7 @@ OPAQUE static void *outermost(void *unused) {
 }
 
 OPAQUE static void spin(void) {
-    while (clock() < CLOCKS_PER_SEC / 4)
+    for (clock_t end = 2 * clock() + CLOCKS_PER_SEC / 4; clock() < end;)
         for (int i = 0; i < 200000; i++)
             sink++;
 }

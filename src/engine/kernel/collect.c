@@ -21,7 +21,7 @@ static const uint64_t *translate(struct kernel *kernel, const struct ir_value_ty
                                  const uint64_t *next, const uint64_t *end) {
     address_vector *words = &kernel->words;
     for (const struct ir_value_type *type = types; type < types + count && next < end; type++) {
-        if (type->kind == IR_VALUE_USER_STACK) {
+        if (type->kind == IR_VALUE_USER_STACK || type->kind == IR_VALUE_KERNEL_STACK) {
             VECTOR_PUSH(words, stacks_id(&kernel->stacks, *next++));
         } else if (type->kind == IR_VALUE_STRING && *next && !(uint8_t)*next) {
             const struct probe_name *name = probe_table_name(&kernel->probes, (uint32_t)(*next >> 32));

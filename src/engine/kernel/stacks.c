@@ -165,6 +165,8 @@ void stacks_take(void *self, const struct ebpf_event *event, size_t size) {
 }
 
 uint64_t stacks_id(struct stacks *stacks, uint64_t serial) {
+    if (serial & EBPF_KERNEL_STACK_BIT)
+        return serial;
     const struct recent_stack *recent = stacks->recent ? &stacks->recent[serial % RECENT_STACKS] : NULL;
     if (serial && recent && recent->serial == (uint32_t)serial)
         return recent->id;

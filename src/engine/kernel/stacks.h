@@ -28,7 +28,7 @@ struct stacks {
 void stacks_close(struct stacks *stacks);
 /* `self` is a struct stacks. */
 void stacks_take(void *self, const struct ebpf_event *event, size_t size);
-/* The id for what a clause's ustack() returned. */
+/* The id for what a clause's ustack() or stack() returned. */
 uint64_t stacks_id(struct stacks *stacks, uint64_t serial);
 bool stacks_frames(struct stacks *stacks, uint64_t id, struct trace_stack *stack);
 struct address_space *stacks_address_space(struct stacks *stacks, uint32_t id);
