@@ -68,7 +68,8 @@ struct recorder {
     struct trace_sink sink;
     struct event_plan *plans; /* for each action */
     size_t plan_count;
-    bool *has_other_actions; /* for each clause */
+    const struct event_plan *held_entry; /* NULL, or the plan whose repeated event the writer has not had yet */
+    bool *has_other_actions;             /* for each clause */
     struct action_context context;
     struct action_origin *origins;
     struct record record;
@@ -92,8 +93,8 @@ struct recorder {
 bool sink_open(struct recorder *recorder, struct error *err);
 /* Once the tracks exist. */
 void sink_plan(struct recorder *recorder);
-/* Makes the next event of each action look its thread up again. */
-void sink_forget_repeats(struct recorder *recorder);
+/* Gives the writer the entry that is held, and makes the next event of each action look its thread up again. */
+void sink_settle(struct recorder *recorder);
 void sink_report_faults(struct recorder *recorder);
 void sink_close(struct recorder *recorder);
 bool instrument_prints(const struct recorder *recorder, uint32_t script);

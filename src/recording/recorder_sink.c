@@ -199,7 +199,20 @@ static void take_mixed_record(struct recorder *recorder, const struct trace_reco
     write_log(recorder, &raw->firing, stack);
 }
 
+static inline void release_entry(struct recorder *recorder) {
+    if (recorder->held_entry)
+        track_begin(recorder->held_entry->track, &recorder->held_entry->repeat.event);
+    recorder->held_entry = NULL;
+}
+
+static inline bool returns_from(const struct event_plan *entry, const struct event_plan *exit) {
+    const struct event_input *call = &entry->repeat.event, *end = &exit->repeat.event;
+    return entry->track == exit->track && call->thread == end->thread && call->name == end->name &&
+           call->stack_pointer == end->stack_pointer;
+}
+
 __attribute__((noinline)) static void take_events(struct recorder *recorder, const struct trace_record *raw) {
+    release_entry(recorder);
     const struct ir_program *program = recorder->session.program;
     if (raw->firing.clause >= program->clauses.count || recorder->has_other_actions[raw->firing.clause]) {
         take_mixed_record(recorder, raw);
@@ -219,7 +232,7 @@ __attribute__((noinline)) static void take_events(struct recorder *recorder, con
 }
 
 /* The hottest records are the entry or the return of a call, with only numbers, from the same thread, probe and caller
- * as the last of their action. Those need no lookup. */
+ * as the last of their action. Those need no lookup. An entry waits for the next record, which is often its return. */
 static void take_record(void *self, const struct trace_record *raw) {
     struct recorder *recorder = self;
     const uint64_t *words = raw->words;
@@ -230,6 +243,8 @@ static void take_record(void *self, const struct trace_record *raw) {
         take_events(recorder, raw);
         return;
     }
+    if (plan->verb == EVENT_BEGIN)
+        release_entry(recorder);
     struct repeat *repeat = &plan->repeat;
     size_t argument_count = plan->argument_count;
     struct datum *values = repeat->values + plan->places[0];
@@ -237,13 +252,19 @@ static void take_record(void *self, const struct trace_record *raw) {
     repeat->event.stack_pointer = words[1 + argument_count];
     for (size_t i = 0; i < argument_count; i++)
         values[i].bits = words[1 + i];
-    if (plan->verb == EVENT_BEGIN)
-        track_begin(plan->track, &repeat->event);
-    else
+    if (plan->verb == EVENT_BEGIN) {
+        recorder->held_entry = plan;
+    } else if (recorder->held_entry && returns_from(recorder->held_entry, plan)) {
+        track_add_call(plan->track, &recorder->held_entry->repeat.event, &repeat->event);
+        recorder->held_entry = NULL;
+    } else {
+        release_entry(recorder);
         track_end(plan->track, &repeat->event);
+    }
 }
 
-void sink_forget_repeats(struct recorder *recorder) {
+void sink_settle(struct recorder *recorder) {
+    release_entry(recorder);
     for (size_t i = 0; i < recorder->plan_count; i++)
         recorder->plans[i].repeat.word_count = 0;
 }
@@ -268,6 +289,7 @@ static bool take_unreadable_return(struct recorder *recorder, const struct trace
 
 static void take_fault(void *self, const struct trace_fault *fault) {
     struct recorder *recorder = self;
+    release_entry(recorder);
     if (take_unreadable_return(recorder, fault))
         return;
     recorder->next_note = (struct recording_note){NOTE_FAULT, time_of(recorder, &fault->firing), 1, NULL};

@@ -65,6 +65,8 @@ void track_add(struct track_writer *track, const struct event_input *event, uint
 void track_begin(struct track_writer *track, const struct event_input *event);
 /* In a track with no key, `values` may be NULL if they could not be read. */
 void track_end(struct track_writer *track, const struct event_input *event);
+/* The same as beginning a call and then ending it, with less work. */
+void track_add_call(struct track_writer *track, const struct event_input *entry, const struct event_input *exit);
 /* The thread's calls that were entered below `event->stack_pointer` will never return. */
 void track_unwind(struct track_writer *track, const struct event_input *event);
 

@@ -54,24 +54,29 @@ static inline uint32_t name_of(struct track_writer *track, const struct event_in
     return track->has_name_column ? name_from_column(track, event) : event->name;
 }
 
-/* Adds an open event, and returns its serial number. */
-static inline uint64_t add_row(struct track_writer *track, const struct event_input *event, uint64_t time,
-                               uint32_t path) {
+/* Takes the next row, and fills in what is known at the event's beginning. */
+static inline uint64_t *start_row(struct track_writer *track, const struct event_input *event, uint64_t time,
+                                  uint32_t path) {
     if (track->count == track->count_limit || track->strings.length > BLOCK_STRINGS)
         track_seal(track);
-    uint64_t serial = track->first_serial + track->count;
     uint64_t *restrict row = track->fields + track->count++;
-    uint32_t begin_count = track->begin_count, column_count = track->column_count;
     row[AT(FIELD_TIME)] = time;
-    row[AT(FIELD_DURATION)] = 0;
     row[AT(FIELD_THREAD)] = event->thread;
     row[AT(FIELD_PATH)] = path;
     row[AT(FIELD_STACK)] = event->stack;
+    fill_columns(track, row, event->values, 0, track->begin_count);
+    return row;
+}
+
+/* Adds an open event, and returns its serial number. */
+static inline uint64_t add_row(struct track_writer *track, const struct event_input *event, uint64_t time,
+                               uint32_t path) {
+    uint64_t *row = start_row(track, event, time, path);
+    row[AT(FIELD_DURATION)] = 0;
     row[AT(FIELD_STATE)] = EVENT_OPEN;
-    fill_columns(track, row, event->values, 0, begin_count);
-    for (size_t i = begin_count; i < column_count; i++)
+    for (size_t i = track->begin_count; i < track->column_count; i++)
         row[AT(FIELD_COLUMNS + i)] = 0;
-    return serial;
+    return track->first_serial + (uint64_t)(row - track->fields);
 }
 
 struct ending {
@@ -157,14 +162,29 @@ static inline uint32_t path_within(struct track_writer *track, uint32_t parent, 
     return track->latest_path;
 }
 
+/* Ends the calls that a new event shows to be over, and returns its path. */
+static inline uint32_t place_nested(struct track_writer *track, struct thread_frames *thread,
+                                    const struct event_input *event) {
+    while (track->is_calls && thread->frames.count && is_left_behind(top_of(thread), event))
+        pop_frame(track, event->thread, thread->last_time, EVENT_UNWOUND, NULL);
+    return path_within(track, thread->frames.count ? top_of(thread)->path : 0, name_of(track, event));
+}
+
 static inline void begin_nested(struct track_writer *track, const struct event_input *event) {
     struct thread_frames *thread = frames_of(track, event->thread);
-    bool is_call = track->is_calls;
-    while (is_call && thread->frames.count && is_left_behind(top_of(thread), event))
-        pop_frame(track, event->thread, thread->last_time, EVENT_UNWOUND, NULL);
-    uint32_t path = path_within(track, thread->frames.count ? top_of(thread)->path : 0, name_of(track, event));
+    uint32_t path = place_nested(track, thread, event);
     uint64_t serial = add_row(track, event, advance(thread, event->time), path);
     VECTOR_PUSH(&thread->frames, {serial, event->stack_pointer, event->return_address, event->name, path});
+}
+
+HOT void track_add_call(struct track_writer *track, const struct event_input *entry, const struct event_input *exit) {
+    struct thread_frames *thread = frames_of(track, entry->thread);
+    uint32_t path = place_nested(track, thread, entry);
+    uint64_t start = advance(thread, entry->time), duration = advance(thread, exit->time) - start;
+    uint64_t *row = start_row(track, entry, start, path);
+    row[AT(FIELD_DURATION)] = duration;
+    row[AT(FIELD_STATE)] = EVENT_WHOLE;
+    fill_columns(track, row, exit->values, track->begin_count, track->column_count);
 }
 
 /* How many frames there are up to the one that returns; 0 if it is not there. One with another stack pointer will do
