@@ -225,6 +225,9 @@ class Library(LanguageCase):
 
         self.assertEqual(self.words(script, preexec_fn=lower_priority), "19 139 B")
 
+    def test_names_for_old_scripts(self):
+        self.assert_strings([("zonename", "global"), ("root", "/")])
+
     def test_files(self):
         path = self.save("input.txt", "")
         script = '''BEGIN { printf("%s %s %d %s", fds[1].fi_name, fds[1].fi_dirname, fds[1].fi_oflags & O_ACCMODE, cwd);

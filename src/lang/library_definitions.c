@@ -171,6 +171,7 @@ const struct library_definition library_definitions[] = {
 
     /* Linux has no zones and no interrupt levels, and its clock counts nanoseconds. */
     DEFINE(zonename, inline string zonename = "global";),
+    DEFINE(root, inline string root = "/";),
     DEFINE(ipl, inline uint_t ipl = 0;),
     DEFINE(machtimestamp, inline uint64_t machtimestamp = timestamp;),
     DEFINE(mtons, inline uint64_t mtons[uint64_t time] = time;),
