@@ -44,6 +44,7 @@ enum abi_request_kind {
     ABI_REQUEST_PROCESS_FACT,
     ABI_REQUEST_ADD_METHOD, /* the values after the first are class_addMethod()'s arguments */
     ABI_REQUEST_SET_METHOD, /* or method_setImplementation()'s */
+    ABI_REQUEST_RECORDER,   /* ask_recorder(): the question is `text`, about the third value */
     ABI_REQUEST_MAPPED,     /* the loader has mapped the first libraries, and run none of their code */
 };
 

@@ -46,6 +46,7 @@ enum abi_fault {
     X(BCOPY, bcopy, 'v', "iii")     /* from any D address, to one in dowse's own memory, size */                       \
     X(COPYOUT, copyout, 'v', "iii") /* from any D address, to one in the program, size */                              \
     X(RAND, rand, 'i', "")                                                                                             \
+    X(ASK_RECORDER, ask_recorder, 'i', "si")                                                                           \
     X(PROGENYOF, progenyof, 'i', "i")                                                                                  \
     X(RAISE, raise, 'v', "i")                                                                                          \
     X(CHILL, chill, 'v', "i")                                                                                          \

@@ -226,7 +226,7 @@ static uint64_t ask_dowse(struct abi_call *call, enum abi_request_kind kind) {
         return agent_set_fault(call, ABI_FAULT_ILLEGAL_OPERATION, 0);
     request->values[1] = call->arguments[0].integer;
     request->values[2] = call->arguments[1].integer;
-    if (kind == ABI_REQUEST_MOUNT || kind == ABI_REQUEST_FILESYSTEM)
+    if (kind == ABI_REQUEST_MOUNT || kind == ABI_REQUEST_FILESYSTEM || kind == ABI_REQUEST_RECORDER)
         agent_copy_string(NULL, request->text, call->arguments[0].place, sizeof(request->text) - 1);
     agent_start_waiting(context);
     bool is_answered = agent_request_ask(request);
@@ -234,10 +234,14 @@ static uint64_t ask_dowse(struct abi_call *call, enum abi_request_kind kind) {
     if (!is_answered)
         return agent_set_fault(call, ABI_FAULT_ILLEGAL_OPERATION, 0);
     uint64_t result = (uint64_t)request->values[0];
-    if (kind != ABI_REQUEST_PROGENY)
+    if (kind != ABI_REQUEST_PROGENY && kind != ABI_REQUEST_RECORDER)
         agent_copy_string(NULL, call->result, request->text, sizeof(request->text));
     agent_request_close(request);
     return result;
+}
+
+uint64_t agent_ask_recorder(struct abi_call *call) {
+    return agent_config.answer ? 0 : ask_dowse(call, ABI_REQUEST_RECORDER);
 }
 
 uint64_t agent_progenyof(struct abi_call *call) {

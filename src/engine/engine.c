@@ -67,6 +67,16 @@ void engine_snapshot(struct engine *engine) {
     engine->backend->snapshot(engine);
 }
 
+void engine_drain(struct engine *engine) {
+    if (engine->backend->drain)
+        engine->backend->drain(engine);
+}
+
+void engine_processes(struct engine *engine, void (*visit)(void *self, pid_t pid), void *self) {
+    if (engine->backend->processes)
+        engine->backend->processes(engine, visit, self);
+}
+
 int engine_stop(struct engine *engine) {
     return engine->backend->stop(engine);
 }

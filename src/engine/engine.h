@@ -13,6 +13,13 @@
 #include <signal.h>
 #include <sys/types.h>
 
+/* A clause's call of ask_recorder(). Its thread waits for the answer, for up to a minute. */
+struct engine_question {
+    pid_t pid, tid;
+    const char *text;
+    uint64_t value;
+};
+
 /* Everything that this points to outlives the engine. */
 struct engine_request {
     const struct options *options;
@@ -26,6 +33,10 @@ struct engine_request {
     string_vector files;      /* programs or libraries whose probes are only listed */
     const char *awaited;      /* NULL, or the name of a process to wait for */
     const volatile sig_atomic_t *interrupted; /* long steps give up once this is set */
+    const char *terminal;                     /* NULL, or the path of a terminal for the commands to run on */
+    /* NULL unless this is a recording. It may call `engine_drain` and `engine_processes`. */
+    int64_t (*answer)(void *self, const struct engine_question *question);
+    void *answer_self;
 };
 
 /* Launches each command, and holds it before its constructors run. The other processes are only read so far. */
@@ -66,6 +77,10 @@ enum engine_state {
 enum engine_state engine_poll(struct engine *engine, uint64_t timeout);
 /* Gives the sink every aggregation update so far. The engine also does so by itself, once in each `aggrate`. */
 void engine_snapshot(struct engine *engine);
+/* Gives the sink every record of the clauses that have finished. */
+void engine_drain(struct engine *engine);
+/* Visits the processes that are traced now, followed children too. */
+void engine_processes(struct engine *engine, void (*visit)(void *self, pid_t pid), void *self);
 /* Removes the probes, fires END and gives the sink all that is left. Returns exit()'s status, or 0. */
 int engine_stop(struct engine *engine);
 /* A launched command that is still running is killed, as under DTrace. */

@@ -67,6 +67,7 @@ enum function_flags {
 /* X(CONSTANT, name, result, parameters, flags). Each of the first table is the ABI subroutine of the same constant. */
 #define BUILTIN_SUBROUTINES(X)                                                                                         \
     X(ALLOCA, "alloca", 'p', "z", 0)                                                                                   \
+    X(ASK_RECORDER, "ask_recorder", 'l', "sl", 0)                                                                      \
     X(BASENAME, "basename", 's', "s", 0)                                                                               \
     X(CHILL, "chill", 'v', "l", FUNCTION_DESTRUCTIVE)                                                                  \
     X(CLEANPATH, "cleanpath", 's', "s", 0)                                                                             \

@@ -103,13 +103,23 @@ static bool make_plan(struct plan *plan, struct error *err) {
     return true;
 }
 
+/* The first terminal that a session's leader opens becomes the session's own. */
+static bool enter_terminal(const char *path) {
+    int terminal = setsid() < 0 ? -1 : open(path, O_RDWR);
+    for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
+        if (terminal < 0 || dup2(terminal, stream) < 0)
+            return false;
+    return terminal <= STDERR_FILENO || close(terminal) == 0;
+}
+
 /* Waits for dowse's word that it is traced, and sends errno back if the exec fails. */
 static _Noreturn void run_child(const struct plan *plan, int channel) {
     char word;
     if (read(channel, &word, 1) != 1)
         _exit(CANNOT_RUN_STATUS);
     inheritance_restore();
-    if (!plan->request->directory || chdir(plan->request->directory) == 0) {
+    if ((!plan->request->terminal || enter_terminal(plan->request->terminal)) &&
+        (!plan->request->directory || chdir(plan->request->directory) == 0)) {
         execve(plan->path, plan->request->argv, plan->environment);
         if (errno == ENOEXEC && plan->shell_argv)
             execve(plan->shell_argv[0], plan->shell_argv, plan->environment);

@@ -14,6 +14,7 @@ struct launch_request {
     char **argv;           /* looked up in PATH */
     const char *directory; /* NULL for dowse's own */
     char **environment;    /* likewise */
+    const char *terminal;  /* NULL, or the path of a terminal: it gets a session, and its standard streams, there */
 };
 
 /* On success the child is open in `process`, and its only thread is in `hold`. A set-user-ID program, which would run

@@ -126,3 +126,23 @@ bool snapshot_blocked(const struct process *process, pid_t tid, struct snapshot 
     text_free(&after);
     return is_blocked;
 }
+
+static uint64_t kilobytes_after(const struct text *status, const char *label) {
+    const char *line = strstr(text_string(status), label);
+    return line ? strtoull(line + strlen(label), NULL, 10) << 10 : 0;
+}
+
+struct memory_use snapshot_memory_use(pid_t pid) {
+    struct text status = {0};
+    proc_read(proc_live_thread(pid), "status", &status);
+    struct memory_use use = {kilobytes_after(&status, "\nVmRSS:"), kilobytes_after(&status, "\nRssAnon:"),
+                             kilobytes_after(&status, "\nVmSwap:"), kilobytes_after(&status, "\nVmSize:")};
+    text_free(&status);
+    return use;
+}
+
+char snapshot_thread_state(pid_t tid) {
+    struct proc_status status = {0};
+    proc_status(tid, &status);
+    return status.state;
+}

@@ -33,6 +33,14 @@ struct thread_times {
     bool is_runnable;
 };
 
+/* In bytes; all 0 once the process has ended. */
+struct memory_use {
+    uint64_t resident, anonymous, swapped, reserved;
+};
+
+struct memory_use snapshot_memory_use(pid_t pid);
+/* R, S, D, T and so on; 0 if there is no such thread. */
+char snapshot_thread_state(pid_t tid);
 void snapshot_list_threads(pid_t pid, pid_vector *tids);
 /* Its id in its own pid namespace; 0 if it has ended. */
 pid_t snapshot_inner_tid(pid_t tid);

@@ -170,13 +170,15 @@ static bool read_description(struct head *head) {
 }
 
 static bool read_pragma(struct head *head) {
-    static const char *const keys[] = {"name", "category", "description", "native", "nostacks"};
+    static const char *const keys[] = {"name", "category", "description", "native", "needs", "nostacks"};
     struct instrument *instrument = head->instrument;
     const char *word = take_word(head);
     if (string_equals(word, "name") || string_equals(word, "category"))
         return take_text(head, word, *word == 'n' ? &instrument->name : &instrument->category);
     if (string_equals(word, "description"))
         return read_description(head);
+    if (string_equals(word, "needs"))
+        return take_text(head, word, &instrument->needs);
     if (string_equals(word, "native")) {
         instrument->native = take_word(head);
         return true;
@@ -191,9 +193,10 @@ static bool read_pragma(struct head *head) {
     }
     for (size_t i = 0; i < COUNT_OF(keys); i++)
         suggestions_offer(&suggestions, keys[i]);
-    return fail_unknown(head, "instrument pragma", &suggestions,
-                        "it is name, category, description, nostacks, or a kind of track: point, interval, calls, "
-                        "value, assertion, samples or allocations");
+    return fail_unknown(
+        head, "instrument pragma", &suggestions,
+        "it is name, category, description, needs, nostacks, or a kind of track: point, interval, calls, "
+        "value, assertion, samples or allocations");
 }
 
 static bool read_directive(struct head *head) {

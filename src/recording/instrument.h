@@ -15,6 +15,7 @@ struct instrument {
     const char *path;   /* for diagnostics */
     const char *source; /* the whole file */
     const char *native; /* NULL, or the name of the code in dowse that adds to it: see recording/native.h */
+    const char *needs;  /* NULL, or the id of an instrument that is recorded along with it */
     enum instrument_origin origin;
     bool has_no_stacks;
     string_vector symbols; /* those that it was made for */
@@ -30,6 +31,8 @@ bool instrument_check(const struct instrument *instrument, struct text *diagnost
 
 /* `name` is a path if it has a slash or ends in .d; else the user's folder is tried, then the built-in ones. */
 const struct instrument *instrument_find(struct arena *arena, const char *name, struct error *err);
+/* NULL if none has that id. */
+const struct instrument *instrument_among(const instrument_vector *instruments, const char *id);
 /* All of them, by category and then by id. A file that does not parse is a notice. */
 instrument_vector instrument_library(struct arena *arena, const struct notices *notices);
 /* $XDG_CONFIG_HOME/dowse/instruments, which need not exist; NULL if there is no home. */
@@ -47,7 +50,7 @@ enum event_verb {
     EVENT_BEGIN,  /* the columns before `begin_count` */
     EVENT_END,    /* the key, if there is one, then the columns from `begin_count` on */
     EVENT_ENDED,  /* a duration, then all columns */
-    EVENT_UNWIND, /* a stack pointer: the calls below it are over */
+    EVENT_UNWIND, /* a stack pointer: the calls below it are over; or the key of a block that is being resized */
     EVENT_VERBS
 };
 

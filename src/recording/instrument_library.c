@@ -106,3 +106,10 @@ instrument_vector instrument_library(struct arena *arena, const struct notices *
     VECTOR_SORT(&library, compare_instruments);
     return library;
 }
+
+const struct instrument *instrument_among(const instrument_vector *instruments, const char *id) {
+    VECTOR_EACH (instrument, instruments)
+        if (string_equals((*instrument)->id, id))
+            return *instrument;
+    return NULL;
+}

@@ -11,7 +11,7 @@ static const char *const suffixes[TRACK_KINDS][EVENT_VERBS] = {
     [TRACK_SAMPLES] = {[EVENT_POINT] = ""},
     [TRACK_INTERVAL] = {[EVENT_BEGIN] = "_begin", [EVENT_END] = "_end", [EVENT_ENDED] = "_ended"},
     [TRACK_CALLS] = {[EVENT_BEGIN] = "_enter", [EVENT_END] = "_return", [EVENT_UNWIND] = "_unwind"},
-    [TRACK_ALLOCATIONS] = {[EVENT_BEGIN] = "_alloc", [EVENT_END] = "_free"},
+    [TRACK_ALLOCATIONS] = {[EVENT_BEGIN] = "_alloc", [EVENT_END] = "_free", [EVENT_UNWIND] = "_resizing"},
 };
 
 size_t event_arguments(const struct track_shape *shape, enum event_verb verb, int columns[COLUMN_LIMIT + 1]) {

@@ -19,6 +19,8 @@ struct recorder_native {
     void (*poll)(void *self);
     /* Its instrument's clauses recorded a point, after all the events that came before it. */
     void (*point)(void *self, struct track_writer *track, const struct event_input *event);
+    /* A clause called ask_recorder(). Each native part hears it; the clause gets the answer that is not 0. */
+    int64_t (*answer)(void *self, const struct engine_question *question);
     /* Tracing is about to stop. Targets that have not ended are still there. */
     void (*stopping)(void *self);
     /* The last record is in, and the file is not yet completed. */
@@ -35,8 +37,12 @@ const struct notices *recorder_notices(struct recorder *recorder);
 
 /* The rest serve from `start` on. With recording/writer.h they add events, stacks and attachments. */
 struct writer *recorder_writer(struct recorder *recorder);
+struct engine *recorder_engine(struct recorder *recorder);
 /* NULL if the instrument has no such track. */
 struct track_writer *recorder_track(struct recorder *recorder, const struct instrument *instrument, const char *name);
+/* The same, but it fails unless the track has no key and just these columns: an `s` or an `i` for each. */
+bool native_track(struct recorder *recorder, const struct instrument *instrument, const char *name, const char *columns,
+                  struct track_writer **track, struct error *err);
 /* The present moment, as events give it: since the recording's start. */
 uint64_t recorder_now(const struct recorder *recorder);
 /* The thread's id in the file. A `tid` equal to `pid` also serves for the process as a whole. */

@@ -34,6 +34,10 @@ struct writer *recorder_writer(struct recorder *recorder) {
     return recorder->writer;
 }
 
+struct engine *recorder_engine(struct recorder *recorder) {
+    return recorder->session.engine;
+}
+
 uint64_t recorder_now(const struct recorder *recorder) {
     return clock_now() - recorder->start;
 }
@@ -259,12 +263,42 @@ static bool open_file(struct recorder *recorder, struct error *err) {
     return true;
 }
 
+static int64_t answer(void *self, const struct engine_question *question) {
+    struct recorder *recorder = self;
+    int64_t result = 0;
+    VECTOR_EACH (use, &recorder->natives)
+        if (use->native->answer && recorder->writer)
+            result |= use->native->answer(use->self, question);
+    return result;
+}
+
+/* Gives the request a list of its own, with the instruments that the others need. */
+static bool add_needed(struct recorder *recorder, struct error *err) {
+    instrument_vector all = {0};
+    VECTOR_EACH (instrument, &recorder->request.instruments)
+        VECTOR_PUSH_IN(&recorder->arena, &all, *instrument);
+    for (size_t i = 0; i < all.count; i++) {
+        const char *id = all.items[i]->needs;
+        if (!id || instrument_among(&all, id))
+            continue;
+        const struct instrument *needed = instrument_find(&recorder->arena, id, err);
+        if (!needed)
+            return error_wrap(err, "%s needs another instrument", all.items[i]->id);
+        VECTOR_PUSH_IN(&recorder->arena, &all, needed);
+    }
+    recorder->request.instruments = all;
+    return true;
+}
+
 static bool prepare(struct recorder *recorder, struct error *err) {
     struct session *session = &recorder->session;
     session->notices = &recorder->notices;
     session->targets = recorder->request.targets;
+    session->targets.answer = answer;
+    session->targets.answer_self = recorder;
     if (!writer_check_path(recorder->request.path, recorder->request.overwrites, err) || !set_options(recorder, err) ||
-        !add_scripts(recorder, err) || !open_natives(recorder, err) || !session_open(session, err))
+        !add_needed(recorder, err) || !add_scripts(recorder, err) || !open_natives(recorder, err) ||
+        !session_open(session, err))
         return false;
     recorder->status.target = engine_target(session->engine);
     return settle_options(&session->options, err) && sink_open(recorder, err) && check_symbols(recorder, err) &&

@@ -67,7 +67,8 @@ void track_begin(struct track_writer *track, const struct event_input *event);
 void track_end(struct track_writer *track, const struct event_input *event);
 /* The same as beginning a call and then ending it, with less work. */
 void track_add_call(struct track_writer *track, const struct event_input *entry, const struct event_input *exit);
-/* The thread's calls that were entered below `event->stack_pointer` will never return. */
+/* The thread's calls that were entered below `event->stack_pointer` will never return. In a track of allocations
+ * that is the key of a block that the thread will end later, when its address may already be another block's. */
 void track_unwind(struct track_writer *track, const struct event_input *event);
 
 /* An event with a key that has not ended: in a track of allocations, a live block. */

@@ -21,7 +21,8 @@ struct open_frame {
 struct thread_frames {
     VECTOR(struct open_frame) frames;
     uint64_t last_time;
-    size_t owed_returns; /* of calls that have been ended already */
+    size_t owed_returns;                  /* of calls that have been ended already */
+    uint64_t resized_key, resized_serial; /* the block that it is resizing, and the first event after it began to */
 };
 
 struct keyed_event {

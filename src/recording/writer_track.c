@@ -228,6 +228,10 @@ static inline void end_nested(struct track_writer *track, const struct event_inp
 
 void track_unwind(struct track_writer *track, const struct event_input *event) {
     struct thread_frames *thread = frames_of(track, event->thread);
+    if (track->shape->kind == TRACK_ALLOCATIONS) {
+        thread->resized_key = event->stack_pointer;
+        thread->resized_serial = track->first_serial + track->count;
+    }
     while (thread->frames.count && top_of(thread)->stack_pointer < event->stack_pointer)
         pop_frame(track, event->thread, event->time, EVENT_UNWOUND, NULL);
 }
@@ -256,9 +260,20 @@ static void end_keyed_at(struct track_writer *track, struct id_slot *slot, uint3
                                     values ? EVENT_WHOLE : EVENT_UNWOUND, values});
 }
 
+/* Whether the thread is done resizing a block whose address has meanwhile gone to a new one. `number` may be 0. */
+static bool was_replaced(struct track_writer *track, uint32_t id, uint64_t key, uint32_t number) {
+    struct thread_frames *thread = frames_of(track, id);
+    if (!key || thread->resized_key != key)
+        return false;
+    thread->resized_key = 0;
+    return !number || track->keyed.items[number - 1].serial >= thread->resized_serial;
+}
+
 static void end_keyed(struct track_writer *track, const struct event_input *event) {
     uint64_t key = key_of(track, event);
     struct id_slot *slot = id_table_find(&track->keys, key, track->writer->pids.items[event->thread]);
+    if (was_replaced(track, event->thread, key, slot->id))
+        return;
     if (!slot->id) {
         if (key || track->shape->kind != TRACK_ALLOCATIONS)
             count_unmatched(track);

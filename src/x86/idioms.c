@@ -55,3 +55,19 @@ void idiom_loaded_variables(const struct code *code, uint64_t start, uint64_t en
             VECTOR_PUSH(addresses, start + (uint64_t)source->mem.disp.value);
     }
 }
+
+uint32_t idiom_loaded_member(const uint8_t *bytes, size_t size) {
+    enum { WIDE = 0x48, LOAD = 0x8b, SHORT_OFFSET = 1, LONG_OFFSET = 2, STACK = 4, FRAME = 5 };
+    int32_t offset = 0;
+    for (size_t at = 0, length; at < size; at += length) {
+        const uint8_t *next = bytes + at;
+        length = decode_instruction(next, size - at, at).length;
+        if (length < 4 || next[0] != WIDE || next[1] != LOAD || (next[2] & 7) == STACK || (next[2] & 7) == FRAME)
+            continue;
+        if (offset)
+            return 0;
+        if (next[2] >> 6 == SHORT_OFFSET || next[2] >> 6 == LONG_OFFSET)
+            offset = next[2] >> 6 == SHORT_OFFSET ? (int8_t)next[3] : decode_int32(next + 3);
+    }
+    return (uint32_t)MAX(offset, 0);
+}

@@ -44,7 +44,8 @@ static bool await_loader(struct inproc *inproc, struct target *target, struct er
 }
 
 static bool launch_command(struct inproc *inproc, char **argv, struct error *err) {
-    struct launch_request request = {argv, inproc->request.directory, inproc->request.environment};
+    struct launch_request request = {argv, inproc->request.directory, inproc->request.environment,
+                                     inproc->request.terminal};
     struct process process;
     struct hold hold = {0};
     if (!launch(&request, inproc->notices, &process, &hold, err))

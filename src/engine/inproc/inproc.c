@@ -247,6 +247,16 @@ static void inproc_snapshot(struct engine *engine) {
     collector_snapshot(&((struct inproc *)engine)->collector);
 }
 
+static void inproc_drain(struct engine *engine) {
+    collector_drain(&((struct inproc *)engine)->collector, true);
+}
+
+static void inproc_processes(struct engine *engine, void (*visit)(void *self, pid_t pid), void *self) {
+    VECTOR_EACH (target, &((struct inproc *)engine)->targets)
+        if (process_is_alive(&(*target)->process))
+            visit(self, (*target)->process.pid);
+}
+
 static int inproc_stop(struct engine *engine) {
     struct inproc *inproc = (struct inproc *)engine;
     struct collector *collector = &inproc->collector;
@@ -277,6 +287,8 @@ const struct engine_backend inproc_backend = {
     .start = inproc_start,
     .poll = inproc_poll,
     .snapshot = inproc_snapshot,
+    .drain = inproc_drain,
+    .processes = inproc_processes,
     .stop = inproc_stop,
     .close = inproc_close,
 };

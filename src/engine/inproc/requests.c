@@ -214,6 +214,13 @@ __attribute__((force_align_arg_pointer)) void request_answer_locally(void *self,
     answer_question((pid_t)inproc->local.config->identity.pid, request, request->kind);
 }
 
+static void ask_recorder(const struct inproc *inproc, pid_t pid, pid_t inner_tid, struct abi_request *request) {
+    char text[sizeof(request->text)];
+    snprintf(text, sizeof(text), "%.*s", (int)sizeof(text) - 1, request->text);
+    struct engine_question question = {pid, find_thread(pid, inner_tid), text, (uint64_t)request->values[2]};
+    request->values[0] = inproc->request.answer ? inproc->request.answer(inproc->request.answer_self, &question) : 0;
+}
+
 static struct target *target_by_token(const struct inproc *inproc, uint32_t token) {
     VECTOR_EACH (target, &inproc->targets)
         if ((*target)->identity.token == token)
@@ -239,6 +246,8 @@ static void serve(struct inproc *inproc, struct abi_request *request) {
             update_libraries(inproc, target, request);
     } else if (target && (asked.kind == ABI_REQUEST_ADD_METHOD || asked.kind == ABI_REQUEST_SET_METHOD)) {
         objc_serve(inproc, target, asked.kind, request);
+    } else if (target && asked.kind == ABI_REQUEST_RECORDER) {
+        ask_recorder(inproc, target->process.pid, (pid_t)asked.inner_tid, request);
     } else if (target && asked.kind == ABI_REQUEST_EXEC) {
         serve_exec(inproc, target, request, &asked);
         return;

@@ -78,7 +78,7 @@ void system_probes_advise(const struct inproc *inproc) {
                 hint_at_successors(inproc, description->name.function);
         }
     }
-    if (is_unlimited && inproc->targets.count > 0)
+    if (is_unlimited && inproc->targets.count > 0 && !inproc->request.answer) /* a recording is only ever of these */
         notice(inproc->notices, "syscall, proc and profile probes fire only in the processes named%s",
                inproc->follows_children ? ", and in their children" : "");
 }

@@ -16,7 +16,8 @@ static struct named_process *add_process(struct kernel *kernel, const struct pro
 }
 
 static bool launch_command(struct kernel *kernel, char **argv, struct error *err) {
-    struct launch_request request = {argv, kernel->request.directory, kernel->request.environment};
+    struct launch_request request = {argv, kernel->request.directory, kernel->request.environment,
+                                     kernel->request.terminal};
     struct process process;
     struct hold hold = {0};
     if (!launch(&request, kernel->notices, &process, &hold, err))

@@ -1,0 +1,7 @@
+#pragma instrument name "System Calls"
+#pragma instrument category "System"
+#pragma instrument description "Each system call, with its first arguments, its result and its time."
+#pragma instrument interval call(hex first, hex second, hex third) -> (int result, int error)
+
+syscall:::entry  { call_begin(arg0, arg1, arg2); }
+syscall:::return { call_end(arg0, errno); }

@@ -1,0 +1,118 @@
+/* The activity instrument: reads each process's use of CPU and memory, and its threads' states, from /proc. */
+#include "base/clock.h"
+#include "process/snapshot.h"
+#include "recording/native.h"
+
+#define INTERVAL (100 * MILLISECOND)
+
+struct reading {
+    pid_t pid;
+    uint64_t time, cpu_time, kernel_time;
+};
+
+struct activity {
+    struct recorder *recorder;
+    const struct instrument *instrument;
+    struct track_writer *cpu, *memory, *threads;
+    VECTOR(struct reading) previous, current;
+    uint64_t due;
+};
+
+static bool activity_open(void **self, struct recorder *recorder, const struct instrument *instrument,
+                          struct engine_request *targets, struct error *err) {
+    (void)targets;
+    (void)err;
+    struct activity *activity = *self = memory_alloc(1, sizeof(*activity));
+    activity->recorder = recorder;
+    activity->instrument = instrument;
+    return true;
+}
+
+static bool activity_start(void *self, struct error *err) {
+    struct activity *activity = self;
+    if (!engine_target(recorder_engine(activity->recorder)))
+        return error_set(err, "%s needs a command, or a process given with -p", activity->instrument->id);
+    return native_track(activity->recorder, activity->instrument, "cpu", "si", &activity->cpu, err) &&
+           native_track(activity->recorder, activity->instrument, "memory", "si", &activity->memory, err) &&
+           native_track(activity->recorder, activity->instrument, "threads", "si", &activity->threads, err);
+}
+
+/* Each process but the first has series of its own. */
+static void add_value(struct activity *activity, struct track_writer *track, const struct reading *reading,
+                      const char *series, uint64_t value) {
+    struct text name = {0};
+    text_append_string(&name, series);
+    if (reading->pid != engine_target(recorder_engine(activity->recorder)))
+        text_printf(&name, " (%d)", reading->pid);
+    struct event_input event = {.time = reading->time,
+                                .thread = recorder_thread(activity->recorder, reading->pid, reading->pid),
+                                .values = (struct datum[]){{.text = name.bytes}, {.bits = value}}};
+    track_add(track, &event, 0);
+    text_free(&name);
+}
+
+static void add_cpu(struct activity *activity, const struct reading *now) {
+    VECTOR_EACH (before, &activity->previous) {
+        if (before->pid != now->pid || now->cpu_time < before->cpu_time || now->time <= before->time)
+            continue;
+        uint64_t elapsed = now->time - before->time, used = now->cpu_time - before->cpu_time;
+        uint64_t in_kernel = MIN(now->kernel_time - before->kernel_time, used);
+        add_value(activity, activity->cpu, now, "total", (used * 100 + elapsed / 2) / elapsed);
+        add_value(activity, activity->cpu, now, "kernel", (in_kernel * 100 + elapsed / 2) / elapsed);
+    }
+}
+
+static void add_threads(struct activity *activity, const struct reading *now) {
+    static const struct {
+        const char *letters, *name;
+    } states[] = {{"R", "running"}, {"SI", "sleeping"}, {"D", "waiting for disk"}, {"Tt", "stopped"}};
+    uint64_t counts[COUNT_OF(states)] = {0};
+    pid_vector tids = {0};
+    snapshot_list_threads(now->pid, &tids);
+    VECTOR_EACH (tid, &tids) {
+        char letter = snapshot_thread_state(*tid);
+        for (size_t i = 0; letter && i < COUNT_OF(states); i++)
+            counts[i] += strchr(states[i].letters, letter) != NULL;
+    }
+    for (size_t i = 0; i < COUNT_OF(states); i++)
+        add_value(activity, activity->threads, now, states[i].name, counts[i]);
+    VECTOR_FREE(&tids);
+}
+
+static void read_process(void *self, pid_t pid) {
+    struct activity *activity = self;
+    struct memory_use use = snapshot_memory_use(pid);
+    struct reading now = {pid, recorder_now(activity->recorder), snapshot_process_time(pid),
+                          snapshot_process_kernel_time(pid)};
+    if (!use.reserved)
+        return;
+    add_cpu(activity, &now);
+    add_value(activity, activity->memory, &now, "resident", use.resident);
+    add_value(activity, activity->memory, &now, "anonymous", use.anonymous);
+    add_value(activity, activity->memory, &now, "swapped", use.swapped);
+    add_threads(activity, &now);
+    VECTOR_PUSH(&activity->current, now);
+}
+
+static void activity_poll(void *self) {
+    struct activity *activity = self;
+    uint64_t now = recorder_now(activity->recorder);
+    if (now < activity->due)
+        return;
+    activity->due = now + INTERVAL;
+    engine_processes(recorder_engine(activity->recorder), read_process, activity);
+    activity->previous.count = 0;
+    VECTOR_EACH (reading, &activity->current)
+        VECTOR_PUSH(&activity->previous, *reading);
+    activity->current.count = 0;
+}
+
+static void activity_close(void *self) {
+    struct activity *activity = self;
+    VECTOR_FREE(&activity->previous);
+    VECTOR_FREE(&activity->current);
+    free(activity);
+}
+
+const struct recorder_native activity_native = {
+    .name = "activity", .open = activity_open, .start = activity_start, .poll = activity_poll, .close = activity_close};
