@@ -4,6 +4,7 @@
 #include "cli/recordings.h"
 #include "cli/words.h"
 #include "process/launch.h"
+#include "recording/input/input.h"
 #include "recording/recorder.h"
 #include "recording/table.h"
 
@@ -38,24 +39,27 @@ static const char help[] =
     "      --ring SIZE        keep only the latest events, such as 64m of them\n"
     "  -Z, --allow-unmatched  allow a symbol that only a library loaded later has\n"
     "  -x, --option NAME=V    set an option of the engine, such as strsize=1k; bufpolicy=switch drops, not waits\n"
-    "  -q, --quiet            show no progress and no closing line\n";
+    "  -q, --quiet            show no progress and no closing line\n"
+    "\n"
+    "Again:\n"
+    "      --input DEVICE     also record what is typed or clicked, passwords too: terminal or x11\n"
+    "      --replay FILE      repeat that recording's command, instruments and input; a command given here is run "
+    "instead\n";
 
-enum { SYMBOL = WORD_LONG_ONLY, LIST, FOLLOW, ALL, DURATION, UNDER, NO_STACKS, RING };
+enum { SYMBOL = WORD_LONG_ONLY, LIST, FOLLOW, ALL, DURATION, UNDER, NO_STACKS, RING, INPUT, REPLAY };
 enum { SMALLEST_RING = 4 << 10 };
 
-static const struct word_option options[] = {{"instrument", 'i', true}, {"symbol", SYMBOL, true},
-                                             {"list", LIST, false},     {"command", 'c', true},
-                                             {"process", 'p', true},    {"follow", FOLLOW, false},
-                                             {"all", ALL, false},       {"output", 'o', true},
-                                             {"force", 'f', false},     {"duration", DURATION, true},
-                                             {"under", UNDER, true},    {"no-stacks", NO_STACKS, false},
-                                             {"ring", RING, true},      {"allow-unmatched", 'Z', false},
-                                             {"option", 'x', true},     {"quiet", 'q', false},
-                                             {"help", 'h', false},      {NULL, 0, false}};
+static const struct word_option options[] = {
+    {"instrument", 'i', true}, {"symbol", SYMBOL, true},     {"list", LIST, false},    {"command", 'c', true},
+    {"process", 'p', true},    {"follow", FOLLOW, false},    {"all", ALL, false},      {"output", 'o', true},
+    {"force", 'f', false},     {"duration", DURATION, true}, {"under", UNDER, true},   {"no-stacks", NO_STACKS, false},
+    {"ring", RING, true},      {"input", INPUT, true},       {"replay", REPLAY, true}, {"allow-unmatched", 'Z', false},
+    {"option", 'x', true},     {"quiet", 'q', false},        {"help", 'h', false},     {NULL, 0, false}};
 
 struct record_command {
     struct recorder_request request;
     string_vector instruments, symbols;
+    const char *replayed;
     bool lists, helps, records_all, is_quiet;
     struct notices notices;
     struct progress_line progress;
@@ -72,6 +76,14 @@ static bool add_command(struct record_command *command, const char *line, struct
     if (words)
         VECTOR_PUSH_IN(&command->arena, &command->request.targets.commands, words);
     return words != NULL;
+}
+
+static bool add_input(struct record_command *command, const char *value, struct error *err) {
+    int device = 0;
+    if (!words_read_choice("input", value, input_device_words, INPUT_DEVICES, &device, err))
+        return false;
+    input_record(&command->request, (enum input_device)device, &command->arena);
+    return true;
 }
 
 static string_vector *list_for(struct record_command *command, int id) {
@@ -108,6 +120,11 @@ static bool take_option(void *self, int id, const char *value, struct error *err
     case DURATION:
         return words_read_time("duration", value, &request->duration, err) &&
                (request->duration || error_set(err, "--duration must be more than 0"));
+    case INPUT:
+        return add_input(command, value, err);
+    case REPLAY:
+        command->replayed = value;
+        return true;
     case RING:
         return read_ring(value, &request->ring_size, err);
     default:
@@ -141,7 +158,7 @@ static int list_library(struct record_command *command) {
 
 static bool load_instruments(struct record_command *command, struct error *err) {
     struct arena *arena = &command->arena;
-    if (command->instruments.count == 0 && command->symbols.count == 0)
+    if (command->instruments.count == 0 && command->symbols.count == 0 && !command->replayed)
         VECTOR_PUSH_IN(arena, &command->instruments, "time-profiler");
     VECTOR_EACH (name, &command->instruments) {
         const struct instrument *instrument = instrument_find(arena, *name, err);
@@ -203,7 +220,8 @@ static void say(void *self, const char *text) {
 static int record(struct record_command *command) {
     struct recorder_request *request = &command->request;
     struct error err;
-    if (!load_instruments(command, &err))
+    if (!load_instruments(command, &err) ||
+        (command->replayed && !input_replay(request, command->replayed, &command->arena, &err)))
         return console_fail(&err);
     command->notices = (struct notices){say, command};
     request->notices = &command->notices;
@@ -237,7 +255,7 @@ static int run(struct record_command *command, char **argv) {
         return list_library(command);
     if (words)
         VECTOR_PUSH_IN(&command->arena, &targets->commands, words);
-    if (targets->commands.count || targets->processes.count || command->records_all)
+    if (targets->commands.count || targets->processes.count || command->records_all || command->replayed)
         return record(command);
     error_set(&err, "nothing to record: give a command after --, a process with -p, or --all");
     return recordings_fail_usage("record", &err);

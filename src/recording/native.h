@@ -45,5 +45,7 @@ bool native_track(struct recorder *recorder, const struct instrument *instrument
                   struct track_writer **track, struct error *err);
 /* The present moment, as events give it: since the recording's start. */
 uint64_t recorder_now(const struct recorder *recorder);
+/* Ends the recording after this round. */
+void recorder_stop(struct recorder *recorder);
 /* The thread's id in the file. A `tid` equal to `pid` also serves for the process as a whole. */
 uint32_t recorder_thread(struct recorder *recorder, pid_t pid, pid_t tid);

@@ -38,6 +38,10 @@ struct engine *recorder_engine(struct recorder *recorder) {
     return recorder->session.engine;
 }
 
+void recorder_stop(struct recorder *recorder) {
+    recorder->is_told_to_stop = true;
+}
+
 uint64_t recorder_now(const struct recorder *recorder) {
     return clock_now() - recorder->start;
 }
@@ -358,7 +362,7 @@ static bool keep_recording(void *self, bool stopping) {
     if (now - recorder->flushed_at >= FLUSH_INTERVAL)
         save_progress(recorder, now);
     struct error ignored;
-    if (!writer_is_sound(recorder->writer, &ignored) ||
+    if (recorder->is_told_to_stop || !writer_is_sound(recorder->writer, &ignored) ||
         (recorder->request.duration && now - recorder->running_since >= recorder->request.duration))
         return false;
     if (!recorder->progress || now - recorder->shown_at < PROGRESS_INTERVAL)

@@ -58,6 +58,7 @@ struct recorder {
     struct recorder_status status;
     recorder_progress *progress;
     void *progress_self;
+    bool is_told_to_stop;
 
     /* What the next notice is kept as, and those that came before there was a file. */
     struct recording_note next_note;
