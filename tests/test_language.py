@@ -151,6 +151,10 @@ class Memory(LanguageCase):
             with self.subTest(statements):
                 self.assertEqual(self.fault(statements, "int before, a[4], after;"), BAD_ADDRESS)
 
+    def test_tracemem_pads_a_short_allocation(self):
+        script = "BEGIN { p = (char *)alloca(2); p[1] = 7; tracemem(p, 4); } BEGIN { exit(0); }"
+        self.assertIn("0: 00 07 00 00 ", self.dowse("-qn", script).stdout)
+
     def test_network_subroutines(self):
         self.assert_values([("htons(0x1122)", 0x2211), ("ntohl(0x11223344)", 0x44332211), ("htonll(1)", 1 << 56)])
         self.assert_strings([("inet_ntoa(p)", "127.0.0.1"), ("inet_ntop(AF_INET, p)", "127.0.0.1"),

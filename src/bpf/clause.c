@@ -159,7 +159,8 @@ static void generate_read(struct clause_writer *w) {
     if (instruction->opcode == IR_READ_STRING)
         CALL(g, "read_string", result_place(w), operand(w, 0), operand(w, 1));
     else
-        CALL(g, "read_bytes", is_scalar ? IN_CONTEXT(word.number) : result_place(w), operand(w, 0),
+        CALL(g, instruction->is_padded ? "read_padded" : "read_bytes",
+             is_scalar ? IN_CONTEXT(word.number) : result_place(w), operand(w, 0),
              CONSTANT(is_scalar ? instruction->width : instruction->result.size));
     generate_fault_check(w);
     if (is_scalar) {
