@@ -33,6 +33,8 @@ struct abi_mapping_header {
 
 #define ABI_REGION_MAGIC UINT64_C(0x31526573776f64cc)
 #define ABI_TRAMPOLINE_MAGIC UINT64_C(0x31546573776f64cc)
+/* Trampolines that call a library in the program. A handler may block, and return at any time: they stay mapped. */
+#define ABI_LASTING_MAGIC UINT64_C(0x314c6573776f64cc)
 
 /* Handlers for trampolines to call, then functions for compiled clauses and for dowse. Each is `agent_NAME`. */
 #define ABI_ENTRY_POINTS(X)                                                                                            \

@@ -91,3 +91,6 @@ struct debug_parameters {
 /* Where the scope's parameters are just before the instruction at `address`. Fails for assembly, which has none. */
 bool debug_parameters_at(struct image *image, const struct debug_scope *scope, uint64_t address,
                          struct debug_parameters *parameters);
+/* The same for whichever variable has that name there: a local, a parameter, or one at the unit's file scope. */
+bool debug_variable_at(struct image *image, const struct debug_scope *scope, uint64_t address, const char *name,
+                       struct debug_value *value);

@@ -236,3 +236,48 @@ bool debug_parameters_at(struct image *image, const struct debug_scope *scope, u
     }
     return language != DW_LANG_Mips_Assembler;
 }
+
+/* The innermost block that has one wins. */
+static bool find_variable(Dwarf_Die *parent, uint64_t address, const char *name, Dwarf_Die *found, int depth) {
+    bool is_found = false;
+    DIE_EACH_CHILD (child, parent) {
+        int tag = dwarf_tag(child);
+        if (tag == DW_TAG_lexical_block && depth < DEBUG_DEPTH_LIMIT && dwarf_haspc(child, address) == 1 &&
+            find_variable(child, address, name, found, depth + 1))
+            return true;
+        const char *own =
+            tag == DW_TAG_variable && !dwarf_hasattr(child, DW_AT_declaration) ? dwarf_diename(child) : NULL;
+        if (own && strcmp(own, name) == 0) {
+            *found = *child;
+            is_found = true;
+        }
+    }
+    return is_found;
+}
+
+bool debug_variable_at(struct image *image, const struct debug_scope *scope, uint64_t address, const char *name,
+                       struct debug_value *value) {
+    const struct scope *own = (const struct scope *)scope;
+    Dwarf_Die die = own->die, origin = origin_of(die), unit = own->unit->contents, found;
+    struct parameter_list declared = {0};
+    struct debug_parameters parameters;
+    bool is_local = find_variable(&die, address, name, &found, 0);
+    list_parameters(&origin, &declared, false);
+    for (size_t i = 0; i < declared.count && !is_local; i++) {
+        if (strcmp(dwarf_diename(&declared.items[i]) ?: "", name) != 0)
+            continue;
+        if (!debug_parameters_at(image, scope, address, &parameters) || i >= parameters.count)
+            return false;
+        *value = parameters.items[i];
+        return true;
+    }
+    if (!is_local && !find_variable(&unit, address, name, &found, 0))
+        return false;
+    const struct image_function *function = image_function_at(image, address);
+    struct place place = {image, ((const struct scope *)debug_scope_outermost(scope))->die, address,
+                          function && function->ranges[0].start == address};
+    const struct debug_type *type = debug_type_of(image, &found);
+    bool is_tracked = false;
+    *value = value_of(type, described_location(&place, &found, type_is_scalar(&type->public), &is_tracked));
+    return true;
+}

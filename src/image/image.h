@@ -109,3 +109,14 @@ struct image_unwind_rows {
 struct image_unwind_rows image_unwind_rows(struct image *image);
 /* The rule at one address, without flattening the whole table. */
 struct abi_unwind_rule image_unwind_rule_at(struct image *image, uint64_t address);
+
+struct image_symbol_entry {
+    uint64_t address, size;
+    const char *name;
+    const char *file; /* NULL unless it is a static whose source file is known */
+    bool is_data;
+};
+
+/* Each function and variable in the fullest symbol table that there is. */
+void image_each_symbol(struct image *image, void (*visit)(void *self, const struct image_symbol_entry *symbol),
+                       void *self);

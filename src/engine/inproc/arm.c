@@ -65,7 +65,8 @@ static void give_up(struct target_plan *plan, struct module_plan *module, const 
         point->refusal = reason;
     module->patches = NULL;
     module->loaded->landings.count = 0;
-    plan_finish_sites(plan);
+    if (plan->inproc)
+        plan_finish_sites(plan);
 }
 
 static void place_all(struct target_plan *plan) {
@@ -88,7 +89,8 @@ static bool map_trampolines(struct target_plan *plan, struct module_plan *module
             !place(plan, module, &mappings, err))
             return false;
     }
-    struct abi_mapping_header header = {.magic = ABI_TRAMPOLINE_MAGIC, .size = module->trampolines_size};
+    struct abi_mapping_header header = {.magic = plan->inproc ? ABI_TRAMPOLINE_MAGIC : ABI_LASTING_MAGIC,
+                                        .size = module->trampolines_size};
     uint64_t at = module->trampolines;
     bool ok = process_write(process, at, &header, sizeof(header));
     header.undo_offset = align_up(CODE_AT + patch_size(module->patches), 8);
@@ -366,5 +368,26 @@ bool arm_for_request(struct inproc *inproc, struct target *target, struct abi_re
     if (ok)
         plan_report_refusals(&plan);
     plan_free(&plan);
+    return ok;
+}
+
+bool arm_calls(struct target_plan *plan, struct hold *hold, const mapping_vector *mappings, struct error *err) {
+    struct module_plan *end = plan->modules + plan->module_count;
+    place_all(plan);
+    struct mapper mapper = {plan->target, inject_open(hold, mappings, err), NULL};
+    if (!mapper.injector)
+        return false;
+    for (struct module_plan *module = plan->modules; module < end; module++) {
+        struct error cause;
+        if (module->patches && !map_trampolines(plan, module, &mapper, &cause))
+            give_up(plan, module, cause.message);
+    }
+    inject_close(mapper.injector);
+    resume_vector resumes = {0};
+    threads_resume_points(hold, mappings, &resumes);
+    bool ok = threads_move(hold, &resumes, move_in, plan, err);
+    VECTOR_FREE(&resumes);
+    for (struct module_plan *module = plan->modules; ok && module < end; module++)
+        ok = !module->patches || undo_log_apply(&plan->target->process, &module->log, err);
     return ok;
 }

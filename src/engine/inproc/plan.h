@@ -56,7 +56,7 @@ struct module_plan {
 };
 
 struct target_plan {
-    struct inproc *inproc;
+    struct inproc *inproc; /* NULL for engine/calls.h */
     struct target *target;
     struct arena arena;
     struct module_plan *modules;
@@ -77,6 +77,9 @@ void plan_free(struct target_plan *plan);
 bool plan_add_point(struct target_plan *plan, struct module_plan *module, struct patch_point point,
                     struct point_use use, uint32_t handler, struct error *err);
 uint32_t plan_gate(enum abi_entry_point gate);
+
+/* arm.c: writes a plan whose handlers are the program's own functions. Every thread is held. */
+bool arm_calls(struct target_plan *plan, struct hold *hold, const mapping_vector *mappings, struct error *err);
 
 /* plan_hooks.c */
 bool plan_hooks(struct target_plan *plan, struct module_plan *module, struct error *err);

@@ -13,7 +13,7 @@ enum { RESTORE_TRIES = 200, UNMAP_TRIES = 12 };
 
 struct piece {
     uint64_t start, end;
-    bool is_region;
+    bool is_region, is_lasting;
     bool must_stay; /* something may still lead into it */
     struct text log;
 };
@@ -29,10 +29,13 @@ static void find_pieces(const struct process *process, const mapping_vector *map
         for (uint64_t at = mapping->start; at < mapping->end && process_read(process, at, &header, sizeof(header));
              at += header.size) {
             bool is_region = header.magic == ABI_REGION_MAGIC;
-            if ((!is_region && header.magic != ABI_TRAMPOLINE_MAGIC) || !header.size || header.size % ABI_PAGE ||
-                header.size > INT64_MAX)
+            bool is_lasting = header.magic == ABI_LASTING_MAGIC;
+            if ((!is_region && !is_lasting && header.magic != ABI_TRAMPOLINE_MAGIC) || !header.size ||
+                header.size % ABI_PAGE || header.size > INT64_MAX)
                 break;
-            VECTOR_PUSH(pieces, {.start = at, .end = at + header.size, .is_region = is_region});
+            if (!is_lasting || header.undo_size)
+                VECTOR_PUSH(pieces,
+                            {.start = at, .end = at + header.size, .is_region = is_region, .is_lasting = is_lasting});
         }
     }
 }
@@ -175,7 +178,8 @@ static void unmap_pieces(struct hold *hold, const mapping_vector *mappings, cons
     if (!injector)
         return;
     VECTOR_EACH (piece, pieces)
-        inject_unmap(injector, piece->start, piece->end - piece->start, &ignored);
+        if (!piece->is_lasting)
+            inject_unmap(injector, piece->start, piece->end - piece->start, &ignored);
     inject_close(injector);
 }
 

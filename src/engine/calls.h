@@ -1,0 +1,46 @@
+/* engine/calls.h: makes a process call functions of its own at chosen points, by the patches that D's probes use and
+ * with the same record for undoing them. x86/patch.h says what a handler finds, and what it must keep. */
+#pragma once
+
+#include "engine/modules.h"
+
+/* Addresses here are the process's. */
+struct call_point {
+    size_t module;
+    const struct image_function *function;
+    uint64_t instruction; /* 0 for the function's entry */
+    uint64_t handler;
+    uint32_t site;
+    bool with_exits;     /* its exits too, and those of the functions that it leaves by jumping to */
+    const char *refusal; /* set by `calls_arm`, unless it is armed */
+};
+
+/* A way out of a function other than a `ret`. */
+struct call_jump {
+    size_t module;
+    const struct image_function *function;
+    bool is_computed; /* the handler is given its destination, which may lie inside the function */
+    bool lands;       /* on `destination` it leads only to functions whose exits are armed */
+    uint64_t destination;
+};
+
+struct calls {
+    const struct process *process;
+    const module_vector *modules;
+    const struct notices *notices;
+    struct arena *arena; /* owns the vectors and the refusals */
+    /* A file whose first word is a robust futex that this thread holds. It keeps another dowse out. */
+    int owner;
+    uint64_t return_handler, jump_handler;
+    uint32_t first_jump_site; /* the jumps are numbered from here */
+    VECTOR(struct call_point) points;
+    /* Set by `calls_arm`. */
+    VECTOR(struct call_jump) jumps;
+    address_vector landings; /* sorted entries of the functions whose exits are armed */
+};
+
+/* Fails if another dowse is tracing the process, and takes out what a killed one left. */
+bool calls_make_way(const struct process *process, const struct notices *notices, struct error *err);
+bool calls_arm(struct calls *calls, struct error *err);
+/* Restores the code. The trampolines stay mapped, since a handler may still return to one. */
+bool calls_remove(const struct process *process, const struct notices *notices, struct error *err);

@@ -1,0 +1,68 @@
+/* The errand takes two pages, which stay: its code, then its data. x86-64 */
+#include "process/errand.h"
+
+#include "process/inject.h"
+#include "process/tracee.h"
+
+#include <string.h>
+#include <sys/mman.h>
+
+enum { PAGE = 4096 };
+
+struct errand_data {
+    uint64_t result, is_done, function, errno_location, number, resume;
+    char text[PAGE - 6 * sizeof(uint64_t)];
+};
+
+/* The mask asks for x87, SSE, AVX and AVX-512, which fit in the page that it takes of the stack. */
+__asm__(".pushsection .rodata\n"
+        "errand_code:\n"
+        ".set .Ldata, errand_code + 4096\n"
+        "lea -128(%rsp), %rsp; pushfq; cld\n"
+        ".irp r, rax, rbx, rcx, rdx, rsi, rdi, rbp, r8, r9, r10, r11, r12\n push %\\r\n .endr\n"
+        "mov %rsp, %rbp; sub $4096, %rsp; and $-64, %rsp\n"
+        "lea 512(%rsp), %rdi; xor %eax, %eax; mov $64, %ecx; rep stosb\n"
+        "mov $0xe7, %eax; xor %edx, %edx; xsave64 (%rsp); fninit\n"
+        "call *.Ldata+24(%rip); mov %rax, %rbx; mov (%rax), %r12d\n"
+        "lea .Ldata+48(%rip), %rdi; mov .Ldata+32(%rip), %rsi; call *.Ldata+16(%rip)\n"
+        "mov %rax, .Ldata(%rip); movq $1, .Ldata+8(%rip); mov %r12d, (%rbx)\n"
+        "mov $0xe7, %eax; xor %edx, %edx; xrstor64 (%rsp); mov %rbp, %rsp\n"
+        ".irp r, r12, r11, r10, r9, r8, rbp, rdi, rsi, rdx, rcx, rbx, rax\n pop %\\r\n .endr\n"
+        "popfq; lea 128(%rsp), %rsp; jmp *.Ldata+40(%rip)\n"
+        "errand_code_end:\n"
+        ".popsection\n");
+
+extern const char errand_code[] __attribute__((visibility("hidden")));
+extern const char errand_code_end[] __attribute__((visibility("hidden")));
+
+bool errand_send(struct errand *errand, struct hold *hold, struct held_thread *thread, const mapping_vector *mappings,
+                 struct error *err) {
+    if (!__builtin_cpu_supports("avx"))
+        return error_set(err, "this CPU has no XSAVE, which calling into a running program needs");
+    struct injector *injector = inject_open(hold, mappings, err);
+    if (!injector)
+        return false;
+    uint64_t code = 0;
+    bool ok = inject_map(injector, &code, 2UL * PAGE, PROT_READ | PROT_EXEC, err) &&
+              inject_protect(injector, code + PAGE, PAGE, PROT_READ | PROT_WRITE, err);
+    inject_close(injector);
+    struct user_regs_struct registers = tracee_rewound(&thread->registers);
+    struct errand_data data = {0, 0, errand->function, errand->errno_location, errand->number, registers.rip, ""};
+    memcpy(data.text, errand->text, MIN(strlen(errand->text), sizeof(data.text) - 1));
+    if (!ok)
+        return false;
+    if (!process_write(hold->process, code, errand_code, (uintptr_t)errand_code_end - (uintptr_t)errand_code) ||
+        !process_write(hold->process, code + PAGE, &data, sizeof(data)))
+        return error_set(err, "its memory cannot be written");
+    errand->outcome = code + PAGE;
+    registers.rip = code;
+    registers.orig_rax = UINT64_MAX; /* in no system call, so the kernel rewinds nothing */
+    thread->registers = registers;
+    return hold_update(thread, err);
+}
+
+bool errand_is_done(const struct errand *errand, const struct process *process, uint64_t *result) {
+    uint64_t is_done = 0;
+    return errand->outcome && process_read(process, errand->outcome + sizeof(*result), &is_done, sizeof(is_done)) &&
+           is_done && process_read(process, errand->outcome, result, sizeof(*result));
+}

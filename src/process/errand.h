@@ -1,0 +1,19 @@
+/* process/errand.h: has a held thread call one of the program's own functions, once it is released.
+ * The thread saves and restores all its state itself, so dowse may die at any step. The caller must know that the
+ * call cannot deadlock where the thread stands. */
+#pragma once
+
+#include "process/hold.h"
+
+struct errand {
+    uint64_t function;
+    uint64_t errno_location; /* libc's function of that name */
+    const char *text;        /* the first argument; shorter than a page */
+    uint64_t number;         /* the second */
+    uint64_t outcome;        /* set by `errand_send`: where the thread leaves word */
+};
+
+bool errand_send(struct errand *errand, struct hold *hold, struct held_thread *thread, const mapping_vector *mappings,
+                 struct error *err);
+/* Whether the function has returned, and if so what. */
+bool errand_is_done(const struct errand *errand, const struct process *process, uint64_t *result);
