@@ -24,7 +24,7 @@ if(DOWSE_SANITIZE)
 endif()
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.c)
-list(FILTER core_sources EXCLUDE REGEX "/src/(agent|cli)/")
+list(FILTER core_sources EXCLUDE REGEX "/src/(agent|cli|cprobe/runtime)/")
 add_library(core STATIC ${core_sources})
 target_link_libraries(core PUBLIC hosted)
 foreach(library Zydis dw elf iberty lzma zstd)

@@ -1,5 +1,6 @@
 /* cli/main.c: a first word names a subcommand; anything else is a dtrace(1) command line. */
 #include "cli/console.h"
+#include "cli/cprobes.h"
 #include "cli/dtrace.h"
 #include "cli/recordings.h"
 #include "process/launch.h"
@@ -9,10 +10,8 @@ static const struct subcommand {
     const char *name;
     int (*main)(int argc, char **argv);
 } subcommands[] = {
-    {"record", record_main},
-    {"report", report_main},
-    {"diff", diff_main},
-    {NULL, NULL},
+    {"record", record_main}, {"report", report_main}, {"diff", diff_main},
+    {"cc", cc_main},         {"run", run_main},       {NULL, NULL},
 };
 
 int main(int argc, char **argv) {

@@ -1,6 +1,7 @@
 /* cli/report.c: dowse report. */
 #include "base/clock.h"
 #include "cli/console.h"
+#include "cli/cprobes.h"
 #include "cli/recordings.h"
 #include "cli/words.h"
 #include "recording/writer.h"
@@ -268,7 +269,8 @@ static int run(struct report_command *command, char **argv) {
 }
 
 int report_main(int argc, char **argv) {
-    (void)argc;
+    if (log_report_is_asked(argc, argv))
+        return log_report_main(argc, argv);
     struct report_command command = {0};
     int status = run(&command, argv);
     recording_close(command.request.query.recording);

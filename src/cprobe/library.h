@@ -1,0 +1,20 @@
+/* cprobe/library.h: a probe library, ready to be loaded. It is a copy in memory, so building it again while it runs
+ * does no harm, and attaching twice starts afresh. */
+#pragma once
+
+#include "cprobe/cprobe.h"
+#include "cprobe/embedded.h"
+
+struct probe_library {
+    struct memory_file file;
+    const char *origin; /* an absolute path, or the name of a predefined probe */
+    uint64_t hash;      /* of the file at `origin` */
+    char **argv;
+    int argc;
+};
+
+/* Reads it, without compiling or loading anything. */
+bool library_identify(struct probe_library *library, struct arena *arena, const struct cprobe_library *given,
+                      struct error *err);
+/* Fills `file`. A source is compiled first, for `program` unless that is NULL. */
+bool library_open(struct probe_library *library, const char *program, struct error *err);

@@ -1,0 +1,214 @@
+/* What happens at a site. A call is known by its stack pointer at the entry, which it has again at each exit, so no
+ * return address is changed. Hooks on the unwinder and on longjmp end the calls that will never return. */
+#include "cprobe/runtime/runtime.h"
+
+#include <locale.h>
+
+/* x86-64 glibc and libgcc */
+enum { FIRST_ARGUMENT = 5, JUMP_BUFFER_STACK = 6, POINTER_ROTATION = 17, CONTEXT_FRAME_AT = 144 };
+enum { USUAL_STACK_SIZE = 8 << 20 };
+
+void fire_entry(struct frame *frame);
+void fire_return(struct frame *frame);
+void fire_other(struct frame *frame);
+
+static inline struct thread *firing_begin(struct frame *frame) {
+    struct thread *thread = local.thread;
+    if (__builtin_expect(!thread, 0) && !(thread = thread_begin()))
+        return NULL;
+    if (thread->is_busy)
+        return NULL;
+    /* In this order: threads_finish clears the flag, has every CPU fence, and then looks for busy threads. */
+    __atomic_store_n(&thread->is_busy, true, __ATOMIC_RELAXED);
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    if (!__atomic_load_n(&runtime.is_running, __ATOMIC_RELAXED) || dowse_is_gone()) {
+        thread->is_busy = false;
+        return NULL;
+    }
+    thread->frame = frame;
+    thread->saved_errno = *thread->errno_at;
+    return thread;
+}
+
+static inline void firing_end(struct thread *thread) {
+    if (thread->dead)
+        instances_sweep(thread);
+    if (thread->keeps_floats)
+        floats_restore(thread);
+    *thread->errno_at = thread->saved_errno;
+    __atomic_store_n(&thread->is_busy, false, __ATOMIC_RELEASE);
+}
+
+/* Depths compare only within one stack; coroutines and signal handlers may have their own. */
+static bool is_on_own_stack(const struct thread *thread, uint64_t address) {
+    return thread->stack_top - address < USUAL_STACK_SIZE;
+}
+
+/* Ends the calls below `address`, which the thread has left in some way that no hook saw. */
+static void close_abandoned(struct thread *thread, uint64_t address) {
+    while (thread->calls && thread->calls->stack_pointer < address && is_on_own_stack(thread, address) &&
+           is_on_own_stack(thread, thread->calls->stack_pointer))
+        activation_close(thread, &thread->calls, ap_UnknownReason);
+}
+
+/* The link to the newest activation of the call that has this stack pointer, or NULL. */
+static struct activation **find_call(struct thread *thread, uint64_t address) {
+    close_abandoned(thread, address);
+    for (struct activation **link = &thread->calls; *link; link = &(*link)->older) {
+        uint64_t other = (*link)->stack_pointer;
+        if (other == address)
+            return link;
+        if (other > address && is_on_own_stack(thread, other) && is_on_own_stack(thread, address))
+            break;
+    }
+    return NULL;
+}
+
+static void close_call(struct thread *thread, uint64_t address, ap_ProbeActionReasonT reason) {
+    for (struct activation **link; (link = find_call(thread, address));)
+        activation_close(thread, link, reason);
+}
+
+static inline void activate(struct thread *thread, struct ap_ProbeInstance *instance, uint32_t slot, uint64_t newest) {
+    for (; instance && instance->serial <= newest; instance = instance->next) {
+        const struct ap_ProbeType *type = instance->type;
+        if (!instance->is_enabled)
+            continue;
+        if (!type->is_momentary) {
+            activation_open(thread, instance, slot, &thread->calls);
+        } else if (type->on_entry) {
+            instance->activations++;
+            action_run(thread, type->on_entry, (void *)&instance->outer, instance, thread->site->function,
+                       ap_EntryAction);
+            instance->activations--;
+        }
+    }
+}
+
+static void meet_earlier_calls(struct thread *thread, uint64_t address) {
+    struct activation **link = find_call(thread, address);
+    if (link && !(*link)->is_jumping)
+        close_call(thread, address, ap_UnknownReason);
+    else if (link)
+        (*link)->is_jumping = false;
+}
+
+void fire_entry(struct frame *frame) {
+    struct thread *thread = firing_begin(frame);
+    if (!thread)
+        return;
+    uint32_t slot = (uint32_t)frame->site;
+    if (thread->calls)
+        meet_earlier_calls(thread, (uintptr_t)frame->stack);
+    /* A probe that this very call brings into being waits for the next. */
+    uint64_t newest = thread->serial;
+    thread->site = &runtime.control->sites[slot];
+    activate(thread, thread->instances[slot].first, slot, newest);
+    activate(thread, thread->instances[runtime.slot_count].first, slot, newest);
+    firing_end(thread);
+}
+
+void fire_return(struct frame *frame) {
+    struct thread *thread = firing_begin(frame);
+    if (!thread)
+        return;
+    close_call(thread, (uintptr_t)frame->stack, ap_ExitAction);
+    firing_end(thread);
+}
+
+static bool is_landing(uint64_t address) {
+    const struct control *control = runtime.control;
+    uint32_t low = 0;
+    for (uint32_t high = control->landing_count; low < high;) {
+        uint32_t middle = (low + high) / 2;
+        if (control->landings[middle] < address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low < control->landing_count && control->landings[low] == address;
+}
+
+/* The call goes on if the jump lands in a function whose exits are armed. Otherwise it ends here, with no result. */
+static void at_jump(struct thread *thread, const struct control_site *site) {
+    uint64_t to = thread->frame->destination, address = (uintptr_t)thread->frame->stack;
+    bool lands = site->lands;
+    if (site->kind == AT_COMPUTED_JUMP) {
+        if ((to > site->ranges[0][0] && to < site->ranges[0][1]) ||
+            (to >= site->ranges[1][0] && to < site->ranges[1][1]))
+            return;
+        lands = (lands && to == site->destination) || is_landing(to);
+    }
+    struct activation **link = find_call(thread, address);
+    if (link && lands) {
+        (*link)->is_jumping = true;
+    } else if (link) {
+        __atomic_fetch_add(&runtime.control->early_exits, 1, __ATOMIC_RELAXED);
+        thread->frame = NULL;
+        close_call(thread, address, ap_ExitAction);
+    }
+}
+
+/* The line belongs to the newest call of its function, which may have several activations. */
+static void at_line(struct thread *thread, struct control_site *site) {
+    uint64_t frame = 0;
+    close_abandoned(thread, (uintptr_t)thread->frame->stack);
+    for (struct activation *call = thread->calls; call; call = call->older) {
+        if (frame && call->stack_pointer != frame)
+            break;
+        if (call->slot != site->slot)
+            continue;
+        frame = call->stack_pointer;
+        const struct ap_ProbeType *type = call->instance->type;
+        thread->site = site;
+        for (const struct ap_LineAction *line = type->lines; line < type->lines + type->line_count; line++)
+            if (line->line == site->line)
+                action_run(thread, line->action, call->data, call->instance, site->function, ap_OffsetAction);
+    }
+}
+
+/* Control is about to resume with this stack pointer. */
+static void unwind_to(struct thread *thread, uint64_t address, ap_ProbeActionReasonT reason) {
+    while (thread->calls && address - thread->calls->stack_pointer - 1 < USUAL_STACK_SIZE)
+        activation_close(thread, &thread->calls, thread->is_exiting ? ap_ThreadExiting : reason);
+}
+
+static uint64_t longjmp_target(const uint64_t *buffer) {
+    uint64_t guard, mangled = buffer[JUMP_BUFFER_STACK];
+    __asm__("mov %%fs:0x30, %0" : "=r"(guard));
+    return (mangled >> POINTER_ROTATION | mangled << (64 - POINTER_ROTATION)) ^ guard;
+}
+
+static uint64_t landing_pad_target(const struct control_site *site, char *context) {
+    uint64_t (*get_frame)(void *) = (uint64_t(*)(void *))site->destination;
+    return get_frame ? get_frame(context) : *(const uint64_t *)(context + CONTEXT_FRAME_AT);
+}
+
+void fire_other(struct frame *frame) {
+    struct control_site *site = &runtime.control->sites[frame->site];
+    /* The hook is at the start of the function that does this, and the thread's on_entry may need it done. */
+    if (site->kind == AT_THREAD_START && runtime.is_running && !local.thread)
+        uselocale(uselocale(NULL));
+    struct thread *thread = firing_begin(frame);
+    if (!thread)
+        return;
+    void *argument = (void *)frame->registers[FIRST_ARGUMENT];
+    if (site->kind == AT_LINE) {
+        __atomic_fetch_add(&site->count, 1, __ATOMIC_RELAXED);
+        at_line(thread, site);
+    } else if (site->kind == AT_JUMP || site->kind == AT_COMPUTED_JUMP) {
+        at_jump(thread, site);
+    } else if (site->kind == AT_LANDING_PAD) {
+        unwind_to(thread, landing_pad_target(site, argument), ap_CppExceptionPropagated);
+    } else if (site->kind == AT_LONGJMP) {
+        unwind_to(thread, longjmp_target(argument), ap_UnknownReason);
+    } else if (site->kind == AT_FORCED_UNWIND) {
+        thread->is_exiting = true;
+    }
+    firing_end(thread);
+}
+
+void ap_SetErrno(int value) {
+    if (local.thread)
+        local.thread->saved_errno = value;
+}

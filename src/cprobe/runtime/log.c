@@ -1,0 +1,103 @@
+/* log(): raw values into a chunk of the mapped file that only this thread fills. */
+#include "cprobe/runtime/runtime.h"
+
+#include <time.h>
+#include <unistd.h>
+
+void ap_GetTime(ap_TimeT *now) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    *now = time.tv_sec * 1000000000 + time.tv_nsec;
+}
+
+void ap_RegisterApdRingChangeCallback(void (*callback)(void)) {
+    if (callback && runtime.callback_count < LIBRARY_LIMIT)
+        runtime.callbacks[runtime.callback_count++] = callback;
+}
+
+void log_release(void) {
+    if (local.chunk)
+        __atomic_store_n(&local.chunk->is_held, false, __ATOMIC_RELEASE);
+    local.chunk = NULL;
+}
+
+/* A ring passes over the chunks that threads are still filling. Sets `*has_moved` on entering another file. */
+static bool take_chunk(bool *has_moved) {
+    struct log_header *header = runtime.logs[0];
+    uint64_t in_file = header->chunks_in_file, files = runtime.control->log_count;
+    log_release();
+    for (uint64_t tries = 0; tries < in_file * files; tries++) {
+        if (files == 1 && __atomic_load_n(&header->chunks_taken, __ATOMIC_RELAXED) >= in_file)
+            break;
+        uint64_t sequence = __atomic_fetch_add(&header->chunks_taken, 1, __ATOMIC_RELAXED);
+        if (files == 1 && sequence >= in_file)
+            break;
+        struct log_chunk *chunk = (struct log_chunk *)((char *)runtime.logs[sequence / in_file % files] +
+                                                       LOG_HEADER_SIZE + sequence % in_file * header->chunk_size);
+        *has_moved |= sequence && sequence % in_file == 0;
+        if (__atomic_exchange_n(&chunk->is_held, true, __ATOMIC_ACQUIRE))
+            continue;
+        __atomic_fetch_add(&header->overwritten, chunk->record_count, __ATOMIC_RELAXED);
+        chunk->used = chunk->record_count = 0;
+        chunk->sequence = sequence;
+        chunk->tid = local.thread ? local.thread->tid : header->pid;
+        local.chunk = chunk;
+        return true;
+    }
+    __atomic_fetch_add(&header->dropped, 1, __ATOMIC_RELAXED);
+    return false;
+}
+
+/* Returns the end of the value, or NULL if it does not fit. */
+static inline char *put_value(char *at, const char *end, const struct ap_LogValue *shape, const void *value) {
+    size_t size = shape->size;
+    if (shape->kind == ap_String) {
+        value = *(const char *const *)value ?: "(null)";
+        for (size = 1; size <= (size_t)(end - at) && ((const char *)value)[size - 1];)
+            size++;
+    }
+    size_t padded = (size + 7) & ~(size_t)7;
+    if (padded > (size_t)(end - at))
+        return NULL;
+    if (size == sizeof(uint64_t))
+        __builtin_memcpy(at, value, sizeof(uint64_t));
+    else if (size == sizeof(uint32_t))
+        __builtin_memcpy(at, value, sizeof(uint32_t));
+    else
+        for (size_t i = 0; i < size; i++)
+            at[i] = ((const char *)value)[i];
+    return at + padded;
+}
+
+static inline bool put_record(struct log_chunk *chunk, const struct ap_LogSite *site, const void *const *values) {
+    char *start = chunk->records + chunk->used, *at = start + sizeof(struct log_record);
+    const char *end = chunk->records + runtime.chunk_room;
+    if (at > end)
+        return false;
+    for (uint32_t i = 0; i < site->count; i++)
+        if (site->values[i].kind != ap_Constant && !(at = put_value(at, end, &site->values[i], values[i])))
+            return false;
+    struct log_record *record = (struct log_record *)start;
+    record->site = site->number;
+    record->size = (uint32_t)(at - start);
+    if (runtime.counts_cycles)
+        record->time = __builtin_ia32_rdtsc(); /* x86-64 */
+    else
+        ap_GetTime((ap_TimeT *)&record->time);
+    chunk->record_count++;
+    __atomic_store_n(&chunk->used, chunk->used + record->size, __ATOMIC_RELEASE);
+    return true;
+}
+
+void ap_Log(const struct ap_LogSite *site, const void *const *values) {
+    if (!runtime.logs[0] || (local.chunk && put_record(local.chunk, site, values)))
+        return;
+    bool has_moved = false;
+    bool is_fresh = local.chunk && local.chunk->used == 0;
+    if ((is_fresh || take_chunk(&has_moved)) && !put_record(local.chunk, site, values))
+        __atomic_fetch_add(&runtime.logs[0]->too_large, 1, __ATOMIC_RELAXED);
+    for (uint32_t i = 0; has_moved && local.chunk && i < runtime.callback_count; i++) {
+        floats_keep(local.thread);
+        runtime.callbacks[i]();
+    }
+}

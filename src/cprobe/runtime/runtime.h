@@ -1,0 +1,170 @@
+/* cprobe/runtime/runtime.h: the library that is loaded into the program, and keeps each thread's probes.
+ * Only start.c is compiled with vector registers. The rest calls `floats_keep` before anything in libc that may use
+ * them, and never calls malloc, since it may run inside it. Trampolines pass no state, so the state is global. */
+#pragma once
+
+#include "cprobe/shared.h"
+
+#include <linux/futex.h>
+
+#pragma GCC visibility push(hidden)
+
+enum { NO_SLOT = INT32_MAX, SIZE_CLASSES = 40, FLOAT_AREA_SIZE = 4096, STACK_POINTER = 7 };
+
+/* What gates.S saves, then what the trampoline pushed. Registers are in DWARF's order. x86-64 */
+struct frame {
+    uint64_t registers[16];
+    uint64_t flags, return_address, site, destination;
+    char red_zone[128];
+    uint64_t stack[];
+};
+
+struct ap_ProbeInstance {
+    struct ap_ProbeInstance *next, *previous; /* on the same function in its thread, oldest first */
+    struct ap_ProbeType *type;
+    struct thread *thread;
+    uint64_t serial;
+    uint32_t slot; /* `slot_count` for `probe all` */
+    uint32_t is_enabled, activations, is_deleted;
+    void *outer, *data;
+    struct ap_ProbeInstance *sibling; /* the next that the same activation declared, or the next dead one */
+    struct ap_ProbeInstance *twin;    /* the same object on another function of that name */
+};
+
+struct activation {
+    struct activation *older;
+    struct ap_ProbeInstance *instance, *declared;
+    uint64_t stack_pointer;
+    uint32_t slot, is_jumping;
+    uint64_t *arguments; /* as they were at the entry, for on_exit */
+    char *data;
+    size_t size;
+};
+
+/* A `$name` that the running action has used. */
+struct borrowed {
+    uint64_t value, original;
+    void *home; /* NULL if it cannot be changed */
+    uint32_t variable, size;
+    bool is_register;
+};
+
+struct instance_list {
+    struct ap_ProbeInstance *first, *last;
+};
+
+struct thread {
+    struct activation *calls; /* newest first. gates.S knows this offset and the next */
+    uint32_t *wanted;         /* by slot: how many enabled probes there are */
+    struct instance_list *instances;
+    uint32_t is_busy, keeps_floats, borrowed_count, is_exiting;
+    uint32_t *running, spare_running;
+    int *errno_at, saved_errno, cancel_state;
+    struct frame *frame; /* NULL unless the registers are those of the action's own function */
+    const struct control_site *site;
+    struct activation *closing;
+    uint64_t serial, stack_top;
+    struct ap_ProbeInstance *dead;
+    struct activation *own; /* of its thread probes */
+    struct thread *next;
+    uint32_t tid;
+    void *free_blocks[SIZE_CLASSES], *mappings;
+    char *room, *room_end;
+    size_t size;
+    struct borrowed borrowed[VARIABLE_LIMIT];
+    _Alignas(64) char floats[FLOAT_AREA_SIZE];
+};
+
+struct local {
+    struct thread *thread; /* gates.S knows this offset */
+    struct log_chunk *chunk;
+    bool is_barred; /* no probe fires in this thread */
+};
+
+struct runtime {
+    struct control *control; /* NULL while formatting */
+    const struct symbol_table *symbols;
+    bool is_running, may_instrument, has_failed;
+    bool has_xsave, has_xsavec;
+    bool open_types_need_exits;
+    uint32_t slot_count, library_count, callback_count;
+    const struct ap_Library *libraries[LIBRARY_LIMIT];
+    uint32_t *slots; /* by a function's place in the table of symbols: its slot, plus one */
+    struct thread *threads;
+    uint32_t threads_lock;
+    pthread_key_t key;
+    struct log_header *logs[LOG_FILE_LIMIT];
+    uint32_t chunk_room;
+    bool counts_cycles;
+    void (*callbacks[LIBRARY_LIMIT])(void);
+};
+
+extern struct runtime runtime;
+extern __thread struct local local __attribute__((tls_model("initial-exec")));
+
+#define EACH_TYPE(type)                                                                                                \
+    for (uint32_t library_ = 0; library_ < runtime.library_count; library_++)                                          \
+        for (struct ap_ProbeType **at_ = runtime.libraries[library_]->types, *type;                                    \
+             at_ < runtime.libraries[library_]->types_end && (type = *at_); at_++)
+
+static inline bool dowse_is_gone(void) {
+    uint32_t word = *(const volatile uint32_t *)&runtime.control->owner;
+    return (word & FUTEX_TID_MASK) == 0;
+}
+
+/* gates.S */
+void gate_entry(void);
+void gate_return(void);
+void gate_other(void);
+
+/* floats.c */
+void floats_detect(void);
+/* Saves the vector and x87 state until the firing ends, unless that is done, or there is no firing. */
+void floats_keep(struct thread *thread);
+void floats_restore(struct thread *thread);
+void *floats_register(struct thread *thread, unsigned number);
+
+/* values.c */
+void values_capture(struct thread *thread, struct activation *call);
+void values_return(struct thread *thread);
+const struct abi_location *values_location(const struct control_site *site, const struct ap_Variable *variable);
+
+/* instances.c */
+void *pool_take(struct thread *thread, size_t size);
+void pool_give(struct thread *thread, void *block, size_t size);
+struct ap_ProbeInstance *instance_create(struct thread *thread, struct ap_ProbeType *type, uint32_t slot, void *outer);
+void instances_sweep(struct thread *thread);
+/* Makes the probe's data and objects, puts it on `list`, and runs on_entry. */
+void activation_open(struct thread *thread, struct ap_ProbeInstance *instance, uint32_t slot, struct activation **list);
+/* Runs on_exit of `*link`, and takes it off its list. */
+void activation_close(struct thread *thread, struct activation **link, ap_ProbeActionReasonT reason);
+
+static inline void action_run(struct thread *thread, ap_ProbeActionT action, void *data,
+                              struct ap_ProbeInstance *instance, ap_FunctionIdT function,
+                              ap_ProbeActionReasonT reason) {
+    if (!instance->type->is_nofloat)
+        floats_keep(thread);
+    *thread->running = instance->type->number;
+    action(data, instance, function, reason);
+    *thread->running = 0;
+    if (thread->borrowed_count)
+        values_return(thread);
+}
+
+/* threads.c */
+/* Gives the calling thread its state, and starts its thread probes. NULL if no probe may fire in it. */
+struct thread *thread_begin(void);
+void thread_end(void *state);
+/* No probe fires any more: ends what is active in every thread. */
+void threads_finish(void);
+
+/* symbols.c */
+const struct table_symbol *symbol_of(ap_SymbolIdT id);
+/* The next symbol after `after` that fits, or none. */
+ap_SymbolIdT symbol_find(ap_ModuleIdT module, const char *name, const char *file, ap_SymbolKindT kind,
+                         ap_SymbolIdT after);
+
+/* log.c */
+void log_release(void);
+
+#pragma GCC visibility pop

@@ -1,0 +1,143 @@
+/* A thread's state, from its birth or its first firing to its end. */
+#include "cprobe/runtime/runtime.h"
+
+#include <errno.h>
+#include <linux/membarrier.h>
+#include <poll.h>
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum { FINISH_PATIENCE_MS = 500 };
+
+extern void *__libc_stack_end; // NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): glibc's name
+
+static void lock_threads(void) {
+    while (__atomic_exchange_n(&runtime.threads_lock, 1, __ATOMIC_ACQUIRE))
+        sched_yield();
+}
+
+static void unlock_threads(void) {
+    __atomic_store_n(&runtime.threads_lock, 0, __ATOMIC_RELEASE);
+}
+
+static uint32_t *claim_running(struct thread *thread) {
+    for (uint32_t i = 1; i < RUNNING_LIMIT; i++)
+        if (__sync_bool_compare_and_swap(&runtime.control->running[i].tid, 0, thread->tid))
+            return &runtime.control->running[i].type;
+    return &thread->spare_running;
+}
+
+static struct thread *thread_create(void) {
+    size_t lists = (runtime.slot_count + 1) * sizeof(struct instance_list);
+    size_t size = sizeof(struct thread) + lists + runtime.slot_count * sizeof(uint32_t);
+    struct thread *thread = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (thread == MAP_FAILED) {
+        __atomic_fetch_add(&runtime.control->errors, 1, __ATOMIC_RELAXED);
+        return NULL;
+    }
+    thread->size = size;
+    thread->instances = (struct instance_list *)(thread + 1);
+    thread->wanted = (uint32_t *)((char *)thread->instances + lists);
+    thread->errno_at = &errno;
+    thread->tid = (uint32_t)gettid();
+    thread->stack_top = thread->tid == (uint32_t)getpid() ? (uintptr_t)__libc_stack_end : pthread_self();
+    thread->running = claim_running(thread);
+    thread->is_busy = true;
+    lock_threads();
+    thread->next = runtime.threads;
+    runtime.threads = thread;
+    unlock_threads();
+    return thread;
+}
+
+struct thread *thread_begin(void) {
+    if (local.is_barred || !__atomic_load_n(&runtime.is_running, __ATOMIC_ACQUIRE) || dowse_is_gone())
+        return NULL;
+    local.is_barred = true;
+    int saved_errno = errno;
+    struct thread *thread = local.thread = thread_create();
+    if (thread) {
+        floats_keep(thread);
+        pthread_setspecific(runtime.key, thread);
+        EACH_TYPE(type) {
+            struct ap_ProbeInstance *instance =
+                type->kind == ap_ThreadProbe ? instance_create(thread, type, NO_SLOT, NULL) : NULL;
+            if (instance)
+                activation_open(thread, instance, NO_SLOT, &thread->own);
+        }
+        floats_restore(thread);
+        __atomic_store_n(&thread->is_busy, false, __ATOMIC_RELEASE);
+    }
+    errno = saved_errno;
+    return thread;
+}
+
+/* The caller may be another thread, which then stands in for it. No vector register is live here. */
+static void close_everything(struct thread *thread) {
+    local.thread = thread;
+    thread->is_busy = thread->keeps_floats = true;
+    thread->frame = NULL;
+    thread->borrowed_count = 0;
+    for (struct activation *own = thread->own; own; own = own->older)
+        own->instance->type->bind(own->data);
+    while (thread->calls)
+        activation_close(thread, &thread->calls, ap_ThreadExiting);
+    while (thread->own)
+        activation_close(thread, &thread->own, ap_ThreadExiting);
+    local.thread = NULL;
+}
+
+void thread_end(void *state) {
+    struct thread *thread = state;
+    if (!runtime.is_running || dowse_is_gone())
+        return;
+    thread->is_busy = true;
+    lock_threads();
+    bool is_mine = runtime.is_running;
+    unlock_threads();
+    if (!is_mine) {
+        thread->is_busy = false;
+        return;
+    }
+    close_everything(thread);
+    log_release();
+    if (thread->running != &thread->spare_running)
+        thread->running[1] = 0;
+    lock_threads();
+    is_mine = runtime.is_running;
+    struct thread **link = &runtime.threads;
+    while (is_mine && *link != thread)
+        link = &(*link)->next;
+    if (is_mine)
+        *link = thread->next;
+    __atomic_store_n(&thread->is_busy, false, __ATOMIC_RELEASE);
+    unlock_threads();
+    for (void **mapping = (void **)thread->mappings, **next; is_mine && mapping; mapping = next) {
+        next = (void **)mapping[0];
+        munmap((void *)mapping, (size_t)mapping[1]);
+    }
+    if (is_mine)
+        munmap(thread, thread->size);
+}
+
+void threads_finish(void) {
+    struct thread *self = local.thread;
+    lock_threads();
+    runtime.is_running = false;
+    struct thread *first = runtime.threads;
+    unlock_threads();
+    if (first && (first != self || first->next))
+        syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL, 0, 0);
+    int patience = FINISH_PATIENCE_MS;
+    for (struct thread *thread = first; thread; thread = thread->next) {
+        while (thread != self && __atomic_load_n(&thread->is_busy, __ATOMIC_ACQUIRE) && patience-- > 0)
+            ppoll(NULL, 0, &(struct timespec){.tv_nsec = 1000000}, NULL);
+        if (thread == self || !thread->is_busy)
+            close_everything(thread);
+        else
+            ap_Error(ap_WarningSev, "thread %u is still in an action, so its on_exit actions do not run", thread->tid);
+    }
+    local.is_barred = true;
+}

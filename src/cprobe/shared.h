@@ -1,0 +1,182 @@
+/* cprobe/shared.h: all that dowse and the run-time library in the program share: the control file and the log.
+ * The program can write to both, so dowse checks whatever it reads there. */
+#pragma once
+
+#include "abi/location.h"
+
+#include <aprobe.h>
+#include <pthread.h>
+
+/* A library reaches these through a table that the run-time library fills, so none is a global symbol. */
+#define CPROBE_IMPORTS(X)                                                                                              \
+    X(ap_ApplicationModuleId)                                                                                          \
+    X(ap_ModuleNameToId) X(ap_ModuleName) X(ap_IterateThroughModules) X(ap_SymbolNameToId) X(ap_AddressToSymbol)       \
+        X(ap_NumberOfSymbols) X(ap_SymbolIndexToSymbolId) X(ap_SymbolName) X(ap_SymbolFileName) X(ap_SymbolAddress)    \
+            X(ap_SymbolSize) X(ap_SymbolKind) X(ap_SymbolToModule) X(ap_SymbolToFunction) X(ap_NumberOfFunctions)      \
+                X(ap_FunctionIndexToFunctionId) X(ap_FunctionIndex) X(ap_FunctionToSymbol) X(ap_FunctionToModule)      \
+                    X(ap_InstrumentFunction) X(ap_InstrumentSymbolByName) X(ap_InstrumentLines)                        \
+                        X(ap_IterateThroughLines) X(ap_FunctionToProbeVectorIndex) X(ap_EnableProbe)                   \
+                            X(ap_DisableProbe) X(ap_ProbeState) X(ap_InstanceData) X(ap_SetErrno) X(ap_GetTime)        \
+                                X(ap_Error) X(ap_RegisterApdRingChangeCallback) X(ap_Log) X(ap_Locate) X(ap_New)       \
+                                    X(ap_Delete)
+
+/* dowse writes the path of the control file over this, in its copy of the run-time library. */
+#define CONTROL_PATH_MARK "<the path of dowse's control file goes here>"
+
+enum {
+    LIBRARY_LIMIT = 32,
+    LOG_FILE_LIMIT = 64,
+    SITE_LIMIT = 1 << 19,
+    VARIABLE_LIMIT = 64,
+    LOCATION_LIMIT = 1 << 20,
+    TYPE_LIMIT = 4096,
+    LOG_SITE_LIMIT = 4096,
+    RUNNING_LIMIT = 1024,
+    TEXT_LIMIT = 1 << 20,
+    SYMBOLS_LIMIT = 128 << 20,
+};
+
+/* The table of symbols: this, the modules, every module's symbols, then the names. Module 1 is the application. */
+struct symbol_table {
+    uint32_t size, module_count, symbol_count, unused;
+};
+
+/* Its first `function_count` symbols are its functions, by address. */
+struct table_module {
+    uint32_t name, first_symbol, symbol_count, function_count;
+};
+
+enum { NO_FUNCTION = INT32_MAX };
+
+struct table_symbol {
+    uint64_t address, size;
+    uint32_t name, file; /* from the table's start; `file` is 0 unless it is a static */
+    uint32_t function;   /* or NO_FUNCTION */
+    uint32_t is_ifunc;
+};
+
+enum gate { GATE_ENTRY, GATE_RETURN, GATE_OTHER, GATES };
+
+enum control_site_kind {
+    AT_ENTRY,
+    AT_LINE,
+    AT_JUMP,
+    AT_COMPUTED_JUMP,
+    AT_THREAD_START,
+    AT_LANDING_PAD,
+    AT_LONGJMP,
+    AT_FORCED_UNWIND
+};
+
+/* The first sites are the entries of the instrumented functions: a function's index among them is its slot. */
+struct control_site {
+    ap_FunctionIdT function;
+    uint8_t kind;
+    bool wants_exits, wants_lines, is_refused;
+    bool lands; /* a jump to `destination` ends at an armed return */
+    uint32_t slot, line;
+    uint32_t locations; /* the first of one for each variable */
+    uint64_t destination, count;
+    uint64_t ranges[2][2]; /* of the function that jumps */
+};
+
+/* As `abi_location.unused`. */
+enum { LOCATION_IS_FLOAT = 1 };
+
+/* Text is given as an offset into `text`. */
+struct catalogue_entry {
+    uint32_t library, index, count, has_format;
+    struct {
+        uint32_t kind, size, constant;
+    } values[ap_LogValueLimit];
+};
+
+enum control_step {
+    STEP_LOADING,
+    STEP_WANTS_SYMBOLS,
+    STEP_HAS_SYMBOLS,
+    STEP_WANTS_PATCHES,
+    STEP_HAS_PATCHES,
+    STEP_RUNNING,
+    STEP_FINISHED,
+    STEP_FAILED,
+};
+
+struct control {
+    pthread_mutex_t owner; /* robust, and held by dowse: the kernel marks its first word when dowse dies */
+    uint32_t step, is_launched;
+    char failure[1024];
+
+    /* From dowse. */
+    uint32_t library_count, log_count;
+    struct {
+        uint32_t path, word_count, words; /* the words follow each other */
+    } libraries[LIBRARY_LIMIT];
+    uint32_t log_paths[LOG_FILE_LIMIT];
+    uint32_t site_count, landing_count;
+
+    /* From the program. */
+    uint64_t gates[GATES], finish;
+    uint32_t slot_count, line_count, variable_count, type_count, catalogue_count, text_size;
+    uint32_t children, early_exits, errors;
+    uint32_t variables[VARIABLE_LIMIT], types[TYPE_LIMIT];
+    struct {
+        _Alignas(64) uint32_t type; /* whose action a thread is in, plus one */
+        uint32_t tid;
+    } running[RUNNING_LIMIT];
+    struct {
+        uint32_t slot, line;
+    } lines[TYPE_LIMIT];
+    struct catalogue_entry catalogue[LOG_SITE_LIMIT];
+    char text[TEXT_LIMIT];
+
+    struct control_site sites[SITE_LIMIT];
+    uint64_t landings[SITE_LIMIT]; /* sorted entries of the functions whose exits are armed */
+    struct abi_location locations[LOCATION_LIMIT];
+    _Alignas(8) char symbols[SYMBOLS_LIMIT];
+};
+
+/* Each file of a log is this header in a page, then chunks. Only the first file's header is kept up, and only that file
+ * ends with the names: the catalogue, its text, and the table of symbols. */
+#define LOG_MAGIC "dowseAPD"
+
+enum { LOG_HEADER_SIZE = 4096 };
+
+struct log_header {
+    char magic[8];
+    uint32_t version, file_index, file_count, chunk_size, chunks_in_file, pid;
+    uint32_t counts_cycles; /* else a record's time is in ns */
+    uint32_t library_count, catalogue_count, text_size, symbols_size;
+    uint32_t program; /* its path, like those of the libraries, is in the text */
+    uint64_t wall_time;
+    struct {
+        uint64_t time, nanoseconds;
+    } first, last;
+    struct {
+        uint64_t hash;
+        uint32_t path, has_format_probe;
+    } libraries[LIBRARY_LIMIT];
+    _Alignas(64) uint64_t chunks_taken;
+    uint64_t dropped, too_large, overwritten;
+};
+
+/* One thread fills it. `used` never covers an unfinished record, so a crash loses nothing that was logged. */
+struct log_chunk {
+    uint32_t is_held, tid, used, record_count;
+    uint64_t sequence;
+    char records[];
+};
+
+/* Values follow, each padded to 8 bytes. A string ends with its NUL. */
+struct log_record {
+    uint32_t site, size;
+    uint64_t time;
+};
+
+/* What the run-time library exports, for `dowse report`. */
+struct formatter {
+    void (*use_symbols)(const struct symbol_table *table);
+    bool (*adopt)(const struct ap_Library *library, int argc, char **argv);
+    void (*begin)(void);
+    void (*end)(void);
+};
