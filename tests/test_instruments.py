@@ -67,7 +67,15 @@ class Leaks(InstrumentCase):
         self.assertEqual(self.lost(path), self.LOST)
         self.assertLessEqual({(POSSIBLE, 704, ""), (POSSIBLE, 712, ""), (DEFINITE, 128, "zoo::Animal")},
                              set(self.rows(path, "leaks/leaked", "kind", "size", "class")))
-        self.assertIn("lose_in_thread", self.report(path, "-i", "leaks/leaked"))
+        self.assertIn("lose_in_thread", self.report(path, "-i", "leaks/leaked", "-n", "50"))
+
+    def test_replacement_allocators(self):
+        for name in "libjemalloc.so.2", "libtcmalloc_minimal.so.4":
+            with self.subTest(name):
+                if not (LIBRARIES / name).exists():
+                    self.skipTest(f"{name} is not installed")
+                lost = self.lost(self.record("-i", "leaks", "--", "env", f"LD_PRELOAD={name}", program("leaky.cc")))
+                self.assertEqual({key: count for key, count in lost.items() if key[1] >= 100}, self.LOST)
 
     def test_agrees_with_valgrind(self):
         need("valgrind")
@@ -159,12 +167,16 @@ class Languages(InstrumentCase):
 
 
 class PostgreSQL(postgres.PostgresCase, InstrumentCase):
-    def test_a_server_and_its_client(self):
+    def record_server(self):
         self.need_right_to_attach()
         server, path = self.start_server(), self.folder / "server.dowse"
         announce = self.instrument("#pragma instrument point armed()\ntick-10ms { armed(); }")
         recorder = self.start(support.DOWSE, "record", "-i", "postgresql", "-i", announce, "-o", path, "-p", server.pid)
         live.await_true(lambda: path.exists() and self.rows(path, "mine"))
+        return path, recorder
+
+    def test_a_server_and_its_client(self):
+        path, recorder = self.record_server()
         queries = ["select 1", "select 1/0", "select 2"]
         client = self.record("-i", "postgresql", "--", self.programs / "psql", "-X", "-h", self.public_folder, "-U",
                              "nobody" if os.geteuid() == 0 else Path.home().owner(), *(f"-c{query}" for query in queries), "postgres")
@@ -173,3 +185,13 @@ class PostgreSQL(postgres.PostgresCase, InstrumentCase):
         self.assertEqual(self.rows(client, "postgresql/client", "text"), [(query,) for query in queries])
         self.assertEqual(self.rows(path, "postgresql/query", "text", "succeeded"), list(zip(queries, (1, 0, 1))))
         self.assertEqual(self.rows(path, "postgresql/transaction", "outcome")[-3:], [("commit",), ("abort",), ("commit",)])
+
+    def test_the_extended_protocol(self):
+        path, recorder = self.record_server()
+        script = self.public_folder / "script.sql"
+        script.write_text("select 42")
+        script.chmod(0o644)
+        self.client("pgbench", "-n", "-M", "prepared", "-t", "5", "-f", script)
+        recorder.send_signal(signal.SIGINT)
+        recorder.wait(live.PATIENCE)
+        self.assertEqual(self.rows(path, "postgresql/query", "text", "succeeded").count(("select 42", 1)), 5)

@@ -15,6 +15,7 @@ struct watched {
     pid_t pid;
     bool knows_every_block, has_exited;
     struct reach_thread exiting;
+    range_vector allocator;
 };
 
 struct leaks {
@@ -63,6 +64,7 @@ static void begin_program(struct leaks *leaks, pid_t pid) {
     struct watched *watched = watch(leaks, pid);
     watched->knows_every_block = !recorder_request_of(leaks->recorder)->under;
     watched->has_exited = false;
+    watched->allocator.count = 0;
 }
 
 static bool leaks_start(void *self, struct error *err) {
@@ -134,7 +136,7 @@ static bool classify(struct scan *scan, const struct watched *watched, struct er
     if (is_done) {
         engine_drain(recorder_engine(recorder));
         track_each_open(scan->leaks->heap, take_block, scan);
-        struct reach_request request = {&hold, watched->exiting.tid ? &watched->exiting : NULL,
+        struct reach_request request = {&hold, watched->exiting.tid ? &watched->exiting : NULL, &watched->allocator,
                                         watched->knows_every_block && recorder_status(recorder).drops == 0};
         is_done = reach_classify(&request, &scan->blocks, err);
     }
@@ -176,10 +178,58 @@ static void scan_process(struct leaks *leaks, const struct watched *watched, con
         process_close(&scan.process);
 }
 
+/* leaks.d has the same numbers. */
+enum mapper { MAPPER_ALLOCATOR = 1, MAPPER_OTHER, MAPPER_NEVER_ALLOCATOR };
+
+static bool is_allocator(const struct mapping *mapping) {
+    const char *name = path_basename(mapping->path);
+    return string_starts_with(name, "lib") && strstr(name, "malloc");
+}
+
+static enum mapper mapper_at(pid_t pid, uint64_t address) {
+    struct process process;
+    struct error ignored;
+    if (!process_open(&process, pid, &ignored))
+        return MAPPER_OTHER;
+    struct arena arena = {0};
+    mapping_vector mappings = {0};
+    enum mapper mapper = MAPPER_NEVER_ALLOCATOR;
+    process_mappings(&process, &arena, &mappings, &ignored);
+    VECTOR_EACH (mapping, &mappings)
+        if (is_allocator(mapping) && mapper != MAPPER_ALLOCATOR)
+            mapper = mapping->start <= address && address < mapping->end ? MAPPER_ALLOCATOR : MAPPER_OTHER;
+    arena_free(&arena);
+    process_close(&process);
+    return mapper;
+}
+
+static void remove_range(range_vector *ranges, struct address_range gone) {
+    range_vector kept = {0};
+    VECTOR_EACH (range, ranges) {
+        if (range->start < gone.start)
+            VECTOR_PUSH(&kept, {range->start, MIN(range->end, gone.start)});
+        if (range->end > gone.end)
+            VECTOR_PUSH(&kept, {MAX(range->start, gone.end), range->end});
+    }
+    VECTOR_FREE(ranges);
+    *ranges = kept;
+}
+
+static void note_mapping(struct watched *watched, const char *size, uint64_t start, bool is_mapped) {
+    struct address_range range = {start, start + strtoull(size, NULL, 10)};
+    remove_range(&watched->allocator, range);
+    if (is_mapped)
+        VECTOR_PUSH(&watched->allocator, range);
+}
+
 static int64_t leaks_answer(void *self, const struct engine_question *question) {
     struct leaks *leaks = self;
     struct watched *watched = watch(leaks, question->pid);
-    if (string_equals(question->text, "exec")) {
+    if (string_equals(question->text, "mapper"))
+        return mapper_at(question->pid, question->value);
+    if (string_starts_with(question->text, "mapped ") || string_starts_with(question->text, "unmapped ")) {
+        note_mapping(watched, strchr(question->text, ' '), question->value, question->text[0] == 'm');
+    } else if (string_equals(question->text, "exec")) {
         begin_program(leaks, question->pid);
         watched->exiting.tid = 0;
     } else if (string_equals(question->text, "exit-stack")) {
@@ -235,8 +285,10 @@ static void leaks_stopping(void *self) {
 static void leaks_close(void *self) {
     struct leaks *leaks = self;
     sigaction(SIGUSR1, &leaks->previous_action, NULL);
-    VECTOR_EACH (watched, &leaks->processes)
+    VECTOR_EACH (watched, &leaks->processes) {
         VECTOR_FREE(&watched->exiting.words);
+        VECTOR_FREE(&watched->allocator);
+    }
     VECTOR_FREE(&leaks->processes);
     map_free(&leaks->reported);
     free(leaks);

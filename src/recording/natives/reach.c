@@ -2,8 +2,6 @@
  * writable memory, less the blocks themselves, the dead parts of stacks, the allocator's memory and dowse's. */
 #include "recording/natives/reach.h"
 
-#include "image/image.h"
-
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -23,7 +21,7 @@ struct marker {
     address_vector starts; /* of the blocks: a denser copy to search */
     uint64_t highest;
     mapping_vector mappings;
-    VECTOR(struct address_range) excluded;
+    range_vector excluded;
     VECTOR(size_t) pending;           /* blocks whose reach has risen since they were read */
     enum reach level;                 /* of the memory being read */
     const struct reach_block *leader; /* while lost blocks are sorted out: the one that the others hang from */
@@ -167,10 +165,18 @@ static void exclude_parts_of(struct marker *marker, const struct mapping *mappin
         exclude_arena_heaps(marker, mapping);
 }
 
-static bool is_root(const struct mapping *mapping) {
+/* Data that was made read-only after start-up lies just before the rest of its file's data. */
+static bool was_writable(const struct marker *marker, const struct mapping *mapping) {
+    const struct mapping *next = mapping + 1;
+    return mapping->inode && !mapping->executable && next < marker->mappings.items + marker->mappings.count &&
+           next->start == mapping->end && next->inode == mapping->inode && next->writable;
+}
+
+static bool is_root(const struct marker *marker, const struct mapping *mapping) {
     bool is_device = string_starts_with(mapping->path, "/dev/") && !string_starts_with(mapping->path, "/dev/zero") &&
                      !string_starts_with(mapping->path, "/dev/shm/");
-    return mapping->readable && mapping->writable && !is_device && !string_equals(mapping->path, "/memfd:dowse");
+    return mapping->readable && (mapping->writable || was_writable(marker, mapping)) && !is_device &&
+           !string_equals(mapping->path, "/memfd:dowse");
 }
 
 /* With every block known, the rest of a page that holds one is free memory, whichever the allocator. */
@@ -184,8 +190,11 @@ static void find_exclusions(struct marker *marker) {
             exclude(marker, align_down(block->event.key, grain), align_up(end_of(block), grain));
     }
     VECTOR_EACH (mapping, &marker->mappings)
-        if (is_root(mapping))
+        if (is_root(marker, mapping))
             exclude_parts_of(marker, mapping);
+    VECTOR_EACH (range, marker->request->allocator)
+        if (marker->request->knows_every_block)
+            exclude(marker, range->start, range->end);
     VECTOR_SORT(&marker->excluded, compare_leading_address);
 }
 
@@ -194,7 +203,7 @@ static void read_memory_roots(struct marker *marker) {
     uint64_t at = 0;
     VECTOR_EACH (mapping, &marker->mappings) {
         marker->is_in_libc = string_starts_with(path_basename(mapping->path), "libc.so");
-        for (at = MAX(at, mapping->start); is_root(mapping) && at < mapping->end;) {
+        for (at = MAX(at, mapping->start); is_root(marker, mapping) && at < mapping->end;) {
             bool has_gap = gap != last && gap->start < mapping->end;
             uint64_t stop = has_gap ? gap->start : mapping->end;
             if (at < stop)

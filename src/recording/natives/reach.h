@@ -2,6 +2,7 @@
  * Any aligned word counts as a pointer, so a stale one can hide a leak; but a block that is called lost has none. */
 #pragma once
 
+#include "image/image.h"
 #include "process/hold.h"
 #include "recording/writer.h"
 
@@ -27,9 +28,12 @@ struct reach_thread {
     address_vector words;
 };
 
+typedef VECTOR(struct address_range) range_vector;
+
 struct reach_request {
     const struct hold *hold;
     const struct reach_thread *exiting; /* NULL, or what counts for that thread in place of its present state */
+    const range_vector *allocator;      /* what a replacement allocator has mapped */
     bool knows_every_block;             /* if not, the rest of the heap may be in use, and is a root */
 };
 
