@@ -41,6 +41,18 @@ class Symbols(RecordingCase):
         self.assertEqual(self.tree(path), dict.fromkeys(calls, 150000))
         self.assertEqual(sorted(row["count"] for row in self.track(path)["summary"]["threads"]), [200000, 400000])
 
+    def test_tail_calls_that_lead_back_into_a_function_nest(self):
+        path = self.record("--symbol", "r_again", "--", program("recorded.c"), "again", 2, 0, 1)
+        self.assertEqual(self.tree(path), {"r_again": 3, "r_again;r_again": 2, "r_again;r_again;r_again": 1})
+        self.assertEqual({(event["state"], event["values"]["result"]) for event in self.events(path)},
+                         {("whole", "0x7")})
+        self.assertEqual(self.track(path)["unmatched"], 0)
+
+    def test_a_long_chain_of_tail_calls_matches_every_return(self):
+        path = self.record("--symbol", "r_again", "--", program("recorded.c"), "again", 99, 99)
+        self.assertEqual(Counter(event["state"] for event in self.events(path)), {"whole": 200})
+        self.assertEqual(self.track(path)["unmatched"], 0)
+
     def test_drops_are_stored_and_leave_the_nesting_sound(self):
         path = self.record("--symbol", "r_[pl]*", "-x", "bufpolicy=switch", "-x", "bufsize=4k", "--",
                            program("recorded.c"), "pairs", 200000)

@@ -9,6 +9,7 @@ void probe_table_open(struct probe_table *table) {
 
 void probe_table_close(struct probe_table *table) {
     map_free(&table->ids);
+    map_free(&table->jumpers);
     VECTOR_FREE(&table->names);
     text_free(&table->key);
     arena_free(&table->arena);
@@ -32,4 +33,19 @@ uint32_t probe_table_add(struct probe_table *table, const struct probe_name *nam
 
 const struct probe_name *probe_table_name(const struct probe_table *table, uint32_t id) {
     return id >= 1 && id <= table->names.count ? table->names.items[id - 1] : NULL;
+}
+
+/* The table keeps a name's fields one after another, so those before the last are a key. */
+static size_t function_key_length(const struct probe_name *kept) {
+    return (size_t)(kept->name - kept->provider);
+}
+
+void probe_table_note_jump(struct probe_table *table, const struct probe_name *name) {
+    const struct probe_name *kept = probe_table_name(table, probe_table_add(table, name));
+    map_put(&table->jumpers, kept->provider, function_key_length(kept), table);
+}
+
+bool probe_table_has_jump(const struct probe_table *table, uint32_t id) {
+    const struct probe_name *kept = probe_table_name(table, id);
+    return kept && map_get(&table->jumpers, kept->provider, function_key_length(kept));
 }

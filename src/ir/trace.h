@@ -79,4 +79,6 @@ struct trace_names {
     struct address_space *(*address_space)(void *self, uint32_t id); /* see image/address_space.h */
     /* May be NULL. The name that the thread of the record being delivered had then, though it may have gone since. */
     const char *(*thread)(void *self, uint32_t tid);
+    /* May be NULL. Whether the probe's function makes tail calls, which its return probe outlasts. */
+    bool (*has_tail_calls)(void *self, uint32_t probe);
 };

@@ -72,7 +72,10 @@ uint32_t names_new_probe(struct recorder *recorder, uint32_t probe) {
         return writer_name(recorder->writer, "", "?");
     while (recorder->probe_names.count <= probe)
         VECTOR_PUSH(&recorder->probe_names, 0);
-    return recorder->probe_names.items[probe] = name_probe(recorder, name);
+    uint32_t id = recorder->probe_names.items[probe] = name_probe(recorder, name);
+    if (recorder->names->has_tail_calls && recorder->names->has_tail_calls(recorder->names->self, probe))
+        writer_note_tail_calls(recorder->writer, id);
+    return id;
 }
 
 static struct address_space *find_space(const struct recorder *recorder, uint64_t id) {

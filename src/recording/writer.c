@@ -243,6 +243,7 @@ void writer_close(struct writer *writer) {
     VECTOR_FREE(&writer->tracks);
     VECTOR_FREE(&writer->catalog_offsets);
     VECTOR_FREE(&writer->pids);
+    VECTOR_FREE(&writer->has_tail_calls);
     VECTOR_FREE(&writer->is_top_path);
     text_free(&writer->catalog);
     text_free(&writer->entry);

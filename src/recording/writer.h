@@ -44,6 +44,8 @@ void writer_add_module(struct writer *writer, const struct recording_module *mod
 uint32_t writer_frame(struct writer *writer, const struct recording_frame *frame);
 uint32_t writer_stack(struct writer *writer, uint32_t caller, uint32_t frame);
 uint32_t writer_name(struct writer *writer, const char *module, const char *text);
+/* The function of this name makes tail calls, which may lead back into it. */
+void writer_note_tail_calls(struct writer *writer, uint32_t name);
 void writer_add_note(struct writer *writer, const struct recording_note *note);
 /* Replaces any earlier one of the same instrument and name. */
 void writer_put_aggregation(struct writer *writer, const struct recording_aggregation *aggregation);

@@ -88,6 +88,7 @@ struct writer {
     struct map frames, names;
     struct id_table stacks, paths;
     VECTOR(bool) is_top_path;
+    VECTOR(bool) has_tail_calls; /* of each name, up to the last that has */
     uint32_t other_path;
     struct block_summary *summary;
 };

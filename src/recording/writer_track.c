@@ -1,6 +1,8 @@
 /* Adds events to a track's block, and pairs each end with its beginning. */
 #include "recording/writer_private.h"
 
+#include "abi/region.h"
+
 enum { BLOCK_STRINGS = 2 << 20, ENDINGS_SIZE = 256 << 10 };
 
 /* A stack pointer this far above a frame's is on another stack, such as a signal handler's. */
@@ -145,13 +147,33 @@ static inline void pop_frame(struct track_writer *track, uint32_t id, uint64_t t
     end_row(track, &(struct ending){serial, advance(thread, time), id, 0, state, values});
 }
 
-/* Whether a new call shows that the frame is gone. One at the same place is its tail call, or inlined in it, if it
+void writer_note_tail_calls(struct writer *writer, uint32_t name) {
+    while (writer->has_tail_calls.count <= name)
+        VECTOR_PUSH(&writer->has_tail_calls, false);
+    writer->has_tail_calls.items[name] = true;
+}
+
+/* The top frame's function is called again in the same place: either tail calls led back to it, or its return was
+ * lost. A frame that is entered again returns along with the new one, so it forgets its return address, and a third
+ * call ends it. The last of the longest chain that the agent holds does not: later links come and go above it. */
+RARE static bool enters_again(const struct track_writer *track, struct thread_frames *thread) {
+    struct open_frame *frame = top_of(thread);
+    if (frame->function >= track->writer->has_tail_calls.count || !track->writer->has_tail_calls.items[frame->function])
+        return false;
+    if (thread->frames.count < ABI_PENDING_SITES || frame[1 - ABI_PENDING_SITES].stack_pointer != frame->stack_pointer)
+        frame->return_address = UINT64_MAX;
+    return true;
+}
+
+/* Whether a new call shows that the top frame is gone. One at the same place is its tail call, or inlined in it, if it
  * returns to the same address. */
-static inline bool is_left_behind(const struct open_frame *frame, const struct event_input *call) {
+static inline bool is_left_behind(const struct track_writer *track, struct thread_frames *thread,
+                                  const struct event_input *call) {
+    const struct open_frame *frame = top_of(thread);
     if (!frame->stack_pointer || call->stack_pointer - frame->stack_pointer >= ANOTHER_STACK)
         return false;
     return call->stack_pointer > frame->stack_pointer || call->return_address != frame->return_address ||
-           call->name == frame->function;
+           (call->name == frame->function && !enters_again(track, thread));
 }
 
 static inline uint32_t path_within(struct track_writer *track, uint32_t parent, uint32_t name) {
@@ -165,7 +187,7 @@ static inline uint32_t path_within(struct track_writer *track, uint32_t parent, 
 /* Ends the calls that a new event shows to be over, and returns its path. */
 static inline uint32_t place_nested(struct track_writer *track, struct thread_frames *thread,
                                     const struct event_input *event) {
-    while (track->is_calls && thread->frames.count && is_left_behind(top_of(thread), event))
+    while (track->is_calls && thread->frames.count && is_left_behind(track, thread, event))
         pop_frame(track, event->thread, thread->last_time, EVENT_UNWOUND, NULL);
     return path_within(track, thread->frames.count ? top_of(thread)->path : 0, name_of(track, event));
 }

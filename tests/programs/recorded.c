@@ -20,6 +20,13 @@ TRACED long r_tail(long x) {
 TRACED long r_pair(long x) {
     return r_leaf(x) + r_tail(x) + 1;
 }
+TRACED long r_again(long left);
+TRACED long bounce(long left) {
+    return r_again(left - 1);
+}
+TRACED long r_again(long left) {
+    return left ? bounce(left) : 7;
+}
 TRACED long r_nap(long microseconds) {
     return usleep(microseconds) + 1;
 }
@@ -79,6 +86,9 @@ int main(int argc, char **argv) {
             r_nap(atol(argv[i]));
     } else if (!strcmp(work, "deep")) {
         sink = r_deep(count);
+    } else if (!strcmp(work, "again")) {
+        for (int i = 2; i < argc; i++)
+            sink = r_again(atol(argv[i]));
     } else if (!strcmp(work, "inlined")) {
         while (count--)
             r_inlined(count);

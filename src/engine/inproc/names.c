@@ -6,6 +6,11 @@ static const struct probe_name *name_probe(void *self, uint32_t id) {
     return probe_table_name(&inproc->probes, id);
 }
 
+static bool has_tail_calls(void *self, uint32_t id) {
+    const struct inproc *inproc = self;
+    return probe_table_has_jump(&inproc->probes, id);
+}
+
 /* The id leads from the outermost frame inwards. */
 static bool name_stack(void *self, uint64_t id, struct trace_stack *stack) {
     const struct inproc *inproc = self;
@@ -40,6 +45,9 @@ static struct address_space *name_address_space(void *self, uint32_t id) {
 }
 
 struct trace_names names_of(struct inproc *inproc) {
-    return (struct trace_names){
-        .self = inproc, .probe = name_probe, .stack = name_stack, .address_space = name_address_space};
+    return (struct trace_names){.self = inproc,
+                                .probe = name_probe,
+                                .stack = name_stack,
+                                .address_space = name_address_space,
+                                .has_tail_calls = has_tail_calls};
 }

@@ -121,6 +121,8 @@ static void note_exit_functions(struct target_plan *plan, struct module_plan *mo
             if (!function->has_probe)
                 plan_find_intruders(plan, module, function);
             function->has_probe = true;
+            if (function->has_tail && !function->function->is_go)
+                probe_table_note_jump(&plan->inproc->probes, &probe->probe.name);
             if (function->refusal)
                 probe->probe.refusal = function->refusal;
         }
