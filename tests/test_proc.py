@@ -57,6 +57,12 @@ class Proc(support.TestCase):
             self.assertEqual(self.lines(script + more, "exec"), ["exec /no/such/program", "failure 2", "return 2",
                                                                  "exec /bin/true", "family to true 7", "return 0"])
 
+    def test_a_receiver_goes_by_its_execname(self):
+        link = self.folder / "linked"
+        link.symlink_to("/bin/sh")
+        script = 'proc:::signal-send { printf("%s %s", execname, args[1]->pr_fname); }'
+        self.assertEqual(self.output(script, "--", link, "-c", "kill -CONT $$").split(), ["linked", "linked"])
+
     def test_signals(self):
         lines = self.lines('''
             proc:::signal-send { self->sent++;

@@ -2,8 +2,10 @@
 
 #include "process/proc.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 /* Where each fact is in /proc/ID/status: the line, and which of its words. */
 static const struct {
@@ -35,7 +37,12 @@ void other_process_fact(pid_t asker, pid_t id, enum abi_process_fact fact, char 
         struct process other = {.pid = id, .pidfd = -1, .memory = -1, .root = -1};
         struct process_facts facts = {0};
         struct error ignored;
+        other.memory = open(proc_path(id, "mem").text, O_RDONLY | O_CLOEXEC);
         process_facts(&other, &facts, &ignored);
+        if (other.memory >= 0)
+            close(other.memory);
+        else
+            facts.name[0] = '\0'; /* comm is nearer to execname than the file behind a link or a script is */
         snprintf(text, size, "%s", fact == ABI_FACT_NAME ? facts.name : facts.arguments);
         if (fact == ABI_FACT_NAME && !text[0])
             read_word(id, "status", "Name:", 0, text, size);
