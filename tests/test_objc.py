@@ -25,6 +25,11 @@ class Zoo(live.TestCase):
         support.run(["strip", stripped])
         return program("objc_zoo.m"), stripped
 
+    def test_a_missing_sign_or_category_gets_a_hint(self):
+        for probe, hint in ("Animal:-roll_over?", "Animal(Tricks)"), ("Dog:sp*k", "-speak"):
+            result = dowse("-n", f"objc$target:{probe}:entry", "-c", program("objc_zoo.m"))
+            self.assertIn(f"did you mean '{hint}'?", result.stderr)
+
     def assert_agree(self, table, trace):
         expected = [line.split("\t") for line in table.splitlines() if "\t" in line]
         self.assertEqual(expected.pop(), ["5", "5", "nil", "legs"])

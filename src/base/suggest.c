@@ -55,6 +55,10 @@ void suggestions_offer(struct suggestions *suggestions, const char *candidate) {
     suggestions->count = MIN(suggestions->count + 1, SUGGESTION_LIMIT);
 }
 
+void suggestions_settle(struct suggestions *suggestions, const char *candidate) {
+    *suggestions = (struct suggestions){.wanted = suggestions->wanted, .count = 1, .names = {candidate}};
+}
+
 void suggestions_describe(const struct suggestions *suggestions, struct text *out) {
     for (size_t i = 0; i < suggestions->count; i++) {
         bool last = i + 1 == suggestions->count;

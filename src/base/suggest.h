@@ -13,5 +13,7 @@ struct suggestions {
 };
 
 void suggestions_offer(struct suggestions *suggestions, const char *candidate);
+/* Makes it the only one, however far it is. */
+void suggestions_settle(struct suggestions *suggestions, const char *candidate);
 /* Appends "did you mean 'a' or 'b'?", or nothing if no candidate was near. */
 void suggestions_describe(const struct suggestions *suggestions, struct text *out);

@@ -108,9 +108,22 @@ static void objc_list_probes(const struct provider_query *query) {
     }
 }
 
+static bool is_category_of(const char *owner, const char *class) {
+    return string_starts_with(owner, class) && owner[strlen(class)] == '(';
+}
+
 static enum probe_field objc_suggest(const struct provider_query *query, struct suggestions *suggestions) {
     enum probe_field furthest = PROBE_PROVIDER;
     VECTOR_EACH (method, image_objc_methods(query->image)) {
+        const struct probe_name *wanted = query->description;
+        if (is_category_of(method->owner, wanted->module) && probe_field_matches(wanted->function, method->selector) &&
+            *wanted->function && !string_equals(wanted->function, "*")) {
+            suggestions_settle(&suggestions[PROBE_MODULE], method->owner);
+            return PROBE_MODULE;
+        }
+        if (probe_field_matches(wanted->module, method->owner) &&
+            probe_field_matches(wanted->function, method->selector + 1))
+            suggestions_settle(&suggestions[PROBE_FUNCTION], method->selector); /* the sign was left out */
         enum probe_field field = PROBE_NAME;
         if (!probe_field_matches(query->description->module, method->owner))
             field = PROBE_MODULE;
