@@ -123,6 +123,7 @@ class Notices(support.TestCase):
 
     def test_a_mistyped_call(self):
         self.assertIn("did you mean 'write'", self.said("syscall::wrte:entry {}"))
+        self.assertIn("did you mean 'write'", self.said("syscall::write_nocancel:entry {}"))
 
     def test_the_return_from_a_signal_is_refused(self):
         self.assertIn("cannot arm syscall::rt_sigreturn:entry", self.said("syscall::rt_sigreturn:entry {}"))

@@ -50,6 +50,16 @@ static void syscall_list_probes(const struct provider_query *query) {
     }
 }
 
+/* macOS has a twin of each call that can be cancelled, and its scripts name both. */
+static const char *without_nocancel(const char *function) {
+    for (int number = 0; number < SYSCALL_NUMBER_LIMIT; number++) {
+        const char *name = syscall_name(number);
+        if (name && string_starts_with(function, name) && string_equals(function + strlen(name), "_nocancel"))
+            return name;
+    }
+    return NULL;
+}
+
 static enum probe_field syscall_suggest(const struct provider_query *query, struct suggestions *suggestions) {
     if (!query->description->provider[0] || !provider_is_meant(query, "syscall"))
         return PROBE_FIELDS;
@@ -58,6 +68,9 @@ static enum probe_field syscall_suggest(const struct provider_query *query, stru
         if (syscall_name(number))
             furthest = probe_suggest(query, &(struct probe_name){{{"syscall", "", syscall_name(number), "entry"}}},
                                      suggestions, furthest);
+    const char *plain = without_nocancel(query->description->function);
+    if (plain)
+        suggestions_settle(&suggestions[PROBE_FUNCTION], plain);
     suggestions_offer(&suggestions[PROBE_NAME], "return");
     return furthest;
 }
