@@ -148,6 +148,13 @@ class Diff(RecordingCase):
             self.assertRegex(result.stdout, r"100 +120 +\+20\.0%.* r_pair")
         self.assertEqual(dowse("diff", after, before, "--measure", "count", "--threshold", "0").returncode, 0)
 
+    def test_a_file_that_was_cut_off_does_not_pass_a_threshold(self):
+        whole = self.record("--symbol", "r_pair", "--", program("recorded.c"), "pairs", 100)
+        cut = self.folder / "cut.dowse"
+        cut.write_bytes(whole.read_bytes()[:-20])
+        self.assertEqual(dowse("diff", whole, cut).returncode, 0)
+        self.assert_refused(dowse("diff", whole, cut, "--threshold", "10%"), 2, "is not whole")
+
     def test_an_assertion_fails_it(self):
         mine = self.instrument("#pragma instrument assertion large(int x)\npid$target::r_pair:entry /arg0 > 5/ { large(arg0); }")
         good, bad = (self.record("-i", mine, "--", program("recorded.c"), "pairs", count, name=str(count)) for count in (5, 9))

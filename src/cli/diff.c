@@ -85,6 +85,10 @@ static bool compare(struct diff_command *command, bool *has_regressed, struct er
     request->after = request->before ? open_side(command->paths.items[1], err) : NULL;
     if (!request->after)
         return false;
+    if (request->threshold >= 0 && !recording_contents(request->after)->is_complete) {
+        error_set(err, "%s is not whole, so it cannot be held to a threshold", command->paths.items[1]);
+        return error_remedy(err, "record it again, or leave out --threshold to compare what it has");
+    }
     struct output output;
     struct error ignored;
     output_open(&output, STDOUT_FILENO, NULL);
