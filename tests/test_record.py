@@ -222,6 +222,7 @@ class Files(RecordingCase):
                 (["-i", "enviroment", "true"], 1, "did you mean 'environment'?"),
                 (["--symbol", "-[Word", "true"], 1, "is not a method"),
                 (["--symbol", "r_laef", program("recorded.c")], 1, "did you mean 'r_leaf'"),
+                (["--symbol", "nothing_is_near", program("recorded.c")], 1, "'nothing_is_near'\n  -Z waits"),
                 (["--symbol", "a:entry{exit(7);}b", "true"], 1, "no function matches"),
                 (["--symbol", "malloc", "-o", "no/such/folder", "true"], 1, "cannot create")]:
             with self.subTest(words):

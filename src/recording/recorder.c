@@ -182,7 +182,8 @@ static bool check_symbol(struct recorder *recorder, const char *symbol, struct e
     if (has_entry(recorder, probes, false, err) ||
         (string_starts_with(probes, "objc") && has_entry(recorder, probes, true, &ignored)))
         return true;
-    const char *hint = arena_strdup(&recorder->arena, err->remedy);
+    /* A remedy that points to -l is the general one, and record has no such option. */
+    const char *hint = strstr(err->remedy, "-l lists") ? "" : arena_strdup(&recorder->arena, err->remedy);
     error_set(err, "no function matches '%s'", symbol);
     return error_remedy(err,
                         "%s%s-Z waits for it in libraries that are loaded later, and in programs that this one runs",
