@@ -73,7 +73,7 @@ static bool prepare(struct probe_run *run, struct error *err) {
 }
 
 static bool start_command(struct probe_run *run, struct error *err) {
-    struct launch_request request = {run->request->command, NULL, environment_with_runtime(run)};
+    struct launch_request request = {.argv = run->request->command, .environment = environment_with_runtime(run)};
     struct hold hold = {0};
     if (!launch(&request, run->notices, &run->process, &hold, err))
         return false;
