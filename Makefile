@@ -1,13 +1,20 @@
 BUILD ?= build
 PREFIX ?= /usr/local
 
-.PHONY: all demo test test-guest bench lint install install-dtrace deb clean
+.PHONY: all page demo test test-guest bench lint install install-dtrace deb clean
 all: $(BUILD)/build.ninja
 	@ninja -C $(BUILD)
 
 $(BUILD)/build.ninja:
 	@scripts/packages build
 	cmake -S . -B $(BUILD) -G Ninja $(CMAKE_FLAGS)
+
+# `all` builds the page of `dowse ui` only where there is Node.js. This installs that too.
+page:
+	@scripts/packages page
+	@scripts/page-packages build
+	@rm -rf $(BUILD)/page
+	@$(MAKE) --no-print-directory all
 
 demo:
 	@scripts/packages demo

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Checks the C sources: that folders include one way, clang-format, and clang-tidy."""
+"""Checks the C sources: that folders include one way, clang-format, and clang-tidy. In ui/: ESLint, tsc, Prettier."""
 
 import argparse
 import json
@@ -14,7 +14,9 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 
 # The workloads in tests/programs and bench are odd on purpose, and the examples are users' code.
-CHECKED = ("src", "tests/unit", "tests/fuzz")
+CHECKED = ("src", "tests/unit", "tests/fuzz", "ui")
+
+PAGE = Path("ui")
 
 # What each folder of src/ may include. It may also include whatever those may.
 MAY_USE: dict[str, tuple[str, ...]] = {
@@ -87,6 +89,10 @@ def check_tidy(file: Path, flags: list[str]) -> list[str]:
     return complaints(["clang-tidy", "--quiet", str(file), "--", *flags])
 
 
+def check_page() -> list[str]:
+    return complaints(["scripts/page-packages", "all"]) or complaints(["npm", "--prefix", "ui", "--silent", "run", "lint"])
+
+
 def sources(paths: list[Path]) -> list[Path]:
     found = (file for path in paths for file in ([path] if path.is_file() else path.rglob("*.[ch]")))
     return sorted(found, key=lambda file: -file.stat().st_size)
@@ -107,9 +113,13 @@ def main() -> int:
     flags = read_flags(build)
 
     def check(file: Path) -> list[str]:
+        if file == PAGE:
+            return check_page()
         return check_includes(file) + check_format(file) + check_tidy(file, flags.get(file.resolve(), PLAIN_FLAGS))
 
-    files = sources(paths)
+    files = sources([path for path in paths if path.parts[:1] != PAGE.parts])
+    if any(path.parts[:1] == PAGE.parts for path in paths):
+        files.insert(0, PAGE)
     faulty = 0
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         for problems in pool.map(check, files):

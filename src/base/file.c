@@ -71,3 +71,17 @@ bool file_replace(const char *path, const void *bytes, size_t size, struct error
     free(resolved);
     return ok || error_wrap(err, "cannot write %s", path);
 }
+
+bool file_make_folders(const char *path, unsigned mode, struct error *err) {
+    char *prefix = memory_strdup(path);
+    bool ok = true;
+    for (size_t end = 1; ok && path[end - 1]; end++) {
+        if (path[end] && path[end] != '/')
+            continue;
+        prefix[end] = '\0';
+        ok = mkdir(prefix, mode) == 0 || errno == EEXIST || error_from_errno(err, errno, "cannot make %s", prefix);
+        prefix[end] = path[end];
+    }
+    free(prefix);
+    return ok;
+}

@@ -10,3 +10,5 @@ bool file_read_descriptor(int descriptor, size_t limit, struct text *contents, s
 bool file_write_all(int descriptor, const void *bytes, size_t size, struct error *err);
 /* The file has its old contents or all of the new, whatever happens. A device or a pipe is simply written to. */
 bool file_replace(const char *path, const void *bytes, size_t size, struct error *err);
+/* As mkdir -p. */
+bool file_make_folders(const char *path, unsigned mode, struct error *err);

@@ -47,6 +47,7 @@ static const char help[] = "Traces running programs with scripts in DTrace's D l
                            "  record       record a program with instruments, into a file\n"
                            "  report       print or export a recording\n"
                            "  diff         compare two recordings\n"
+                           "  ui           record and explore in a browser\n"
                            "\n"
                            "The exit status is 0, the argument of exit(), 1 after a failure, or 2 for bad usage.\n";
 

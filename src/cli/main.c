@@ -3,6 +3,7 @@
 #include "cli/cprobes.h"
 #include "cli/dtrace.h"
 #include "cli/recordings.h"
+#include "cli/ui.h"
 #include "process/launch.h"
 
 /* Each gets the arguments from its own name on. The last entry has no name. */
@@ -10,8 +11,8 @@ static const struct subcommand {
     const char *name;
     int (*main)(int argc, char **argv);
 } subcommands[] = {
-    {"record", record_main}, {"report", report_main}, {"diff", diff_main},
-    {"cc", cc_main},         {"run", run_main},       {NULL, NULL},
+    {"record", record_main}, {"report", report_main}, {"diff", diff_main}, {"cc", cc_main},
+    {"run", run_main},       {"ui", ui_main},         {NULL, NULL},
 };
 
 int main(int argc, char **argv) {

@@ -43,6 +43,8 @@ struct instrument *instrument_for_symbols(struct arena *arena, const char *const
                                           struct error *err);
 /* The probes of one symbol, without their name: "pid$target:libc:malloc". Add ":entry" to list or count them. */
 const char *instrument_symbol_probes(struct arena *arena, const char *symbol, struct error *err);
+/* NULL, or the further probes that stand for the same methods in categories. */
+const char *instrument_category_probes(struct arena *arena, const char *probes);
 
 /* The rest is for the recorder. */
 enum event_verb {

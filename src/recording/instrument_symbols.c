@@ -76,9 +76,9 @@ static void write_clause(struct text *source, const string_vector *probes, const
 }
 
 /* A method of a category belongs to the module Class(Category). */
-static const char *in_categories(struct arena *arena, const char *probes) {
+const char *instrument_category_probes(struct arena *arena, const char *probes) {
     const char *selector = strrchr(probes, ':');
-    if (selector[-1] == '*' || selector[-1] == ')')
+    if (!string_starts_with(probes, "objc") || selector[-1] == '*' || selector[-1] == ')')
         return NULL;
     return arena_printf(arena, "%.*s(*)%s", (int)(selector - probes), probes, selector);
 }
@@ -93,7 +93,7 @@ static bool add_symbol(struct arena *arena, struct symbol_probes *all, const cha
         return false;
     string_vector *list = is_method(symbol) ? &all->methods : &all->functions;
     VECTOR_PUSH_IN(arena, list, probes);
-    const char *categories = is_method(symbol) ? in_categories(arena, probes) : NULL;
+    const char *categories = instrument_category_probes(arena, probes);
     if (categories)
         VECTOR_PUSH_IN(arena, list, categories);
     return true;

@@ -1,0 +1,107 @@
+// This run against an earlier one, as `dowse diff` sees them.
+import { useState } from "preact/hooks";
+import type { Change, ColumnType, Difference } from "../api";
+import { grouped, heading, percent, quantity } from "../format";
+import { useAnswer } from "../hooks";
+import { revision, runNumber, runs } from "../state";
+import { Empty, Loading, Problem, Select } from "../widgets";
+
+const MEASURES = [
+  ["count", "int"],
+  ["time", "time"],
+  ["bytes", "bytes"],
+] as const;
+
+function Cells({ change: { before, after } = { before: 0, after: 0 }, unit }: { change?: Change; unit: ColumnType }) {
+  const growth = before
+    ? `${after > before ? "+" : ""}${percent(Number(after) - Number(before), Math.abs(Number(before)))}`
+    : "new";
+  return (
+    <>
+      <td class="number faint">{quantity(unit, before)}</td>
+      <td class="number">{quantity(unit, after)}</td>
+      <td class={`number ${after > before ? "bad" : "good"}`}>{after !== before && growth}</td>
+    </>
+  );
+}
+
+function TrackChanges({ track }: { track: Difference["tracks"][number] }) {
+  const measures = MEASURES.filter(([name]) => track.rows.some((row) => row[name]));
+  return (
+    <section>
+      <h3>
+        {track.name}{" "}
+        <span class="faint">
+          {!track.in_before
+            ? "only in this run"
+            : !track.in_after
+              ? "only in the other run"
+              : !track.rows.length && "no change"}
+        </span>
+      </h3>
+      {track.rows.length > 0 && (
+        <table class="plain">
+          <thead>
+            <tr>
+              <th>Name</th>
+              {measures.flatMap(([name]) =>
+                [`${heading(name)} before`, "Now", "Change"].map((title) => (
+                  <th key={name + title} class="number">
+                    {title}
+                  </th>
+                )),
+              )}
+            </tr>
+          </thead>
+          <tbody>
+            {track.rows.map((row, index) => (
+              <tr key={index}>
+                <td>{row.name}</td>
+                {measures.map(([name, unit]) => (
+                  <Cells key={name} change={row[name]} unit={unit} />
+                ))}
+              </tr>
+            ))}
+          </tbody>
+        </table>
+      )}
+    </section>
+  );
+}
+
+export function Compare() {
+  const others = runs.value.filter(({ number, size }) => size && number !== runNumber.value);
+  const [picked, setPicked] = useState<string>();
+  const before = picked ?? String((others.findLast(({ number }) => number < runNumber.value) ?? others[0])?.number);
+  const { data, failure, isStale } = useAnswer("compare", others.length ? { run: runNumber.value, before } : null, {
+    revision: revision.value,
+  });
+  if (!others.length)
+    return <Empty title="There is no other run">Record again, or open a file, to compare with.</Empty>;
+  const assertions = data?.difference.assertions;
+  return (
+    <>
+      <div class="document" tabIndex={0}>
+        <Problem failure={failure} />
+        {!data && !failure && <Loading />}
+        {assertions && assertions.before + assertions.after > 0 && (
+          <p class={assertions.after ? "bad" : "good"}>
+            Failed assertions: {grouped(assertions.before)} before, {grouped(assertions.after)} now.
+          </p>
+        )}
+        {data?.difference.tracks.map((track) => (
+          <TrackChanges key={track.name} track={track} />
+        ))}
+      </div>
+      <footer class="bar" aria-busy={isStale}>
+        The whole of this run, against
+        <Select
+          label="The other run"
+          value={before}
+          choices={others.map(({ number, about }) => [String(number), `Run ${number}: ${about?.title}`] as const)}
+          onChange={setPicked}
+        />
+      </footer>
+    </>
+  );
+}

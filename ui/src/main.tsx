@@ -1,0 +1,11 @@
+import { render } from "preact";
+import { App } from "./app";
+import { attempt, start } from "./state";
+import "./styles/base.css";
+import "./styles/frame.css";
+import "./styles/timeline.css";
+import "./styles/detail.css";
+import "./styles/dialogs.css";
+
+render(<App />, document.body);
+void attempt(start);

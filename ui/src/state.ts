@@ -1,0 +1,223 @@
+// What the whole page shares: the set-up for the next recording, the runs, and what is being looked at.
+import { batch, computed, signal } from "@preact/signals";
+import {
+  asFailure,
+  call,
+  type Contents,
+  type Failure,
+  type Frame,
+  type Instrument,
+  type Run,
+  type Target,
+  type TraceEvent,
+} from "./api";
+import { baseName, clamp } from "./format";
+
+export interface Range {
+  from: number;
+  to: number;
+}
+
+export type Dialog =
+  | { kind: "target"; thenRecord?: boolean }
+  | { kind: "restarted"; name: string; oldPid: number; pid: number }
+  | { kind: "builder"; instrument?: Instrument }
+  | { kind: "library" | "symbol" | "open" | "save" | "export" | "keys" };
+
+export type Inspected = { event: TraceEvent } | { title: string; facts: [string, string][]; frames: Frame[] };
+
+export const directory = signal("");
+export const library = signal<Instrument[]>([]);
+export const libraryProblems = signal<string[]>([]);
+export const target = signal<Target | null>(null);
+export const chosen = signal<Instrument[]>([]);
+export const options = signal({ no_stacks: false, follow: false, keep_input: false });
+export const dialog = signal<Dialog | null>(null);
+export const trouble = signal<Failure | null>(null);
+export const isStarted = signal(false);
+
+export const runs = signal<Run[]>([]);
+/** 0 shows the set-up. */
+export const runNumber = signal(0);
+export const contents = signal<Contents | null>(null);
+export const contentsFailure = signal<Failure | null>(null);
+/** Null shows the whole recording, however it grows. */
+export const zoom = signal<Range | null>(null);
+export const selection = signal<Range | null>(null);
+export const lane = signal<{ track: number; thread: number } | null>(null);
+export const filterText = signal("");
+export const inspected = signal<Inspected | null>(null);
+
+export const run = computed(() => runs.value.find(({ number }) => number === runNumber.value));
+export const liveRun = computed(() =>
+  run.value?.recording ? run.value : runs.value.findLast((each) => each.recording),
+);
+export const tracks = computed(() => contents.value?.instruments.flatMap((instrument) => instrument.tracks) ?? []);
+export const track = computed(() => {
+  const all = tracks.value;
+  return all.find(({ index }) => index === lane.value?.track) ?? all.find((each) => each.event_count) ?? all[0];
+});
+/** Changes whenever answers about the run may have. */
+export const revision = computed(() => `${contents.value?.duration} ${contents.value?.complete}`);
+
+const LIVE_WINDOW = 10e9;
+const NARROWEST_VIEW = 100;
+
+/** While recording it doubles now and then, which is calmer than growing all the time. */
+export const extent = computed(() => {
+  const length = Math.max(contents.value?.duration ?? 0, NARROWEST_VIEW);
+  return run.value?.recording ? LIVE_WINDOW * 2 ** Math.max(0, Math.ceil(Math.log2(length / LIVE_WINDOW))) : length;
+});
+export const view = computed<Range>(() => zoom.value ?? { from: 0, to: extent.value });
+
+export const wholeRange = (range: Range) => ({ from: Math.floor(range.from), to: Math.ceil(range.to) });
+
+/** What the detail views ask about. */
+export const filters = computed(() => ({
+  run: runNumber.value,
+  track: track.value?.index,
+  thread: lane.value?.thread ?? 0,
+  text: filterText.value,
+  ...(selection.value && wholeRange(selection.value)),
+}));
+
+export function zoomTo(from: number, to: number) {
+  const width = clamp(to - from, NARROWEST_VIEW, extent.value);
+  const start = clamp((from + to - width) / 2, 0, extent.value - width);
+  zoom.value = width < extent.value ? { from: start, to: start + width } : null;
+}
+
+export function selectLane(index: number, thread = 0) {
+  if (index !== track.value?.index) inspected.value = null;
+  lane.value = { track: index, thread };
+}
+
+/** Runs something that the user asked for, and shows why if it fails. */
+export async function attempt(action: () => Promise<unknown>) {
+  try {
+    trouble.value = null;
+    await action();
+  } catch (thrown) {
+    trouble.value = asFailure(thrown);
+  }
+}
+
+let lastRead = "";
+
+async function refreshContents() {
+  const shown = run.value;
+  const state = JSON.stringify(shown);
+  if (!shown || state === lastRead || (!shown.size && !shown.about?.file)) return;
+  try {
+    const answer = await call("contents", { run: shown.number });
+    if (shown.number !== runNumber.value) return;
+    lastRead = state;
+    contents.value = answer;
+    contentsFailure.value = null;
+    // So that Record repeats a run that was opened.
+    if (!chosen.value.length) chosen.value = answer.instruments.map((each) => ({ ...each, tracks: undefined }));
+    target.value ??= shown.about?.target ?? null;
+  } catch (thrown) {
+    if (shown.number === runNumber.value && !shown.recording) contentsFailure.value = asFailure(thrown);
+  }
+}
+
+export async function refresh() {
+  const answer = await call("runs");
+  if (JSON.stringify(answer.runs) !== JSON.stringify(runs.value)) runs.value = answer.runs;
+  await refreshContents();
+}
+
+export function showRun(number: number) {
+  batch(() => {
+    runNumber.value = number;
+    contents.value = contentsFailure.value = zoom.value = selection.value = lane.value = inspected.value = null;
+    filterText.value = lastRead = "";
+  });
+  history.replaceState(null, "", `#${number}`);
+  return attempt(refresh);
+}
+
+export async function refreshLibrary() {
+  const answer = await call("library");
+  library.value = answer.instruments;
+  libraryProblems.value = answer.problems;
+}
+
+function keepRefreshing() {
+  setTimeout(async () => {
+    await refresh().catch((thrown) => (trouble.value = asFailure(thrown)));
+    keepRefreshing();
+  }, 300);
+}
+
+export async function start() {
+  const session = await call("session");
+  directory.value = session.directory;
+  await Promise.all([refreshLibrary(), showRun(location.hash ? Number(location.hash.slice(1)) : session.first_run)]);
+  isStarted.value = true;
+  keepRefreshing();
+}
+
+export function choose(instrument: Instrument, replacedId = instrument.id) {
+  const others = chosen.value.filter(({ id }) => id !== instrument.id || id === replacedId);
+  const isThere = others.some(({ id }) => id === replacedId);
+  chosen.value = isThere ? others.map((old) => (old.id === replacedId ? instrument : old)) : [...others, instrument];
+}
+
+export function unchoose(instrument: Instrument) {
+  chosen.value = chosen.value.filter(({ id }) => id !== instrument.id);
+}
+
+/** An id like `name` that no instrument has. */
+export function freshId(name: string) {
+  const stem =
+    name
+      .toLowerCase()
+      .match(/[a-z0-9]+/g)
+      ?.join("-")
+      .slice(0, 60) ?? "instrument";
+  const taken = new Set([...library.value, ...chosen.value].map(({ id }) => id));
+  let id = stem;
+  for (let number = 2; taken.has(id); number++) id = `${stem}-${number}`;
+  return id;
+}
+
+export const targetName = (named: Target) =>
+  "pid" in named ? `${named.name} (${named.pid})` : named.command.trim().replace(/^\S+/, baseName);
+
+/** False if the process has ended; the user is then offered its successor, or the list. */
+async function confirmRunning(old: { pid: number; name: string }) {
+  const namesakes = (await call("processes")).processes.filter(({ name }) => name === old.name);
+  if (namesakes.some(({ pid }) => pid === old.pid)) return true;
+  const newest = namesakes.sort((a, b) => b.started - a.started)[0];
+  dialog.value = { kind: "restarted", name: old.name, oldPid: old.pid, pid: newest?.pid ?? 0 };
+  return false;
+}
+
+export const record = () =>
+  attempt(async () => {
+    const wanted = target.value;
+    if (!chosen.value.length) dialog.value = { kind: "library" };
+    else if (!wanted) dialog.value = { kind: "target", thenRecord: true };
+    else if (!("pid" in wanted) || (await confirmRunning(wanted))) {
+      const instruments = chosen.value.map(({ id, source }) => ({ id, source }));
+      await showRun(
+        (await call("record", { title: targetName(wanted), target: wanted, instruments, ...options.value })).run,
+      );
+    }
+  });
+
+export const stop = () => attempt(() => call("stop", { run: liveRun.value?.number }));
+
+export const replay = (earlier: Run) =>
+  attempt(async () => {
+    const { title, target } = earlier.about ?? {};
+    await showRun((await call("replay", { run: earlier.number, title, target })).run);
+  });
+
+export const removeRun = (unwanted: Run) =>
+  attempt(async () => {
+    await call("remove", { run: unwanted.number });
+    await (unwanted.number === runNumber.value ? showRun(0) : refresh());
+  });

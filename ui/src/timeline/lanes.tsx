@@ -1,0 +1,237 @@
+// What is drawn in one row of the timeline: a graph of a track, or the flame chart of one of its threads.
+import { useRef } from "preact/hooks";
+import type { Bucket, Series, Span, Track } from "../api";
+import { Canvas, drawBox, type Pen, ROW_HEIGHT } from "../canvas";
+import { counted, duration, grouped, isTimed, moment, quantity, weightOf } from "../format";
+import { useAnswer } from "../hooks";
+import { contents, revision, runNumber, selection, view, wholeRange, zoomTo } from "../state";
+import { hueOfName, palette } from "../theme";
+import { drawGrid, Scale } from "./scale";
+
+export interface LaneProps {
+  track: Track;
+  thread: number;
+  hue: number;
+  width: number;
+}
+
+const PIXELS_PER_BAR = 3;
+const DEPTH_LIMIT = 200;
+
+interface Plot {
+  isLine: boolean;
+  value: (bucket: Bucket, width: number) => number;
+  spell: (value: number) => string;
+}
+
+function plotOf(track: Track): Plot {
+  const unit = weightOf(track)?.type;
+  const spell = (value: number) => quantity(unit ?? "int", value);
+  const share = (value: number) => `${grouped(Number((100 * value).toPrecision(3)))}%`;
+  if (track.kind === "allocations") return { isLine: true, value: (bucket) => Number(bucket[3]), spell };
+  if (track.kind === "value") return { isLine: true, value: (bucket) => Number(bucket[2]) / bucket[0], spell };
+  if (track.kind === "samples")
+    return { isLine: false, value: (bucket, width) => Number(bucket[2]) / width, spell: share };
+  if (isTimed(track))
+    return { isLine: false, value: (bucket, width) => bucket[1] / width, spell: (value) => `${share(value)} busy` };
+  if (unit) return { isLine: false, value: (bucket) => Number(bucket[2]), spell };
+  return { isLine: false, value: (bucket) => bucket[0], spell: (value) => counted(value, "event") };
+}
+
+/** A bucket with no reading gives NaN, and the line keeps its height across it. */
+function drawLine(pen: Pen, scale: Scale, series: Series, heights: number[], floor: number, hue: number) {
+  const first = heights.findIndex((y) => !Number.isNaN(y));
+  if (first < 0) return;
+  const end = Math.min(scale.x(contents.value?.duration ?? 0), scale.x(series.start + heights.length * series.width));
+  const x = (index: number) => Math.min(scale.x(series.start + index * series.width), end);
+  let last = heights[first] ?? floor;
+  pen.beginPath();
+  heights.forEach((y, index) => {
+    if (Number.isNaN(y)) return;
+    pen.lineTo(x(index), last);
+    pen.lineTo(x(index), (last = y));
+  });
+  pen.lineTo(end, last);
+  pen.strokeStyle = palette.value.strong(hue);
+  pen.lineWidth = 1.5;
+  pen.stroke();
+  pen.lineTo(end, floor);
+  pen.lineTo(x(first), floor);
+  pen.fillStyle = palette.value.strong(hue, 0.2);
+  pen.fill();
+}
+
+/** A late sample stands for more time than its bucket holds. The excess belongs to the buckets before it. */
+function spreadSamples(series: Series, threadCount: number): Series {
+  let excess = 0;
+  const spread = series.buckets.toReversed().map(([count, busy, weight, live]): Bucket => {
+    const time = Math.min(Number(weight) + excess, series.width * threadCount);
+    excess += Number(weight) - time;
+    return [count, busy, time, live];
+  });
+  return { ...series, buckets: spread.reverse() };
+}
+
+/** Of samples, those that were running come first, which puts them at the bottom in the track's own colour. */
+function seriesToDraw({ track, thread }: LaneProps, all: Series[]) {
+  if (track.kind !== "samples") return all;
+  const threadCount = thread ? 1 : (contents.value?.threads.length ?? 1);
+  return all
+    .map((series) => spreadSamples(series, threadCount))
+    .sort((a, b) => Number(b.name === "running") - Number(a.name === "running"));
+}
+
+function drawGraph(pen: Pen, scale: Scale, height: number, all: Series[], plot: Plot, hue: number) {
+  const values = all.map((series) => series.buckets.map((bucket) => plot.value(bucket, series.width)));
+  const stacked = values[0]?.map((_, index) => values.reduce((sum, each) => sum + (each[index] ?? 0), 0)) ?? [];
+  const known = (plot.isLine ? values.flat() : stacked).filter((value) => !Number.isNaN(value));
+  const most = Math.max(0, ...known);
+  const least = Math.min(0, ...known);
+  const perUnit = (height - 18) / (most - least || 1);
+  const floor = height - 1 + least * perUnit;
+  const tops: number[] = [];
+  let legend = 6;
+  all.forEach((series, order) => {
+    const own = values[order] ?? [];
+    const ownHue = hue + (plot.isLine ? order : Math.max(order - 1, 0)) * 67;
+    pen.fillStyle = palette.value.strong(ownHue, order && !plot.isLine ? 0.28 : 0.9);
+    if (all.length > 1) {
+      pen.fillRect(legend, 5, 7, 7);
+      pen.save();
+      pen.fillStyle = palette.value.faint;
+      pen.fillText(series.name, legend + 11, 9);
+      pen.restore();
+      legend += pen.measureText(series.name).width + 22;
+    }
+    if (plot.isLine)
+      return drawLine(
+        pen,
+        scale,
+        series,
+        own.map((value) => floor - value * perUnit),
+        floor,
+        ownHue,
+      );
+    own.forEach((value, index) => {
+      if (!value && !series.buckets[index]?.[0]) return;
+      const size = value < 0 ? value * perUnit : Math.max(value * perUnit, 2);
+      const left = Math.round(scale.x(series.start + index * series.width));
+      const right = Math.round(scale.x(series.start + (index + 1) * series.width));
+      tops[index] = (tops[index] ?? floor) - size;
+      pen.fillRect(left, tops[index], Math.max(right - left, 2), size);
+    });
+  });
+  pen.fillStyle = palette.value.faint;
+  pen.textAlign = "right";
+  if (most) pen.fillText(`peak ${plot.spell(most)}`, scale.width - 6, 9);
+}
+
+function describeGraph(time: number, all: Series[], plot: Plot) {
+  const lines = all.flatMap((series) => {
+    const bucket = series.buckets[Math.floor((time - series.start) / series.width)];
+    const value = bucket && plot.value(bucket, series.width);
+    if (!bucket || value === undefined || Number.isNaN(value) || (!value && !bucket[0])) return [];
+    const facts = new Set([plot.spell(value), counted(bucket[0], "event")]);
+    return [`${series.name ? `${series.name}: ` : ""}${[...facts].join(", ")}`];
+  });
+  return lines.length ? [moment(time, all[0]?.width), ...lines] : undefined;
+}
+
+const questionOf = ({ track, thread }: LaneProps) => ({
+  run: runNumber.value,
+  track: track.index,
+  thread,
+  ...wholeRange(view.value),
+});
+
+export function Graph(props: LaneProps) {
+  const { track, thread, hue, width } = props;
+  const height = thread ? 40 : 60;
+  // Samples come too seldom to fill narrow bars.
+  const bars = track.kind === "samples" ? Math.min(width, (view.value.to - view.value.from) / 20e6) : width;
+  const question = {
+    ...questionOf(props),
+    pixels: Math.ceil(Math.min(bars, width / PIXELS_PER_BAR)),
+    by_name: track.kind === "value" || track.kind === "samples",
+  };
+  const { data, failure } = useAnswer("timeline", width ? question : null, {
+    revision: revision.value,
+    isPatient: true,
+  });
+  const series = seriesToDraw(props, data?.series ?? []);
+  const scale = new Scale(view.value, width);
+  const draw = (pen: Pen) => {
+    drawGrid(pen, scale, height);
+    if (failure) pen.fillText(failure.message, 8, height / 2);
+    drawGraph(pen, scale, height, series, plotOf(track), track.kind === "assertion" ? 0 : hue);
+  };
+  return (
+    <Canvas
+      label={`Graph of ${track.name}`}
+      width={width}
+      height={height}
+      draw={draw}
+      describe={(x) => describeGraph(scale.time(x), series, plotOf(track))}
+    />
+  );
+}
+
+export function FlameChart(props: LaneProps) {
+  const { track, hue, width } = props;
+  const question = { ...questionOf(props), pixels: Math.ceil(width / 2), depth: DEPTH_LIMIT };
+  const { data, failure } = useAnswer("chart", width ? question : null, { revision: revision.value, isPatient: true });
+  const spans = data?.spans ?? [];
+  // It never shrinks, so that the rows below stay put during a zoom.
+  const rows = useRef(2);
+  rows.current = spans.reduce((most, span) => Math.max(most, span[3] + 1), rows.current);
+  const height = rows.current * ROW_HEIGHT + 6;
+  const scale = new Scale(view.value, width);
+  const nameOf = (span: Span) => data?.names[span[4]] ?? "";
+  const draw = (pen: Pen) => {
+    drawGrid(pen, scale, height);
+    if (failure) pen.fillText(failure.message, 8, height / 2);
+    for (const span of spans) {
+      const [time, length, count, depth] = span;
+      const colour = count > 1 ? palette.value.strong(hue, 0.45) : palette.value.box(hueOfName(nameOf(span)));
+      const name = count > 1 ? counted(count, "event") : nameOf(span);
+      drawBox(
+        pen,
+        Math.max(scale.x(time), -2),
+        Math.min(scale.x(time + length), width + 2),
+        3 + depth * ROW_HEIGHT,
+        colour,
+        name,
+      );
+    }
+  };
+  const spanAt = (x: number, y: number) =>
+    spans.find(
+      ([time, length, , depth]) =>
+        depth === Math.floor((y - 3) / ROW_HEIGHT) && scale.x(time) - 1 <= x && x <= scale.x(time + length) + 1,
+    );
+  const describe = (x: number, y: number) => {
+    const span = spanAt(x, y);
+    return (
+      span && [
+        span[2] > 1 ? `${counted(span[2], "event")}, such as ${nameOf(span)}` : nameOf(span),
+        `${duration(span[1])} from ${moment(span[0])}`,
+      ]
+    );
+  };
+  const enter = (x: number, y: number) => {
+    const [time, length] = spanAt(x, y) ?? [];
+    if (time === undefined || !length) return;
+    selection.value = { from: time, to: time + length };
+    zoomTo(time - length / 10, time + length * 1.1);
+  };
+  return (
+    <Canvas
+      label={`Flame chart of ${track.name}`}
+      width={width}
+      height={height}
+      draw={draw}
+      describe={describe}
+      onDoubleClick={enter}
+    />
+  );
+}
