@@ -2,6 +2,9 @@
 
 import json
 import re
+import signal
+import subprocess
+import time
 from collections import Counter
 
 import live
@@ -121,3 +124,24 @@ class Profile(live.TestCase):
             result = dowse("-n", script, "--", program("shares.c"), "cpu", 0)
             self.assertEqual(result.returncode, 1)
             self.assertIn(complaint, result.stderr)
+
+
+class Gaps(support.TestCase):
+    def test_a_gap_is_said_and_not_charged_to_a_later_wait(self):
+        code = "import select; print(flush=True); input(); print(flush=True); select.select([0], [], [])"
+        script = "blocked-97 /arg3 == 270/ { @ = sum(arg2); }"  # pselect6
+        with subprocess.Popen([support.DOWSE, "-qn", script, "--", "python3", "-c", code], text=True, bufsize=1,
+                              stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as tracer:
+            tracer.stdout.readline()
+            time.sleep(0.3)
+            tracer.send_signal(signal.SIGSTOP)
+            time.sleep(0.9)
+            start = time.monotonic_ns()
+            tracer.stdin.write("\n")
+            tracer.stdout.readline()
+            time.sleep(0.05)
+            tracer.send_signal(signal.SIGCONT)
+            time.sleep(0.3)
+            output, said = tracer.communicate("", timeout=support.PATIENCE)
+        self.assertLess(int(output.strip() or 0), time.monotonic_ns() - start + 10**8)
+        self.assertIn("when dowse was busy", said)

@@ -9,6 +9,7 @@
 
 #define DRAIN_INTERVAL (8 * MILLISECOND)
 #define SHORTEST_STOP_INTERVAL (SECOND / 99)
+#define LONG_GAP (50 * MILLISECOND)
 #define PRUNE_INTERVAL SECOND
 
 static void fall_back(struct inproc *inproc, struct sampled_probe *probe, const struct error *cause) {
@@ -114,12 +115,16 @@ static void poll_threads(struct inproc *inproc, struct sampled_probe *probe, uin
     uint64_t interval =
         probe->stops_threads ? MAX(probe->profile.interval, SHORTEST_STOP_INTERVAL) : probe->profile.interval;
     uint64_t count = (now - probe->due) / interval + 1;
+    /* Where a thread is now says little about a long gap, unless it was there before the gap too. */
+    bool after_gap = probe->profile.is_blocked && (count - 1) * interval > LONG_GAP;
+    probe->time_away += after_gap ? (count - 1) * interval : 0;
+    probe->round++;
     probe->due += count * interval;
     VECTOR_EACH (target, &inproc->targets) {
         if (probe->stops_threads)
             sampler_stop_running(inproc, probe, *target);
         else /* rounds that dowse was late for still count; those of a long stop do not */
-            sampler_read_blocked(inproc, probe, *target, MIN(count, SECOND / interval + 1));
+            sampler_read_blocked(inproc, probe, *target, MIN(count, SECOND / interval + 1), after_gap);
     }
 }
 
@@ -149,6 +154,14 @@ static void tell_of_unsampled_time(const struct inproc *inproc, const struct sam
                probe->stops_threads ? "perf events would catch more" : "a higher rate would catch more");
 }
 
+static void tell_of_gaps(const struct inproc *inproc, const struct sampled_probe *probe) {
+    if (probe->time_away > MAX(SECOND / 10, probe->round * probe->profile.interval / 10))
+        notice(inproc->notices,
+               "%s missed the waits that began or ended in %" PRIu64 " ms when dowse was busy; "
+               "a longer run, or one with fewer other probes, gives truer shares",
+               probe->profile.name.name, probe->time_away / MILLISECOND);
+}
+
 void sampler_close(struct inproc *inproc) {
     struct sampler *sampler = inproc->sampler;
     if (!sampler)
@@ -157,6 +170,7 @@ void sampler_close(struct inproc *inproc) {
     sampler_prune(inproc, true);
     VECTOR_EACH (probe, &sampler->probes) {
         tell_of_unsampled_time(inproc, probe);
+        tell_of_gaps(inproc, probe);
         lost += probe->events.lost;
         perf_events_close(&probe->events);
     }

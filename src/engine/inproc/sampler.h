@@ -9,6 +9,7 @@
 struct account {
     uint64_t time_at_start, kernel_time_at_start;
     uint64_t samples, kernel_samples;
+    uint64_t blocked_round, blocked_pc, blocked_sp; /* when and where a thread was last seen blocked */
 };
 
 struct sampled_thread {
@@ -34,6 +35,7 @@ struct sampled_probe {
     bool reads_shared;                /* variables that the program's own probes set */
     bool stops_threads;               /* since perf events are denied */
     uint64_t time_used, time_sampled; /* by the processes that have been forgotten */
+    uint64_t round, time_away;        /* looks at blocked threads so far, and the long gaps between them */
     uint64_t due;                     /* the next look at the threads, unless perf events serve */
 };
 
@@ -67,6 +69,6 @@ bool sampler_recall(struct inproc *inproc, const struct target *target, struct s
 /* sampler_polled.c: the samples that dowse has to go and get. */
 void sampler_stop_running(struct inproc *inproc, const struct sampled_probe *probe, const struct target *target);
 void sampler_read_blocked(struct inproc *inproc, const struct sampled_probe *probe, const struct target *target,
-                          uint64_t count);
+                          uint64_t count, bool after_gap);
 /* Makes up for the samples that fell in the kernel, where an ordinary user gets none. */
 void sampler_add_kernel_time(struct inproc *inproc, const struct sampled_probe *probe, const struct target *target);

@@ -39,8 +39,21 @@ void sampler_stop_running(struct inproc *inproc, const struct sampled_probe *pro
     VECTOR_FREE(&tids);
 }
 
+/* Notes where the snapshot's thread is blocked, and tells whether it was there a round ago too. */
+static bool stays_blocked(struct inproc *inproc, const struct sampled_probe *probe, const struct target *target) {
+    const struct snapshot *snapshot = &inproc->sampler->snapshot;
+    struct sampled_process *process = sampler_process(inproc, target->process.pid, true);
+    struct account *account = &sampler_thread(inproc, process, snapshot->tid)->accounts[index_of(inproc, probe)];
+    uint64_t pc = snapshot->registers[ABI_RIP], sp = snapshot->registers[ABI_RSP];
+    bool stays = account->blocked_round + 1 == probe->round && account->blocked_pc == pc && account->blocked_sp == sp;
+    account->blocked_round = probe->round;
+    account->blocked_pc = pc;
+    account->blocked_sp = sp;
+    return stays;
+}
+
 void sampler_read_blocked(struct inproc *inproc, const struct sampled_probe *probe, const struct target *target,
-                          uint64_t count) {
+                          uint64_t count, bool after_gap) {
     struct snapshot *snapshot = &inproc->sampler->snapshot;
     pid_vector tids = {0};
     snapshot_list_threads(target->process.pid, &tids);
@@ -51,7 +64,7 @@ void sampler_read_blocked(struct inproc *inproc, const struct sampled_probe *pro
         if (inproc->builtins_read >> ABI_BUILTIN_CPU & 1)
             snapshot_thread_times(target->process.pid, *tid, &times);
         snapshot->cpu = times.cpu;
-        sampler_fire(inproc, probe, target, count);
+        sampler_fire(inproc, probe, target, stays_blocked(inproc, probe, target) || !after_gap ? count : 1);
     }
     VECTOR_FREE(&tids);
 }
