@@ -87,7 +87,9 @@ syscall::readlink*:entry, syscall::link*:entry
     self->path = copyinstr(this->name);
     if (!is_file[self->path]) {
         this->base = this->folder == AT_FDCWD ? cwd : fds[this->folder].fi_pathname;
-        if (strlen(this->base) + strlen(self->path) < 1000)
+        if (self->path == "") /* fstat() asks about the descriptor itself */
+            self->path = this->folder == AT_FDCWD ? "" : this->base;
+        else if (strlen(this->base) + strlen(self->path) < 1000)
             self->path = cleanpath(strjoin(strjoin(this->base, "/"), self->path));
     }
     self->start = is_file[self->path] ? timestamp : 0;

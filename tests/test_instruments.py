@@ -122,6 +122,15 @@ class System(InstrumentCase):
         counts = self.counts(self.record_copy("syscalls"), "-n", "1000")
         self.assertEqual((counts["write"], counts["fsync"], counts["exit_group"]), (7, 1, 1))
 
+    def test_an_exit_does_not_stay_open(self):
+        path = self.record_copy("syscalls")
+        self.assertEqual([event["state"] for event in self.events(path) if event["name"] == "exit_group"], ["whole"])
+
+    def test_fstat_goes_by_the_path_of_its_file(self):
+        file = str(self.folder.resolve() / "file")
+        path = self.record("-i", "file-activity", "--", "python3", "-c", f"open({file!r}, 'w').close()")
+        self.assertEqual({name for name, in self.rows(path, "file-activity/operations", "path") if file in name}, {file})
+
     def test_locks(self):
         path = self.record("-i", "locks", "--", program("locks.c"), "mutex")
         (lock, first), second = self.rows(path, "locks/wait", "lock", "acquired")
