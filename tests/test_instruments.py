@@ -33,6 +33,12 @@ class Allocations(InstrumentCase):
     def test_every_way_to_allocate_counts_once(self):
         self.assert_blocks()
 
+    def test_a_program_with_no_malloc_to_probe_is_not_passed_as_clean(self):
+        source, stripped = self.folder / "bare.c", self.folder / "bare"
+        source.write_text("int main(void) { return !__builtin_malloc(1); }")
+        self.assertEqual(support.run(["gcc", "-static", "-s", source, "-o", stripped]).returncode, 0)
+        self.assertIn("allocations matches no probe", self.report(self.record("-i", "leaks", "--", stripped)))
+
     def test_replacement_allocators(self):
         for name in "libjemalloc.so.2", "libtcmalloc_minimal.so.4":
             with self.subTest(name):

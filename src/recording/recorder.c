@@ -202,7 +202,11 @@ static void tell_if_unmatched(struct recorder *recorder, uint32_t script) {
     const struct instrument *instrument = recorder->instruments.items[script].instrument;
     bool wants_probes = false;
     VECTOR_EACH (clause, &recorder->session.program->clauses) {
-        if (clause->source != script || own_probes_claim(&clause->descriptions.items[0].name))
+        const struct probe_name *first = &clause->descriptions.items[0].name;
+        if (clause->source != script || own_probes_claim(first))
+            continue;
+        /* Every program has these, and instruments tidy up in them. */
+        if (string_equals(first->provider, "proc") && recorder->session.matched[clause->id])
             continue;
         if (recorder->session.matched[clause->id])
             return;
