@@ -39,6 +39,14 @@ class Allocations(InstrumentCase):
         self.assertEqual(support.run(["gcc", "-static", "-s", source, "-o", stripped]).returncode, 0)
         self.assertIn("allocations matches no probe", self.report(self.record("-i", "leaks", "--", stripped)))
 
+    def test_a_static_calloc_returns_through_an_ifunc(self):
+        source, static = self.folder / "zeroed.c", self.folder / "zeroed"
+        source.write_text("int main(void) { for (int i = 0; i < 5; i++) __builtin_calloc(1, 777) || __builtin_puts(\"\"); }")
+        self.assertEqual(support.run(["gcc", "-static", source, "-o", static]).returncode, 0)
+        path = self.record("-i", "allocations", "--", static)
+        self.assertEqual(self.rows(path, "allocations/heap", "size").count((777,)), 5)
+        self.assertNotIn("fired early", self.said)
+
     def test_replacement_allocators(self):
         for name in "libjemalloc.so.2", "libtcmalloc_minimal.so.4":
             with self.subTest(name):

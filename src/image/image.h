@@ -73,6 +73,8 @@ const uint8_t *image_section_bytes(struct image *image, const char *name, size_t
 uint64_t image_pointer(struct image *image, uint64_t address);
 /* The name of the function that the loader binds this PLT slot to, or NULL. */
 const char *image_lazy_symbol(const struct image *image, uint64_t slot);
+/* The file's own IFUNC resolver that fills this PLT slot, or 0. */
+uint64_t image_ifunc_resolver(struct image *image, uint64_t slot);
 /* A word where the loader stores what the IFUNC resolver at `resolver` chose, or 0 if there is none. */
 uint64_t image_ifunc_slot(struct image *image, uint64_t resolver);
 /* NULL unless the file holds a whole string there. */

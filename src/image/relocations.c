@@ -74,7 +74,8 @@ const char *image_lazy_symbol(const struct image *image, uint64_t slot) {
     return NULL;
 }
 
-uint64_t image_ifunc_slot(struct image *image, uint64_t resolver) {
+/* The first slot that an IFUNC resolver fills, among those at `slot` or of `resolver`; zeros if there is none. */
+static struct relocation find_ifunc(struct image *image, uint64_t slot, uint64_t resolver) {
     /* A static program has only the section, and a library without section headers only the tag. */
     struct cursor table = elf_section_contents(&image->file, elf_section(&image->file, ".rela.plt"));
     if (!cursor_left(&table))
@@ -82,8 +83,17 @@ uint64_t image_ifunc_slot(struct image *image, uint64_t resolver) {
     while (cursor_left(&table) >= sizeof(Elf64_Rela)) {
         uint64_t address = cursor_unsigned(&table, 8);
         uint64_t info = cursor_unsigned(&table, 8);
-        if (cursor_unsigned(&table, 8) == resolver && ELF64_R_TYPE(info) == R_X86_64_IRELATIVE)
-            return address;
+        uint64_t addend = cursor_unsigned(&table, 8);
+        if ((address == slot || addend == resolver) && ELF64_R_TYPE(info) == R_X86_64_IRELATIVE)
+            return (struct relocation){address, addend};
     }
-    return 0;
+    return (struct relocation){0};
+}
+
+uint64_t image_ifunc_slot(struct image *image, uint64_t resolver) {
+    return find_ifunc(image, 0, resolver).address;
+}
+
+uint64_t image_ifunc_resolver(struct image *image, uint64_t slot) {
+    return find_ifunc(image, slot, 0).target;
 }

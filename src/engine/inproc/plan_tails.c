@@ -85,7 +85,9 @@ static void resolve_slot(struct target_plan *plan, const struct module *module, 
         return;
     }
     const char *name = image_lazy_symbol(module->file->image, slot);
-    uint64_t definition = name ? find_definition(plan, name) : 0;
+    /* A static program fills the slots of its IFUNCs only once it runs. */
+    uint64_t resolver = name ? 0 : image_ifunc_resolver(module->file->image, slot);
+    uint64_t definition = name ? find_definition(plan, name) : resolver ? resolver + module->bias : 0;
     struct function_place place = place_at(plan, definition);
     if (!place.function)
         return;
@@ -102,7 +104,7 @@ static void resolve_slot(struct target_plan *plan, const struct module *module, 
         add_landing(plan, tail, *choice + place.loaded->module.bias);
     VECTOR_FREE(&choices);
     /* `time` and its kin may choose the vDSO's, which is not among the choices and cannot be armed. */
-    if (strstr(name, "time") || strstr(name, "getcpu"))
+    if (name && (strstr(name, "time") || strstr(name, "getcpu")))
         add_landing(plan, tail, 0);
 }
 
