@@ -48,6 +48,8 @@ static const char help[] = "Traces running programs with scripts in DTrace's D l
                            "  report       print or export a recording\n"
                            "  diff         compare two recordings\n"
                            "  ui           record and explore in a browser\n"
+                           "  cc           compile probes written in C\n"
+                           "  run          run a program under probes in C, or attach them\n"
                            "\n"
                            "The exit status is 0, the argument of exit(), 1 after a failure, or 2 for bad usage.\n";
 

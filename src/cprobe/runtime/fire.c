@@ -9,33 +9,39 @@ enum { FIRST_ARGUMENT = 5, JUMP_BUFFER_STACK = 6, POINTER_ROTATION = 17, CONTEXT
 enum { USUAL_STACK_SIZE = 8 << 20 };
 
 void fire_entry(struct frame *frame);
+void fire_quickly(uint64_t slot);
 void fire_return(struct frame *frame);
 void fire_other(struct frame *frame);
 
-static inline struct thread *firing_begin(struct frame *frame) {
-    struct thread *thread = local.thread;
-    if (__builtin_expect(!thread, 0) && !(thread = thread_begin()))
-        return NULL;
-    if (thread->is_busy)
-        return NULL;
+static inline bool firing_claim(struct thread *thread) {
+    if (__builtin_expect(thread->is_busy, 0))
+        return false;
     /* In this order: threads_finish clears the flag, has every CPU fence, and then looks for busy threads. */
     __atomic_store_n(&thread->is_busy, true, __ATOMIC_RELAXED);
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
-    if (!__atomic_load_n(&runtime.is_running, __ATOMIC_RELAXED) || dowse_is_gone()) {
+    if (__builtin_expect(!__atomic_load_n(&runtime.is_running, __ATOMIC_RELAXED) || dowse_is_gone(), 0)) {
         thread->is_busy = false;
-        return NULL;
+        return false;
     }
-    thread->frame = frame;
     thread->saved_errno = *thread->errno_at;
+    return true;
+}
+
+static inline struct thread *firing_begin(struct frame *frame) {
+    struct thread *thread = local.thread ?: thread_begin();
+    if (!thread || !firing_claim(thread))
+        return NULL;
+    thread->frame = frame;
     return thread;
 }
 
 static inline void firing_end(struct thread *thread) {
-    if (thread->dead)
+    if (__builtin_expect(thread->dead != NULL, 0))
         instances_sweep(thread);
-    if (thread->keeps_floats)
+    if (__builtin_expect(thread->keeps_floats, 0))
         floats_restore(thread);
-    *thread->errno_at = thread->saved_errno;
+    if (__builtin_expect(*thread->errno_at != thread->saved_errno, 0))
+        *thread->errno_at = thread->saved_errno;
     __atomic_store_n(&thread->is_busy, false, __ATOMIC_RELEASE);
 }
 
@@ -105,6 +111,23 @@ void fire_entry(struct frame *frame) {
     thread->site = &runtime.control->sites[slot];
     activate(thread, thread->instances[slot].first, slot, newest);
     activate(thread, thread->instances[runtime.slot_count].first, slot, newest);
+    firing_end(thread);
+}
+
+/* The thread has state, and one enabled probe here, which is quick. */
+void fire_quickly(uint64_t slot) {
+    struct thread *thread = local.thread;
+    if (__builtin_expect(!firing_claim(thread), 0))
+        return;
+    struct ap_ProbeInstance *instance = thread->instances[slot].first;
+    while (__builtin_expect(instance && !(instance->is_enabled && instance->quick_action), 0))
+        instance = instance->next;
+    if (__builtin_expect(instance != NULL, 1)) {
+        thread->quick = instance;
+        *thread->running = instance->number;
+        instance->quick_action((void *)&instance->outer, instance, instance->function, ap_EntryAction);
+        *thread->running = 0;
+    }
     firing_end(thread);
 }
 

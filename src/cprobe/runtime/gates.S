@@ -43,11 +43,28 @@ gate gate_entry
     mov 8(%rcx), %rcx
     mov 24(%rsp), %rax
     mov (%rcx,%rax,4), %ecx
-    pop %rax
     jrcxz 1f
+    lea -1(%rcx), %ecx
+    jrcxz 4f
+    pop %rax
 2:  pop %rcx
     jmp 3f
-1:  pop %rcx
+1:  pop %rax; pop %rcx
+    ret
+/* The only probe is a quick one, which needs no frame: save just what a C function may change. */
+4:  push %rdi
+    mov %rax, %rdi
+    lahf
+    seto %al
+    push %rax; push %rdx; push %rsi; push %r8; push %r9; push %r10; push %r11; push %rbp
+    mov %rsp, %rbp
+    and $-16, %rsp
+    call fire_quickly
+    leave
+    pop %r11; pop %r10; pop %r9; pop %r8; pop %rsi; pop %rdx; pop %rax
+    add $127, %al
+    sahf
+    pop %rdi; pop %rax; pop %rcx
     ret
 3:  dispatch fire_entry
 

@@ -52,9 +52,10 @@ static void set_enabled(struct ap_ProbeInstance *instance, bool is_enabled) {
     if (__atomic_exchange_n(&instance->is_enabled, is_enabled, __ATOMIC_RELAXED) == is_enabled ||
         instance->slot == NO_SLOT)
         return;
+    uint32_t weight = instance->quick_action ? 1 : 2;
     bool is_all = instance->slot == runtime.slot_count;
     for (uint32_t slot = is_all ? 0 : instance->slot; slot < instance->slot + !is_all; slot++)
-        __atomic_fetch_add(&instance->thread->wanted[slot], is_enabled ? 1 : UINT32_MAX, __ATOMIC_RELAXED);
+        __atomic_fetch_add(&instance->thread->wanted[slot], is_enabled ? weight : -weight, __ATOMIC_RELAXED);
 }
 
 void ap_EnableProbe(ap_ProbeInstancePtrT instance) {
@@ -68,9 +69,11 @@ void ap_DisableProbe(ap_ProbeInstancePtrT instance) {
 }
 
 ap_ProbeStateT ap_ProbeState(ap_ProbeInstancePtrT instance) {
+    bool is_active = instance && (instance->activations || (instance->thread->quick == instance && instance->number &&
+                                                            *instance->thread->running == instance->number));
     if (!instance || !instance->is_enabled)
-        return instance && instance->activations ? ap_ProbeActiveButDisabled : ap_ProbeDisabled;
-    return instance->activations ? ap_ProbeActive : ap_ProbeEnabled;
+        return is_active ? ap_ProbeActiveButDisabled : ap_ProbeDisabled;
+    return is_active ? ap_ProbeActive : ap_ProbeEnabled;
 }
 
 ap_DataPointerT ap_InstanceData(ap_ProbeInstancePtrT instance) {
@@ -86,6 +89,11 @@ struct ap_ProbeInstance *instance_create(struct thread *thread, struct ap_ProbeT
     instance->slot = slot;
     instance->outer = outer;
     instance->serial = ++thread->serial;
+    if (slot < runtime.slot_count && type->is_momentary && type->is_nofloat && !type->variable_count) {
+        instance->number = type->number;
+        instance->quick_action = type->on_entry;
+        instance->function = runtime.control->sites[slot].function;
+    }
     set_enabled(instance, true);
     if (slot == NO_SLOT)
         return instance;

@@ -27,6 +27,10 @@ struct ap_ProbeInstance {
     uint32_t slot; /* `slot_count` for `probe all` */
     uint32_t is_enabled, activations, is_deleted;
     void *outer, *data;
+    /* NULL unless it is quick: on one function, nofloat, with only an on_entry, and with no data or `$` name. */
+    ap_ProbeActionT quick_action;
+    ap_FunctionIdT function;
+    uint32_t number;                  /* its type's */
     struct ap_ProbeInstance *sibling; /* the next that the same activation declared, or the next dead one */
     struct ap_ProbeInstance *twin;    /* the same object on another function of that name */
 };
@@ -55,7 +59,7 @@ struct instance_list {
 
 struct thread {
     struct activation *calls; /* newest first. gates.S knows this offset and the next */
-    uint32_t *wanted;         /* by slot: how many enabled probes there are */
+    uint32_t *wanted;         /* by slot: the enabled probes, counting a quick one as 1 and any other as 2 */
     struct instance_list *instances;
     uint32_t is_busy, keeps_floats, borrowed_count, is_exiting;
     uint32_t *running, spare_running;
@@ -64,8 +68,8 @@ struct thread {
     const struct control_site *site;
     struct activation *closing;
     uint64_t serial, stack_top;
-    struct ap_ProbeInstance *dead;
-    struct activation *own; /* of its thread probes */
+    struct ap_ProbeInstance *dead, *quick; /* the last quick one to run */
+    struct activation *own;                /* of its thread probes */
     struct thread *next;
     uint32_t tid;
     void *free_blocks[SIZE_CLASSES], *mappings;

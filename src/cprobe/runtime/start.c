@@ -286,6 +286,19 @@ static bool open_logs(void) {
     return true;
 }
 
+/* The first write to a page of a file costs microseconds, so take those faults before the program runs. */
+static void warm_logs(void) {
+    enum { POPULATE_WRITE = 23, MOST_WARMED = 64 << 20 };
+    const struct control *control = runtime.control;
+    size_t left = control->catalogue_count ? MOST_WARMED : 0;
+    for (uint32_t i = 0; left && i < control->log_count; i++) {
+        size_t size = LOG_HEADER_SIZE + (size_t)runtime.logs[0]->chunks_in_file * runtime.logs[0]->chunk_size;
+        size = size < left ? size : left;
+        madvise(runtime.logs[i], size, POPULATE_WRITE);
+        left -= size;
+    }
+}
+
 static bool prepare(void) {
     struct control *control = runtime.control;
     /* glibc would load the unwinder only once a thread exits, too late for its hooks. */
@@ -295,6 +308,7 @@ static bool prepare(void) {
         ok = load_library(i);
     if (!ok || !publish_types() || !ask(STEP_WANTS_SYMBOLS))
         return false;
+    warm_logs();
     runtime.symbols = (const struct symbol_table *)control->symbols;
     runtime.slots = pool_take(&program, runtime.symbols->symbol_count * sizeof(*runtime.slots));
     runtime.may_instrument = true;
