@@ -114,20 +114,31 @@ void fire_entry(struct frame *frame) {
     firing_end(thread);
 }
 
-/* The thread has state, and one enabled probe here, which is quick. */
-void fire_quickly(uint64_t slot) {
+static inline void run_quickly(struct thread *thread, struct ap_ProbeInstance *instance) {
+    uint32_t *running = thread->running;
+    thread->quick = instance;
+    *running = instance->number;
+    instance->quick_action((void *)&instance->outer, instance, instance->function, ap_EntryAction);
+    *running = 0;
+}
+
+__attribute__((cold, noinline)) static void find_quick(struct thread *thread, struct ap_ProbeInstance *instance) {
+    while (instance && !(instance->is_enabled && instance->quick_action))
+        instance = instance->next;
+    if (instance)
+        run_quickly(thread, instance);
+}
+
+/* The thread has state, and one enabled probe here, which is quick. The usual way through takes no branch. */
+__attribute__((aligned(64))) void fire_quickly(uint64_t slot) {
     struct thread *thread = local.thread;
     if (__builtin_expect(!firing_claim(thread), 0))
         return;
-    struct ap_ProbeInstance *instance = thread->instances[slot].first;
-    while (__builtin_expect(instance && !(instance->is_enabled && instance->quick_action), 0))
-        instance = instance->next;
-    if (__builtin_expect(instance != NULL, 1)) {
-        thread->quick = instance;
-        *thread->running = instance->number;
-        instance->quick_action((void *)&instance->outer, instance, instance->function, ap_EntryAction);
-        *thread->running = 0;
-    }
+    struct ap_ProbeInstance *first = thread->instances[slot].first;
+    if (first->next || !first->quick_action)
+        find_quick(thread, first);
+    else
+        run_quickly(thread, first);
     firing_end(thread);
 }
 
