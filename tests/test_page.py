@@ -145,15 +145,19 @@ class Runs(PageTest):
         self.assertEqual(words[place - 2:place], ["hello", "/usr"])
         self.assertEqual(int(words[place + 1], 16) & (1 << signal.SIGPIPE - 1), 0)
 
-    def test_replay_repeats_a_run(self):
+    def test_replay_repeats_the_command_its_environment_and_its_input(self):
         self.serve()
-        first = self.record("date")
+        target = {"command": "sh -c 'echo ready; read line; echo $GREETING $line'", "environment": "GREETING=hello"}
+        first = self.call("record", target=target, instruments=[LOOKUPS], keep_input=True)["run"]
+        self.addCleanup(self.end_run, first)
+        self.until(lambda: "ready" in self.call("output", run=first)["text"])
+        self.call("input", run=first, text="again\n")
         self.finish()
-        second = self.call("replay", run=first)["run"]
+        second = self.call("replay", run=first, target=target)["run"]
+        self.addCleanup(self.end_run, second)
         self.finish()
-        totals = [self.call("events", run=run, limit=0)["total"] for run in (first, second)]
-        self.assertGreater(totals[0], 0)
-        self.assertEqual(totals[0], totals[1])
+        self.assertIn("hello again", self.call("output", run=second)["text"])
+        self.assertEqual(self.call("contents", run=second)["instruments"][0]["id"], "lookups")
 
     def test_a_file_is_replaced_only_when_asked_and_never_deleted(self):
         self.serve()

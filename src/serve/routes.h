@@ -25,6 +25,8 @@ bool route_processes(struct call *call);
 bool route_probes(struct call *call);
 /* Appends "-p PID" or "-- COMMAND..." for the call's `target`, and gives the child its folder and environment. */
 bool target_describe(struct call *call, struct child *child);
+/* Only the environment: the server's own, changed by the target's lines of NAME=VALUE. */
+bool target_environment(struct call *call, struct child *child);
 
 /* routes_library.c */
 bool route_library(struct call *call);

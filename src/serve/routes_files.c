@@ -111,7 +111,7 @@ static bool finish_scratch(struct call *call, struct output *output, bool is_wri
 static bool export_report(struct call *call, const char *stem) {
     static const char *const endings[REPORT_FORMATS] = {"txt", "json", "csv", "opml", "folded", "pprof", "pftrace"};
     struct report_request request = {0};
-    struct output output;
+    struct output output = {0};
     size_t format, view;
     if (!call_choice(call, "format", report_format_words, REPORT_FORMATS, &format) ||
         !call_choice(call, "view", report_view_words, REPORT_VIEWS, &view) || !call_filters(call, &request.query) ||
@@ -143,7 +143,7 @@ bool route_export(struct call *call) {
 
 bool route_compare(struct call *call) {
     struct diff_request request = {.threshold = -1, .is_json = true, .limit = COMPARED_ROWS};
-    struct output output;
+    struct output output = {0};
     request.before = call_recording(call, "before");
     request.after = request.before ? call_recording(call, "run") : NULL;
     if (!request.after || !open_scratch(call, &output))

@@ -42,10 +42,11 @@ bool call_query(struct call *call, struct query *query) {
         return false;
     const struct recording_contents *contents = recording_contents(query->recording);
     uint64_t track = (uint64_t)call_integer(call, "track");
-    if (track >= contents->tracks.count)
-        return error_set(&call->err, "the recording has no such track");
-    query->track = contents->tracks.items[track];
-    return true;
+    if (track < contents->tracks.count)
+        query->track = contents->tracks.items[track];
+    else
+        error_set(&call->err, "the recording has no such track");
+    return query->track != NULL;
 }
 
 bool route_contents(struct call *call) {

@@ -81,7 +81,7 @@ static bool describe_replay(struct call *call, const struct run *run, struct chi
     (void)run;
     struct run earlier = named_run(call);
     child_add(command, "--replay", run_recording_path(&earlier), NULL);
-    return run_exists(&earlier, &call->err);
+    return run_exists(&earlier, &call->err) && target_environment(call, command);
 }
 
 static bool write_about(struct call *call, const struct run *run) {

@@ -91,8 +91,8 @@ static void set_variable(struct arena *arena, string_vector *variables, const ch
     VECTOR_PUSH_IN(arena, variables, variable);
 }
 
-/* The server's own, changed by lines of NAME=VALUE. */
-static bool make_environment(struct call *call, const char *lines, struct child *child) {
+bool target_environment(struct call *call, struct child *child) {
+    const char *lines = member_string(json_object_get(call->parameters, "target"), "environment");
     string_vector variables = {0};
     for (char **variable = environ; *variable; variable++)
         VECTOR_PUSH_IN(&call->arena, &variables, *variable);
@@ -133,7 +133,7 @@ bool target_describe(struct call *call, struct child *child) {
     child_add(child, "--", NULL);
     for (; *words; words++)
         child_add(child, *words, NULL);
-    return make_environment(call, member_string(target, "environment"), child);
+    return target_environment(call, child);
 }
 
 struct listing {

@@ -81,6 +81,10 @@ export const filters = computed(() => ({
   ...(selection.value && wholeRange(selection.value)),
 }));
 
+export function isSystem(module: string) {
+  return contents.value?.modules.some(({ name, path }) => name === module && /^(\/usr(\/local)?)?\/lib/.test(path));
+}
+
 export function zoomTo(from: number, to: number) {
   const width = clamp(to - from, NARROWEST_VIEW, extent.value);
   const start = clamp((from + to - width) / 2, 0, extent.value - width);
@@ -114,8 +118,8 @@ async function refreshContents() {
     lastRead = state;
     contents.value = answer;
     contentsFailure.value = null;
-    // So that Record repeats a run that was opened.
-    if (!chosen.value.length) chosen.value = answer.instruments.map((each) => ({ ...each, tracks: undefined }));
+    // So that Record repeats a run that was opened. Input is recorded only when asked for.
+    if (!chosen.value.length) chosen.value = answer.instruments.filter(({ id }) => !/^input-(terminal|x11)$/.test(id));
     target.value ??= shown.about?.target ?? null;
   } catch (thrown) {
     if (shown.number === runNumber.value && !shown.recording) contentsFailure.value = asFailure(thrown);
@@ -212,7 +216,10 @@ export const stop = () => attempt(() => call("stop", { run: liveRun.value?.numbe
 
 export const replay = (earlier: Run) =>
   attempt(async () => {
-    const { title, target } = earlier.about ?? {};
+    const { title, target, file } = earlier.about ?? {};
+    // A file may have come from anyone.
+    if (file && !confirm(`Run this command and the file's instruments?\n\n${contents.value?.command.join(" ")}`))
+      return;
     await showRun((await call("replay", { run: earlier.number, title, target })).run);
   });
 

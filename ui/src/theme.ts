@@ -22,7 +22,7 @@ export const palette = computed(() => {
     text: dark ? "#e6e8ec" : "#1b1f27",
     faint: dark ? "#9aa1ae" : "#626b7a",
     grid: dark ? "#ffffff12" : "#0000000e",
-    strong: (hue: number, alpha = 1) => `hsl(${hue} ${dark ? "62% 58%" : "64% 46%"} / ${alpha})`,
-    box: (hue: number) => `hsl(${hue} ${dark ? "42% 34%" : "72% 80%"})`,
+    strong: (hue: number, alpha = 1) => `hsl(${hue} ${dark ? "62% 58%" : "70% 50%"} / ${alpha})`,
+    box: (hue: number) => `hsl(${hue} ${dark ? "40% 36%" : "72% 80%"})`,
   };
 });

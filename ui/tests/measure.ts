@@ -42,7 +42,7 @@ try {
   const zooms = [];
   for (let step = 0; step < 36; step++) zooms.push(await answerTime("chart", () => page.keyboard.press("w")));
   const filter = await answerTime("events", () => page.getByRole("textbox", { name: "Filter" }).fill("0x1234"));
-  console.log(JSON.stringify({ first, zoom: Math.max(...zooms), zooms, filter, memory: await tabMemory() }));
+  console.log(JSON.stringify({ first, zoom: Math.max(...zooms), filter, memory: await tabMemory() }));
 } finally {
   await rig.close();
 }

@@ -13,7 +13,7 @@ const BY_THREAD = -3;
 const BY_NAME = -4;
 const PAGE = 100;
 /** In ms. A search that takes longer shows what it has, and is asked again with more. */
-const FIRST_PATIENCE = 100;
+const FIRST_PATIENCE = 30;
 
 export const STATE_WORDS = { whole: "", open: "open", unwound: "unwound", unread: "" };
 
@@ -26,7 +26,7 @@ function columnsOf(track: Track): EventColumn[] {
     track.columns.some((column) => column.is_name && column.type !== "selector") || track.kind === "log";
   const own = track.columns.map(({ name, type, is_name }, sort): EventColumn => {
     const isText = !isNumeric(type) && type !== "pointer";
-    const width = type === "pointer" ? 128 : isText && (is_name || track.kind === "log") ? 200 : isText ? 100 : 92;
+    const width = type === "pointer" ? 128 : isText && (is_name || track.kind === "log") ? 200 : isText ? 130 : 92;
     return {
       title: heading(name),
       width,

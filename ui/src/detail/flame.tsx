@@ -3,7 +3,7 @@ import { useMemo, useRef, useState } from "preact/hooks";
 import { Canvas, drawBox, type Pen, ROW_HEIGHT } from "../canvas";
 import { percent, quantity } from "../format";
 import { useAnswer, useSize } from "../hooks";
-import { inspected, revision } from "../state";
+import { inspected, isSystem, revision } from "../state";
 import { hueOfName, palette } from "../theme";
 import { Nothing } from "./nothing";
 import { TreeBar, type TreeProps, treeQuestion } from "./tree";
@@ -17,6 +17,9 @@ interface Box {
   left: number;
   right: number;
 }
+
+/** The program's own code is warm, and the rest cool. */
+const hueOf = ({ name, module }: TreeNode) => (module && !isSystem(module) ? 18 : 200) + (hueOfName(name) % 28);
 
 function layOut(root: TreeNode | undefined, width: number) {
   const boxes: Box[] = root?.children.length ? [{ node: root, left: 0, right: width }] : [];
@@ -49,9 +52,7 @@ export function FlameGraph(props: TreeProps) {
 
   const draw = (pen: Pen) => {
     for (const { node, left, right } of boxes) {
-      const colour = node.parent
-        ? palette.value.box(hueOfName(node.module) + (hueOfName(node.name) % 30) - 15)
-        : palette.value.grid;
+      const colour = node.parent ? palette.value.box(hueOf(node)) : palette.value.grid;
       drawBox(pen, left, right, node.depth * ROW_HEIGHT, colour, nameOf(node));
     }
     pen.strokeStyle = palette.value.text;

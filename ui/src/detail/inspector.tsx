@@ -3,7 +3,7 @@ import { useState } from "preact/hooks";
 import type { Frame, TraceEvent } from "../api";
 import { baseName, cell, duration, heading, moment, threadName } from "../format";
 import { useAnswer } from "../hooks";
-import { contents, inspected, runNumber, track } from "../state";
+import { contents, inspected, isSystem, runNumber, track } from "../state";
 import { Empty, Problem } from "../widgets";
 
 const ENDINGS = { whole: "", unread: "", open: ", and not over", unwound: ", and left without a return" };
@@ -24,17 +24,13 @@ function Source({ file, line }: { file: string; line: number }) {
   );
 }
 
-function isSystem({ module }: Frame) {
-  return contents.value?.modules.some(({ name, path }) => name === module && /^(\/usr(\/local)?)?\/lib/.test(path));
-}
-
 function Stack({ frames }: { frames: Frame[] }) {
   const [picked, setPicked] = useState<number>();
-  const open = picked ?? frames.findIndex((frame) => frame.line && !isSystem(frame));
+  const open = picked ?? frames.findIndex((frame) => frame.line && !isSystem(frame.module));
   return (
     <ol class="stack" aria-label="Stack">
       {frames.map((frame, index) => (
-        <li key={index} class={isSystem(frame) ? "system" : ""}>
+        <li key={index} class={isSystem(frame.module) ? "system" : ""}>
           <button
             class="item"
             aria-expanded={frame.line ? index === open : undefined}

@@ -138,9 +138,12 @@ function TrackRows(props: {
   );
 }
 
-/** An instrument's log is worth a row only once it has lines, or if there is nothing else. */
+/** An empty track is worth a row only if it is an assertion, or if its instrument would have none. */
 function shownTracks({ tracks }: RecordedInstrument) {
-  return tracks.filter((track) => track.kind !== "log" || track.event_count || tracks.length === 1);
+  const telling = tracks.filter(
+    (track) => track.event_count || track.kind === "assertion" || track.index === state.track.value?.index,
+  );
+  return telling.length ? telling : tracks.slice(0, 1);
 }
 
 export function Timeline({ height }: { height?: number }) {
