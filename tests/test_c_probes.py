@@ -119,6 +119,11 @@ class Language(ProbeCase):
                 self.assertEqual(result.returncode, 1)
                 self.assertRegex(result.stderr, r"probe\.apc:3:.*" + message.replace("$", r"\$"))
 
+    def test_probes_start_in_the_order_of_the_source_and_end_in_reverse(self):
+        text = "".join(f'probe {kind} {{ on_entry printf("{n}"); on_exit printf("{n}"); }}\n'
+                       for n, kind in enumerate(["program", "program", "thread", "thread"]))
+        self.assertEqual(self.probed(text, "none").stdout, "01233210")
+
     def test_visibility_and_shadowing(self):
         self.assertEqual(self.probed("""
             #include <math.h>

@@ -124,6 +124,7 @@ static const char *translate(struct workshop *shop, const struct cprobe_build *b
     struct text expanded = {0}, code = {0};
     const char *name = arena_printf(&shop->arena, "probes-%zu.c", shop->files.count), *path = workshop_path(shop, name);
     string_vector words = start_command(shop, build);
+    text_printf(&code, "#define AP_UNIT (%zuU << 20)\n", shop->files.count);
     ADD_WORDS(shop, &words, "-E", "-include", "stdio.h", "-include", "aprobe.h", "-x", "c", input, "-o", path);
     bool ok = (access(input, R_OK) == 0 || error_from_errno(err, errno, "cannot read %s", input)) &&
               run_compiler(shop, &words, err) && file_read(path, LARGEST_FILE, &expanded, err) &&

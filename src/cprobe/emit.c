@@ -8,7 +8,8 @@ static const char prelude[] =
     "double: ap_Real, long double: ap_Real, default: AP_INTEGER(x) && sizeof(x) <= 8 ? ap_Unsigned : "
     "__builtin_classify_type(x) == 5 ? ap_Pointer : ap_Bytes), sizeof(x), 0}\n"
     "#define AP_LIST(name) __attribute__((section(#name), used))\n"
-    "#define AP_LOG(routine, count, ...) static struct ap_LogSite ap_site = {(void (*)(void))routine, count, 0, "
+    "#define AP_LOG(routine, count, ...) static struct ap_LogSite ap_site = {(void (*)(void))routine, count, AP_UNIT + "
+    "__COUNTER__, "
     "{__VA_ARGS__}}; static struct ap_LogSite *ap_listed AP_LIST(ap_logs) = &ap_site\n"
     "#define AP_MAYBE __attribute__((unused))\n"
     "#define AP_ACTION(name) static void name(void *ap_Data AP_MAYBE, ap_ProbeInstancePtrT ap_ThisProbe AP_MAYBE, "
@@ -132,6 +133,7 @@ static void emit_description(struct apc_emitter *emitter, const struct apc_probe
                 "static struct ap_ProbeType ap_type_%u = {.kind = %d, .is_nofloat = %d, .data_size = sizeof(struct "
                 "ap_data_%u), ",
                 number, probe->kind, probe->is_nofloat, number);
+    text_printf(out, ".number = AP_UNIT + %u, ", number);
     emit_where(emitter, probe->at);
     emit_objects(emitter, probe);
     if (has_initialisers)

@@ -78,7 +78,7 @@ static const char *spell(struct apc_emitter *emitter, const struct foreign_type 
                              : spell(emitter, type->target, depth + 1);
     if (type->kind == FOREIGN_POINTER)
         return arena_printf(emitter->arena, "%s *", target ?: "void");
-    if (type->kind != FOREIGN_ARRAY || !target || !type->target->size)
+    if (type->kind != FOREIGN_ARRAY || !type->target || !target || !type->target->size)
         return NULL;
     return arena_printf(emitter->arena, "__typeof__(%s[%" PRIu64 "])", target, type->size / type->target->size);
 }

@@ -43,8 +43,7 @@ static bool holds_objects(const struct apc_probe *probe) {
     return probe->parent && probe->kind != ap_ProgramProbe && probe->kind != ap_FormatProbe;
 }
 
-static bool check_nesting(const struct apc_probe *probe, struct error *err) {
-    const struct apc_probe *outer = probe->parent;
+static bool check_nesting(const struct apc_probe *probe, const struct apc_probe *outer, struct error *err) {
     if (!outer->parent && probe->kind != ap_FunctionProbe && probe->kind != ap_AllProbe)
         return true;
     if (outer->parent && outer->kind == ap_FormatProbe)
@@ -76,7 +75,7 @@ static bool parse_probe(struct parser *parser, struct apc_probe *outer) {
             probe->kind = (enum ap_ProbeKind)i;
     parser->at += probe->kind != ap_FunctionProbe && !is_type;
     if ((probe->kind == ap_FunctionProbe && !parse_target(parser, &probe->target)) ||
-        !check_nesting(probe, parser->err))
+        !check_nesting(probe, outer, parser->err))
         return false;
     if (!apc_is(parser->at, "{"))
         return apc_fail(parser->at, parser->err, is_type ? "expected '{': a probe type has no target" : "expected '{'");
@@ -199,7 +198,7 @@ static bool parse_item(struct parser *parser, struct apc_probe *probe) {
     if (at->kind == APC_DIRECTIVE && string_starts_with(at->text, "#pragma nofloat")) {
         probe->is_nofloat = true;
         parser->at++;
-        return probe->parent || apc_fail(at, parser->err, "#pragma nofloat belongs inside a probe");
+        return probe->parent != NULL || apc_fail(at, parser->err, "#pragma nofloat belongs inside a probe");
     }
     if (at->kind == APC_DIRECTIVE)
         VECTOR_PUSH_IN(parser->arena, &probe->items, {NULL, {at, at + 1}, false});

@@ -92,5 +92,5 @@ struct apc_probe *apc_parse(struct arena *arena, const struct apc_token *tokens,
 const struct apc_token *apc_statement_end(const struct apc_token *start);
 /* The probe type of that name that is visible from `scope` at `name`, or NULL. */
 const struct apc_probe *apc_type_named(const struct apc_probe *scope, const struct apc_token *name);
-/* Preprocessed text to C. `program` may be NULL. */
+/* Preprocessed text to C. `program` may be NULL. The C needs AP_UNIT defined, from which it numbers its probes. */
 bool apc_translate(const char *text, struct image *program, struct text *out, struct error *err);

@@ -79,6 +79,15 @@ static uint32_t publish_text(const char *text) {
     return control->text_size - (uint32_t)size;
 }
 
+static int compare_types(const void *a, const void *b) {
+    return (int)((*(struct ap_ProbeType *const *)a)->number - (*(struct ap_ProbeType *const *)b)->number);
+}
+
+static int compare_logs(const void *a, const void *b) {
+    return (int)((*(struct ap_LogSite *const *)a)->number - (*(struct ap_LogSite *const *)b)->number);
+}
+
+/* A compiler lists the probes and the logs in any order; their first numbers give that of the source. */
 static bool adopt(const struct ap_Library *library, int argc, char **argv) {
 #define X(name) (void (*)(void)) name,
     static void (*const imports[])(void) = {CPROBE_IMPORTS(X)};
@@ -86,6 +95,8 @@ static bool adopt(const struct ap_Library *library, int argc, char **argv) {
     if (library->version != ap_InterfaceVersion || library->import_count != sizeof(imports) / sizeof(imports[0]))
         return false;
     memcpy((void *)library->imports, (const void *)imports, sizeof(imports));
+    qsort((void *)library->types, (size_t)(library->types_end - library->types), sizeof(void *), compare_types);
+    qsort((void *)library->logs, (size_t)(library->logs_end - library->logs), sizeof(void *), compare_logs);
     *library->argc = argc;
     *library->argv = argv;
     runtime.libraries[runtime.library_count++] = library;

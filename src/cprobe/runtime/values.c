@@ -29,7 +29,7 @@ static void borrow(struct thread *thread, const struct abi_location *location, s
     copy->size = location->size;
     copy->is_register = location->kind == ABI_LOCATION_REGISTER;
     copy_bytes(&copy->value, copy->home, copy->size);
-    unsigned spare = 64 - 8 * copy->size;
+    unsigned spare = (64 - 8 * copy->size) % 64;
     if (location->is_signed && location->unused != LOCATION_IS_FLOAT)
         copy->value = (uint64_t)((int64_t)(copy->value << spare) >> spare);
 }
