@@ -41,7 +41,7 @@ MAY_USE: dict[str, tuple[str, ...]] = {
 }
 
 # For files that CMake does not compile itself.
-PLAIN_FLAGS = ["-std=gnu11", "-D_GNU_SOURCE", "-Isrc", "-Iinclude"]
+PLAIN_FLAGS = ["-std=gnu11", "-D_GNU_SOURCE", "-Isrc", "-Iinclude", "-Ibench"]
 
 
 def reachable(folder: str) -> set[str]:

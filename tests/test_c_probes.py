@@ -86,7 +86,7 @@ class Predefined(ProbeCase):
     def test_profile_and_coverage_together(self):
         told = self.succeed("run", "-u", "profile", "-u", "coverage", "--", shop()).stderr
         self.assertRegex(told, r" 4 +[\d.]+ +[\d.]+  wrap\n")
-        self.assertRegex(told, r"main: reached, \d+ of \d+ lines; missed 37\n")
+        self.assertRegex(told, r"main: reached, \d+ of \d+ lines; missed 38\n")
         self.assertIn("4 of 4 functions", told)
 
 

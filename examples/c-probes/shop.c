@@ -33,9 +33,9 @@ int main(void) {
     for (int i = 0; i < 3; i++) {
         char *label = malloc(100);
         int length = snprintf(line, sizeof(line), "label %d: %s\n", i + 1, label ? "printed" : "no memory");
+        free(label);
         if (write(STDOUT_FILENO, line, (size_t)length) < 0)
             return 1;
-        free(label);
     }
     pack(3);
     wrap(1);
