@@ -189,6 +189,17 @@ class Semantics(ProbeCase):
             probe thread { probe all { on_entry SPOIL on_exit SPOIL } }""", "floats")
         self.assertEqual(result.stdout, "1.5 2.5 " * 4 + "44 33 22 11 0.333333333333333333\n")
 
+    def test_a_lone_nofloat_entry_probe_keeps_arguments_and_knows_its_state(self):
+        result = self.probed("""probe thread { int calls; probe "step" {
+            #pragma nofloat
+            on_entry {
+                log(++calls, ap_ProbeState(ap_ThisProbe) == ap_ProbeActive, ap_ModuleNameToId("c_probed"));
+                if (calls == 2) ap_DisableProbe(ap_ThisProbe);
+            }
+        } }""", "calls")
+        self.assertEqual(result.stdout, "25\n")
+        self.assertEqual(self.succeed("report", "c_probed.apd").stdout, "1 1 1\n2 1 1\n")
+
     def test_a_probe_does_not_recurse(self):
         self.assertEqual(self.probed('probe thread { probe "puts" { on_entry puts("first"); } }', "leave").stdout,
                          "first\ncaught\nfirst\njumped\n")

@@ -14,8 +14,9 @@ static const char prelude[] =
     "#define AP_MAYBE __attribute__((unused))\n"
     "#define AP_ACTION(name) static void name(void *ap_Data AP_MAYBE, ap_ProbeInstancePtrT ap_ThisProbe AP_MAYBE, "
     "ap_FunctionIdT ap_FunctionId AP_MAYBE, ap_ProbeActionReasonT ap_ProbeActionReason AP_MAYBE)\n"
+    "#define AP_KEEPS_REGISTERS __attribute__((no_caller_saved_registers))\n"
     "#ifdef __clang__\n"
-    "#define AP_NOFLOAT __attribute__((target(\"no-sse,no-mmx\")))\n"
+    "#define AP_NOFLOAT __attribute__((target(\"general-regs-only\")))\n"
     "#else\n"
     "#define AP_NOFLOAT __attribute__((target(\"general-regs-only\"), optimize(\"no-tree-loop-distribute-patterns\", "
     "\"no-strict-aliasing\")))\n"
@@ -78,6 +79,9 @@ static bool emit_function(struct apc_emitter *emitter, struct apc_span function)
 static void begin_action(struct apc_emitter *emitter, const struct apc_token *at, size_t index) {
     emitter->last = NULL;
     emit_place(emitter, at);
+    /* The run-time library's quickest way to an on_entry relies on this. */
+    if (emitter->probe->is_nofloat && apc_is(at, "on_entry"))
+        text_append_string(emitter->out, "AP_KEEPS_REGISTERS ");
     text_printf(emitter->out, "%s AP_ACTION(ap_action_%u_%zu) {", emitter->probe->is_nofloat ? "AP_NOFLOAT" : "",
                 emitter->probe->number, index);
 }
@@ -142,7 +146,8 @@ static void emit_description(struct apc_emitter *emitter, const struct apc_probe
         text_printf(out, ".bind = ap_bind_%u, ", number);
     for (size_t i = 0; i < probe->actions.count; i++)
         if (probe->actions.items[i].place < 0)
-            text_printf(out, ".%s = ap_action_%u_%zu, ", probe->actions.items[i].at->text, number, i + 1);
+            text_printf(out, ".%s = (ap_ProbeActionT)ap_action_%u_%zu, ", probe->actions.items[i].at->text, number,
+                        i + 1);
     text_append_string(out, ".lines = (const struct ap_LineAction[]){");
     for (size_t i = 0; i < probe->actions.count; i++) {
         if (probe->actions.items[i].place > 0)

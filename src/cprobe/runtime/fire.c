@@ -1,5 +1,6 @@
 /* What happens at a site. A call is known by its stack pointer at the entry, which it has again at each exit, so no
  * return address is changed. Hooks on the unwinder and on longjmp end the calls that will never return. */
+#include "cprobe/runtime/offsets.h"
 #include "cprobe/runtime/runtime.h"
 
 #include <locale.h>
@@ -8,8 +9,24 @@
 enum { FIRST_ARGUMENT = 5, JUMP_BUFFER_STACK = 6, POINTER_ROTATION = 17, CONTEXT_FRAME_AT = 144 };
 enum { USUAL_STACK_SIZE = 8 << 20 };
 
+#define CHECK_OFFSET(type, member, offset) _Static_assert(offsetof(struct type, member) == (offset), #offset)
+CHECK_OFFSET(thread, instances, THREAD_INSTANCES);
+CHECK_OFFSET(thread, is_busy, THREAD_IS_BUSY);
+CHECK_OFFSET(thread, keeps_floats, THREAD_KEEPS_FLOATS);
+CHECK_OFFSET(thread, running, THREAD_RUNNING);
+CHECK_OFFSET(thread, errno_at, THREAD_ERRNO_AT);
+CHECK_OFFSET(thread, saved_errno, THREAD_SAVED_ERRNO);
+CHECK_OFFSET(thread, dead, THREAD_DEAD);
+CHECK_OFFSET(thread, quick, THREAD_QUICK);
+CHECK_OFFSET(ap_ProbeInstance, next, INSTANCE_NEXT);
+CHECK_OFFSET(ap_ProbeInstance, outer, INSTANCE_OUTER);
+CHECK_OFFSET(ap_ProbeInstance, quick_action, INSTANCE_QUICK_ACTION);
+CHECK_OFFSET(ap_ProbeInstance, function, INSTANCE_FUNCTION);
+CHECK_OFFSET(ap_ProbeInstance, number, INSTANCE_NUMBER);
+CHECK_OFFSET(runtime, is_running, RUNTIME_IS_RUNNING);
+
 void fire_entry(struct frame *frame);
-void fire_quickly(uint64_t slot);
+void fire_quick_end(void);
 void fire_return(struct frame *frame);
 void fire_other(struct frame *frame);
 
@@ -114,32 +131,9 @@ void fire_entry(struct frame *frame) {
     firing_end(thread);
 }
 
-static inline void run_quickly(struct thread *thread, struct ap_ProbeInstance *instance) {
-    uint32_t *running = thread->running;
-    thread->quick = instance;
-    *running = instance->number;
-    instance->quick_action((void *)&instance->outer, instance, instance->function, ap_EntryAction);
-    *running = 0;
-}
-
-__attribute__((cold, noinline)) static void find_quick(struct thread *thread, struct ap_ProbeInstance *instance) {
-    while (instance && !(instance->is_enabled && instance->quick_action))
-        instance = instance->next;
-    if (instance)
-        run_quickly(thread, instance);
-}
-
-/* The thread has state, and one enabled probe here, which is quick. The usual way through takes no branch. */
-__attribute__((aligned(64))) void fire_quickly(uint64_t slot) {
-    struct thread *thread = local.thread;
-    if (__builtin_expect(!firing_claim(thread), 0))
-        return;
-    struct ap_ProbeInstance *first = thread->instances[slot].first;
-    if (first->next || !first->quick_action)
-        find_quick(thread, first);
-    else
-        run_quickly(thread, first);
-    firing_end(thread);
+/* gates.S has run a quick action, which has left something to clear up. */
+void fire_quick_end(void) {
+    firing_end(local.thread);
 }
 
 void fire_return(struct frame *frame) {

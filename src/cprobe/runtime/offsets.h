@@ -1,0 +1,18 @@
+/* cprobe/runtime/offsets.h: where gates.S finds members of the structs in runtime.h. fire.c checks them. */
+#pragma once
+
+#define THREAD_INSTANCES 16
+#define THREAD_IS_BUSY 24
+#define THREAD_KEEPS_FLOATS 28
+#define THREAD_RUNNING 40
+#define THREAD_ERRNO_AT 56
+#define THREAD_SAVED_ERRNO 64
+#define THREAD_DEAD 112
+#define THREAD_QUICK 120
+#define INSTANCE_NEXT 0
+#define INSTANCE_OUTER 56
+#define INSTANCE_QUICK_ACTION 72
+#define INSTANCE_FUNCTION 80
+#define INSTANCE_NUMBER 88
+#define RUNTIME_IS_RUNNING 16
+#define OWNER_MASK 0x3fffffff
