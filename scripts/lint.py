@@ -30,7 +30,7 @@ MAY_USE: dict[str, tuple[str, ...]] = {
     "sdt": ("lang",),
     "x86": ("ir",),
     "bpf": ("ir",),
-    "process": ("base",),
+    "process": ("base", "abi"),
     "engine": ("provider", "x86", "bpf", "process"),
     "consume": ("ir", "image"),
     "session": ("engine", "consume"),
