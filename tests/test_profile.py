@@ -126,6 +126,13 @@ class Profile(live.TestCase):
             self.assertIn(complaint, result.stderr)
 
 
+class BadRates(live.TestCase):
+    def test_a_bad_rate_is_not_blamed_on_privilege(self):
+        result = support.run([self.public(support.DOWSE), "-xerrtags", "-n", "profile-n {}"], **self.ordinary_user)
+        self.assertEqual(result.returncode, 1)
+        self.assertRegex(result.stderr, r"D_PDESC_ZERO.*\n.*profile-997")
+
+
 class Gaps(support.TestCase):
     def test_a_gap_is_said_and_not_charged_to_a_later_wait(self):
         code = "import select; print(flush=True); input(); print(flush=True); select.select([0], [], [])"

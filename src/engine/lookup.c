@@ -1,5 +1,7 @@
 #include "engine/lookup.h"
 
+#include "provider/profile.h"
+
 #include "engine/own_probes.h"
 
 #include <ctype.h>
@@ -139,7 +141,7 @@ bool lookup_fail(const struct probe_name *description, const struct near_names *
         error_remedy(err, "%s", text_string(&remedy));
     else if (string_starts_with(description->name, "tick-"))
         error_remedy(err, "a tick is named like tick-10ms, tick-1s or tick-100hz, and is at least 200us long");
-    else if (has_processes &&
+    else if (!profile_names_rate(description) &&
              (string_starts_with(description->name, "profile-") || string_starts_with(description->name, "blocked-")))
         error_remedy(err, "a rate is written like profile-997, profile-10ms or blocked-97hz, and is at most 5000 Hz");
     else if (!has_processes)

@@ -30,6 +30,14 @@ void profile_match(const struct probe_name *description, profile_probe_vector *f
         match_name(description, "blocked-97", found);
 }
 
+bool profile_names_rate(const struct probe_name *description) {
+    profile_probe_vector found = {0};
+    profile_match(description, &found);
+    bool has_any = found.count > 0;
+    VECTOR_FREE(&found);
+    return has_any;
+}
+
 static bool profile_serves(const char *provider_field) {
     return probe_field_matches(provider_field, "profile");
 }

@@ -14,3 +14,4 @@ typedef VECTOR(struct profile_probe) profile_probe_vector;
 
 /* Appends, on the heap, those that a description matches. */
 void profile_match(const struct probe_name *description, profile_probe_vector *found);
+bool profile_names_rate(const struct probe_name *description);

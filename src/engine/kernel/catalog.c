@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/options.h"
 #include "base/text.h"
+#include "provider/profile.h"
 #include "provider/syscall_names.h"
 
 #define SHORTEST_INTERVAL (200 * MICROSECOND)
@@ -192,5 +193,5 @@ bool catalog_claims(const struct probe_name *description) {
     const char *provider = description->provider;
     return catalog_alone_has(description) || string_equals(provider, "syscall") || string_equals(provider, "proc") ||
            ((!provider[0] || string_equals(provider, "profile")) &&
-            string_starts_with(description->name, profile_prefix));
+            string_starts_with(description->name, profile_prefix) && profile_names_rate(description));
 }
