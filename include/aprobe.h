@@ -122,7 +122,7 @@ void ap_RegisterApdRingChangeCallback(void (*callback)(void));
 
 /* The rest is for the code that `dowse cc` generates. */
 
-enum { ap_InterfaceVersion = 1, ap_LogValueLimit = 16 };
+enum { ap_InterfaceVersion = 2, ap_LogValueLimit = 16 };
 
 enum ap_ProbeKind { ap_ProgramProbe, ap_ThreadProbe, ap_FormatProbe, ap_FunctionProbe, ap_AllProbe, ap_TypeProbe };
 

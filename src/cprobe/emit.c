@@ -14,7 +14,7 @@ static const char prelude[] =
     "#define AP_MAYBE __attribute__((unused))\n"
     "#define AP_ACTION(name) static void name(void *ap_Data AP_MAYBE, ap_ProbeInstancePtrT ap_ThisProbe AP_MAYBE, "
     "ap_FunctionIdT ap_FunctionId AP_MAYBE, ap_ProbeActionReasonT ap_ProbeActionReason AP_MAYBE)\n"
-    "#define AP_KEEPS_REGISTERS __attribute__((no_caller_saved_registers))\n"
+    "#define AP_KEEPS_REGISTERS __attribute__((no_caller_saved_registers, force_align_arg_pointer))\n"
     "#ifdef __clang__\n"
     "#define AP_NOFLOAT __attribute__((target(\"general-regs-only\")))\n"
     "#else\n"

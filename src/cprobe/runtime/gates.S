@@ -28,11 +28,15 @@
     ret
 .endm
 
+.macro load_thread register
+    mov local@gottpoff(%rip), \register
+    mov %fs:(\register), \register
+.endm
+
 .macro leave_quick
-    pop %rax
     add $127, %al
     sahf
-    pop %rbp; pop %rdx; pop %rsi; pop %rdi; pop %rax; pop %rcx
+    pop %rdx; pop %rsi; pop %rdi; pop %rax; pop %rcx
 .endm
 
 .macro gate name
@@ -43,68 +47,63 @@
 \name:
 .endm
 
+/* These come before their gate, since jrcxz reaches only 128 bytes. */
+    .balign 64
+1:  pop %rax; pop %rcx
+    ret
+2:  pop %rcx
+    jmp 3f
+
 gate gate_entry
     push %rcx
-    mov local@gottpoff(%rip), %rcx
-    mov %fs:(%rcx), %rcx
-    jrcxz 2f
+    load_thread %rcx
+    jrcxz 2b
     push %rax
     mov 8(%rcx), %rcx
     mov 24(%rsp), %rax
     mov (%rcx,%rax,4), %ecx
-    jrcxz 1f
-    lea -1(%rcx), %ecx
-    jrcxz 4f
-    pop %rax
-2:  pop %rcx
-    jmp 3f
-1:  pop %rax; pop %rcx
-    ret
-/* The only enabled probe is a quick one. Its action keeps every register, so this saves just those that it uses itself.
- * It does what firing_begin, action_run and firing_end do, and leaves whatever is unusual to them. */
-4:  push %rdi; push %rsi; push %rdx; push %rbp
+    jrcxz 1b
+    push %rdi; push %rsi; push %rdx
     mov %rax, %rsi
     lahf
     seto %al
-    push %rax
-    mov local@gottpoff(%rip), %rax
-    mov %fs:(%rax), %rax
+    dec %ecx
+    jnz 6f
+/* The only enabled probe is a quick one. Its action aligns the stack, and keeps every register but its arguments, so the
+ * flags can wait in %rax. This does what firing_begin, action_run and firing_end do, and leaves the unusual to them. */
+    load_thread %rdi
     shl $4, %rsi
-    add THREAD_INSTANCES(%rax), %rsi
+    add THREAD_INSTANCES(%rdi), %rsi
     mov (%rsi), %rsi
-    mov THREAD_IS_BUSY(%rax), %edx
+    mov THREAD_IS_BUSY(%rdi), %edx
     or INSTANCE_NEXT(%rsi), %rdx
     jnz 6f
-    cmpq $0, INSTANCE_QUICK_ACTION(%rsi)
-    je 6f
-    movl $1, THREAD_IS_BUSY(%rax)
+    movl $1, THREAD_IS_BUSY(%rdi)
     cmpb $0, runtime+RUNTIME_IS_RUNNING(%rip)
     je 5f
     mov runtime(%rip), %rdx
     testl $OWNER_MASK, (%rdx)
     jz 5f
-    mov THREAD_ERRNO_AT(%rax), %rdx
+    mov THREAD_ERRNO_AT(%rdi), %rdx
     mov (%rdx), %edx
-    mov %edx, THREAD_SAVED_ERRNO(%rax)
-    mov %rsi, THREAD_QUICK(%rax)
-    mov THREAD_RUNNING(%rax), %rdx
+    mov %edx, THREAD_SAVED_ERRNO(%rdi)
+    mov %rsi, THREAD_QUICK(%rdi)
+    mov THREAD_RUNNING(%rdi), %rdx
     mov INSTANCE_NUMBER(%rsi), %edi
     mov %edi, (%rdx)
-    mov %rsp, %rbp
-    and $-16, %rsp
     lea INSTANCE_OUTER(%rsi), %rdi
     mov INSTANCE_FUNCTION(%rsi), %rdx
     call *INSTANCE_QUICK_ACTION(%rsi) /* %ecx is 0, which is ap_EntryAction */
-    mov %rbp, %rsp
-    mov THREAD_RUNNING(%rax), %rdx
+    load_thread %rdi
+    mov THREAD_RUNNING(%rdi), %rdx
     movl $0, (%rdx)
-    mov THREAD_KEEPS_FLOATS(%rax), %edx
-    or THREAD_DEAD(%rax), %rdx
+    mov THREAD_ERRNO_AT(%rdi), %rdx
+    mov (%rdx), %edx
+    xor THREAD_SAVED_ERRNO(%rdi), %edx
+    or THREAD_KEEPS_FLOATS(%rdi), %edx
+    or THREAD_DEAD(%rdi), %rdx
     jnz 7f
-    mov THREAD_ERRNO_AT(%rax), %rdx
-    mov THREAD_SAVED_ERRNO(%rax), %ecx
-    mov %ecx, (%rdx)
-5:  movl $0, THREAD_IS_BUSY(%rax)
+5:  movl $0, THREAD_IS_BUSY(%rdi)
     leave_quick
     ret
 6:  leave_quick
@@ -114,8 +113,7 @@ gate gate_entry
 
 gate gate_return
     push %rcx
-    mov local@gottpoff(%rip), %rcx
-    mov %fs:(%rcx), %rcx
+    load_thread %rcx
     jrcxz 1f
     mov (%rcx), %rcx
     jrcxz 1f
