@@ -200,6 +200,20 @@ class Semantics(ProbeCase):
         self.assertEqual(result.stdout, "25\n")
         self.assertEqual(self.succeed("report", "c_probed.apd").stdout, "1 1 1\n2 1 1\n")
 
+    def test_a_lone_nofloat_entry_probe_keeps_errno_and_has_an_aligned_stack(self):
+        result = self.probed("""#include <errno.h>
+        __attribute__((noipa)) static long misalignment(void) { return (long)__builtin_frame_address(0) % 16; }
+        probe thread { probe "step" {
+            #pragma nofloat
+            on_entry { log(misalignment(), errno == 4242); errno = 4242; }
+        } }""", "calls")
+        self.assertEqual(result.stdout, "25\n")
+        self.assertEqual(set(self.succeed("report", "c_probed.apd").stdout.splitlines()), {"0 0"})
+
+    def test_new_with_no_function_says_so(self):
+        result = self.probed("typedef probe {} T; probe thread { on_entry new T(ap_NoFunctionId); }", "none")
+        self.assertIn("new was given no function", result.stderr)
+
     def test_a_probe_does_not_recurse(self):
         self.assertEqual(self.probed('probe thread { probe "puts" { on_entry puts("first"); } }', "leave").stdout,
                          "first\ncaught\nfirst\njumped\n")
@@ -244,6 +258,10 @@ class Logs(ProbeCase):
         self.assertRegex(result.stderr, "is full.* -s.* -n")
         report = self.succeed("report", "c_probed.apd")
         self.assertIn(f"{1000 - len(report.stdout.split())} records were dropped", report.stderr)
+
+    def test_a_format_probe_runs_though_nothing_was_logged(self):
+        self.probed('probe format { on_entry puts("formatted"); }', "none")
+        self.assertEqual(self.succeed("report", "c_probed.apd").stdout, "formatted\n")
 
     def test_another_file_is_not_replaced(self):
         result = dowse("run", "-u", self.source("int kept;"), "-d", "probe.apc", "--", shop(), cwd=self.folder)

@@ -105,9 +105,17 @@ void log_file_tend(struct probe_run *run) {
     run->has_told_of_full_log |= header->dropped > 0;
 }
 
+/* A format probe runs in `dowse report` even if nothing was logged. */
+static bool has_something_to_report(const struct probe_run *run) {
+    for (size_t i = 0; i < run->request->libraries.count; i++)
+        if (run->log->libraries[i].has_format_probe)
+            return true;
+    return run->log->chunks_taken != 0;
+}
+
 void log_file_close(struct probe_run *run) {
     log_file_tend(run);
-    bool is_kept = run->log && run->log->symbols_size && (run->log->chunks_taken || run->request->log_path);
+    bool is_kept = run->log && run->log->symbols_size && (has_something_to_report(run) || run->request->log_path);
     if (is_kept && !run->request->log_path)
         notice(run->notices, "the log is in %s; read it with dowse report", run->log_path);
     if (is_kept && run->log->too_large)

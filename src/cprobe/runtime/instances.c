@@ -130,9 +130,12 @@ ap_ProbeInstancePtrT ap_New(struct ap_ProbeType *type, ap_FunctionIdT function, 
     ap_ProbeVectorIndexT slot = ap_FunctionToProbeVectorIndex(function);
     if (!local.thread || slot == ap_NoProbeVectorIndex) {
         floats_keep(local.thread);
-        ap_Error(ap_ErrorSev, "%s: cannot make this probe for %s: %s", type->where, ap_SymbolName(function),
-                 local.thread ? "call ap_InstrumentFunction for it in the on_entry of a program probe"
-                              : "a probe belongs to a thread, so use new in a thread probe or a function probe");
+        if (ap_IsNoFunctionId(function))
+            ap_Error(ap_ErrorSev, "%s: new was given no function; test its id with ap_IsNoFunctionId", type->where);
+        else
+            ap_Error(ap_ErrorSev, "%s: cannot make this probe for %s: %s", type->where, ap_SymbolName(function),
+                     local.thread ? "call ap_InstrumentFunction for it in the on_entry of a program probe"
+                                  : "a probe belongs to a thread, so use new in a thread probe or a function probe");
         return NULL;
     }
     struct ap_ProbeInstance *instance = instance_create(local.thread, type, (uint32_t)slot, NULL);
