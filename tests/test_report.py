@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import os
 import re
 import unittest
@@ -154,6 +155,12 @@ class Diff(RecordingCase):
         cut.write_bytes(whole.read_bytes()[:-20])
         self.assertEqual(dowse("diff", whole, cut).returncode, 0)
         self.assert_refused(dowse("diff", whole, cut, "--threshold", "10%"), 2, "is not whole")
+
+    def test_the_states_of_a_profile_add_up_to_its_whole(self):
+        path = self.record("--", "python3", "-c", "import time; sum(range(10**7)); time.sleep(0.3)")
+        rows = json.loads(dowse("diff", path, path, "--format", "json").stdout)["tracks"][0]["rows"]
+        times = {row["name"]: row["time"]["after"] for row in rows}
+        self.assertEqual(times["[blocked]"] + times.get("[running]", 0), times["(all)"])
 
     def test_an_assertion_fails_it(self):
         mine = self.instrument("#pragma instrument assertion large(int x)\npid$target::r_pair:entry /arg0 > 5/ { large(arg0); }")

@@ -82,15 +82,26 @@ static unsigned measures_of(const struct track_shape *shape) {
     return is_periodic && measures ? measures : measures | DIFF_COUNT;
 }
 
+/* A stack may end in a frame such as [blocked], which stands for the same samples as the row of that name. */
+static bool has_row(struct diff *diff, const struct track_summary *summary, const char *frame) {
+    if (frame[0] != '[')
+        return false;
+    VECTOR_EACH (row, &summary->names)
+        if (string_equals(frame, arena_printf(&diff->arena, "[%s]", row->name)))
+            return true;
+    return false;
+}
+
 /* In a profile the functions are in the stacks. */
 static bool add_functions(struct diff *diff, struct comparison *comparison, int side, const struct query *query,
-                          struct error *err) {
+                          const struct track_summary *summary, struct error *err) {
     struct tree tree;
     if (!query_tree(query, &(struct tree_request){.view = TREE_FLAT}, &diff->arena, &tree, err))
         return false;
     for (const struct tree_node *node = tree.root.first_child; node; node = node->next_sibling)
-        add_tally(diff, comparison, side, &query->track->shape, node->name,
-                  &(struct tally){.count = node->count, .weight = node->total});
+        if (!has_row(diff, summary, node->name))
+            add_tally(diff, comparison, side, &query->track->shape, node->name,
+                      &(struct tally){.count = node->count, .weight = node->total});
     return true;
 }
 
@@ -115,7 +126,7 @@ static bool add_track(struct diff *diff, int side, const struct query *query, st
     VECTOR_EACH (row, &summary.names)
         add_tally(diff, comparison, side, shape, is_profile ? arena_printf(&diff->arena, "[%s]", row->name) : row->name,
                   &row->tally);
-    return !is_profile || add_functions(diff, comparison, side, query, err);
+    return !is_profile || add_functions(diff, comparison, side, query, &summary, err);
 }
 
 static bool add_side(struct diff *diff, int side, struct recording *recording, struct error *err) {
