@@ -103,6 +103,9 @@ test("Trace Symbol, add a column, filter, and see a stack", async () => {
     .getByRole("button", { name: /^-\[Game spell:\]/ })
     .waitFor();
   await page.getByLabel("Source").first().waitFor();
+  await tab(page, "Call tree").click();
+  await page.getByLabel("By stack").check();
+  await rows(page, "Call tree").filter({ hasText: "-[Game spell:]" }).first().waitFor();
   await quit(game);
 });
 

@@ -39,7 +39,7 @@ function TrackChanges({ track }: { track: Difference["tracks"][number] }) {
               : !track.rows.length && "no change"}
         </span>
       </h3>
-      {track.rows.length > 0 && (
+      {track.in_before && track.in_after && track.rows.length > 0 && (
         <table class="plain">
           <thead>
             <tr>

@@ -22,6 +22,7 @@ const PLAIN_TREE: TreeOptions = {
   inverted: false,
   hide_system: false,
   by_thread: false,
+  by_stack: false,
   measure: "natural",
   focus: "",
 };

@@ -1,7 +1,7 @@
 // The call tree as an outline, and the options that it shares with the flame graph.
 import { useEffect, useMemo, useState } from "preact/hooks";
 import { call, type Track } from "../api";
-import { counted, grouped, percent, quantity } from "../format";
+import { counted, grouped, nests, percent, quantity } from "../format";
 import { useAnswer } from "../hooks";
 import { attempt, filters, inspected, revision } from "../state";
 import { Check, Icon, Select } from "../widgets";
@@ -46,6 +46,9 @@ export function TreeBar({
         onChange={(hide_system) => change({ hide_system })}
       />
       <Check label="By thread" checked={options.by_thread} onChange={(by_thread) => change({ by_thread })} />
+      {nests(track) && (
+        <Check label="By stack" checked={options.by_stack} onChange={(by_stack) => change({ by_stack })} />
+      )}
       {track.kind === "allocations" && (
         <Select
           label="Measure"

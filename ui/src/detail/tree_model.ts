@@ -15,6 +15,7 @@ export interface TreeOptions {
   inverted: boolean;
   hide_system: boolean;
   by_thread: boolean;
+  by_stack: boolean;
   measure: string;
   focus: string;
 }

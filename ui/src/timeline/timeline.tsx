@@ -2,7 +2,7 @@
 import { useRef, useState } from "preact/hooks";
 import type { Note, RecordedInstrument, Track } from "../api";
 import { Canvas, type Pen } from "../canvas";
-import { counted, duration, grouped, moment, nests, threadName } from "../format";
+import { clamp, counted, duration, grouped, moment, nests, threadName } from "../format";
 import { useAnswer, useSize } from "../hooks";
 import * as state from "../state";
 import { hueAt, palette } from "../theme";
@@ -14,9 +14,15 @@ import { drawGrid, Scale } from "./scale";
 const RULER_HEIGHT = 30;
 const THREADS_AT_A_TIME = 8;
 
+/** A note at either end of the view is moved in far enough for its mark to show whole. */
+function placeOf({ time }: Note, scale: Scale) {
+  const isInView = time >= scale.range.from && time <= scale.range.to;
+  return isInView ? clamp(scale.x(time), 5, scale.width - 6) : scale.x(time);
+}
+
 function Ruler({ scale }: { scale: Scale }) {
   const notes = state.contents.value?.notes ?? [];
-  const noteX = (note: Note) => Math.max(scale.x(note.time), note.time >= scale.range.from ? 5 : -Infinity);
+  const noteX = (note: Note) => placeOf(note, scale);
   const draw = (pen: Pen) => {
     drawGrid(pen, scale, RULER_HEIGHT);
     pen.fillStyle = palette.value.faint;
@@ -41,7 +47,7 @@ function Overlay({ scale }: { scale: Scale }) {
   const left = range ? Math.max(scale.x(range.from), -2) : 0;
   const drops = (contents.value?.notes ?? [])
     .filter((note) => note.kind === "drop")
-    .map((note) => Math.round(scale.x(note.time)));
+    .map((note) => Math.round(placeOf(note, scale)));
   return (
     <div class="overlay" style={{ width: `${scale.width}px` }}>
       {[...new Set(drops)].map((x) => (
