@@ -10,9 +10,10 @@
 /* A library reaches these through a table that the run-time library fills, so none is a global symbol. */
 #define CPROBE_IMPORTS(X)                                                                                              \
     X(ap_ApplicationModuleId)                                                                                          \
-    X(ap_ModuleNameToId) X(ap_ModuleName) X(ap_IterateThroughModules) X(ap_SymbolNameToId) X(ap_AddressToSymbol)       \
-        X(ap_NumberOfSymbols) X(ap_SymbolIndexToSymbolId) X(ap_SymbolName) X(ap_SymbolFileName) X(ap_SymbolAddress)    \
-            X(ap_SymbolSize) X(ap_SymbolKind) X(ap_SymbolToModule) X(ap_SymbolToFunction) X(ap_NumberOfFunctions)      \
+    X(ap_ModuleNameToId)                                                                                               \
+    X(ap_ModuleName) X(ap_IterateThroughModules) X(ap_SymbolNameToId) X(ap_AddressToSymbol) X(ap_NumberOfSymbols)      \
+        X(ap_SymbolIndexToSymbolId) X(ap_SymbolName) X(ap_SymbolFileName) X(ap_SymbolAddress) X(ap_SymbolSize)         \
+            X(ap_SymbolKind) X(ap_SymbolToModule) X(ap_SymbolToFunction) X(ap_NumberOfFunctions)                       \
                 X(ap_FunctionIndexToFunctionId) X(ap_FunctionIndex) X(ap_FunctionToSymbol) X(ap_FunctionToModule)      \
                     X(ap_InstrumentFunction) X(ap_InstrumentSymbolByName) X(ap_InstrumentLines)                        \
                         X(ap_IterateThroughLines) X(ap_FunctionToProbeVectorIndex) X(ap_EnableProbe)                   \
