@@ -195,7 +195,8 @@ class PostgreSQL(postgres.PostgresCase, InstrumentCase):
         server, path = self.start_server(), self.folder / "server.dowse"
         announce = self.instrument("#pragma instrument point armed()\ntick-10ms { armed(); }")
         recorder = self.start(support.DOWSE, "record", "-i", "postgresql", "-i", announce, "-o", path, "-p", server.pid)
-        live.await_true(lambda: path.exists() and self.rows(path, "mine"))
+        # The file exists a moment before its tracks are in it.
+        live.await_true(lambda: support.dowse("report", path, "-i", "mine").returncode == 0 and self.rows(path, "mine"))
         return path, recorder
 
     def test_a_server_and_its_client(self):
