@@ -226,6 +226,7 @@ class Semantics(ProbeCase):
     def test_the_environment_is_the_programs_own(self):
         for environment in ({}, {"LD_PRELOAD": "libm.so.6"}):
             environment["PATH"] = os.environ["PATH"]
+            environment["ASAN_OPTIONS"] = "verify_asan_link_order=0"  # else a sanitized dowse refuses the preload
             self.assertEqual(self.succeed("run", "-u", self.source(""), "--", "env", env=environment).stdout,
                              run(["env"], env=environment).stdout)
 
