@@ -11,15 +11,41 @@
 #define CPROBE_IMPORTS(X)                                                                                              \
     X(ap_ApplicationModuleId)                                                                                          \
     X(ap_ModuleNameToId)                                                                                               \
-    X(ap_ModuleName) X(ap_IterateThroughModules) X(ap_SymbolNameToId) X(ap_AddressToSymbol) X(ap_NumberOfSymbols)      \
-        X(ap_SymbolIndexToSymbolId) X(ap_SymbolName) X(ap_SymbolFileName) X(ap_SymbolAddress) X(ap_SymbolSize)         \
-            X(ap_SymbolKind) X(ap_SymbolToModule) X(ap_SymbolToFunction) X(ap_NumberOfFunctions)                       \
-                X(ap_FunctionIndexToFunctionId) X(ap_FunctionIndex) X(ap_FunctionToSymbol) X(ap_FunctionToModule)      \
-                    X(ap_InstrumentFunction) X(ap_InstrumentSymbolByName) X(ap_InstrumentLines)                        \
-                        X(ap_IterateThroughLines) X(ap_FunctionToProbeVectorIndex) X(ap_EnableProbe)                   \
-                            X(ap_DisableProbe) X(ap_ProbeState) X(ap_InstanceData) X(ap_SetErrno) X(ap_GetTime)        \
-                                X(ap_Error) X(ap_RegisterApdRingChangeCallback) X(ap_Log) X(ap_Locate) X(ap_New)       \
-                                    X(ap_Delete)
+    X(ap_ModuleName)                                                                                                   \
+    X(ap_IterateThroughModules)                                                                                        \
+    X(ap_SymbolNameToId)                                                                                               \
+    X(ap_AddressToSymbol)                                                                                              \
+    X(ap_NumberOfSymbols)                                                                                              \
+    X(ap_SymbolIndexToSymbolId)                                                                                        \
+    X(ap_SymbolName)                                                                                                   \
+    X(ap_SymbolFileName)                                                                                               \
+    X(ap_SymbolAddress)                                                                                                \
+    X(ap_SymbolSize)                                                                                                   \
+    X(ap_SymbolKind)                                                                                                   \
+    X(ap_SymbolToModule)                                                                                               \
+    X(ap_SymbolToFunction)                                                                                             \
+    X(ap_NumberOfFunctions)                                                                                            \
+    X(ap_FunctionIndexToFunctionId)                                                                                    \
+    X(ap_FunctionIndex)                                                                                                \
+    X(ap_FunctionToSymbol)                                                                                             \
+    X(ap_FunctionToModule)                                                                                             \
+    X(ap_InstrumentFunction)                                                                                           \
+    X(ap_InstrumentSymbolByName)                                                                                       \
+    X(ap_InstrumentLines)                                                                                              \
+    X(ap_IterateThroughLines)                                                                                          \
+    X(ap_FunctionToProbeVectorIndex)                                                                                   \
+    X(ap_EnableProbe)                                                                                                  \
+    X(ap_DisableProbe)                                                                                                 \
+    X(ap_ProbeState)                                                                                                   \
+    X(ap_InstanceData)                                                                                                 \
+    X(ap_SetErrno)                                                                                                     \
+    X(ap_GetTime)                                                                                                      \
+    X(ap_Error)                                                                                                        \
+    X(ap_RegisterApdRingChangeCallback)                                                                                \
+    X(ap_Log)                                                                                                          \
+    X(ap_Locate)                                                                                                       \
+    X(ap_New)                                                                                                          \
+    X(ap_Delete)
 
 /* dowse writes the path of the control file over this, in its copy of the run-time library. */
 #define CONTROL_PATH_MARK "<the path of dowse's control file goes here>"
