@@ -3,6 +3,7 @@
 import os
 import pty
 import subprocess
+import sys
 import termios
 
 import live
@@ -45,14 +46,14 @@ class Replay(RecordingCase):
             self.assertEqual(self.counts(again, "-i", instrument), self.counts(first, "-i", instrument))
 
     def test_waits_for_each_prompt(self):
-        first = self.play("first", [("Word", "sesame\r"), ("", "more\r")], "-i", "activity", "--", "python3", "-c", ASKS, "0", "Word\n")
+        first = self.play("first", [("Word", "sesame\r"), ("", "more\r")], "-i", "activity", "--", sys.executable, "-c", ASKS, "0", "Word\n")
         self.assertIn("passwords too", self.said)
         self.assertEqual([event["values"]["detail"] for event in self.events(first, "-i", "input-terminal", "--name", "typed")],
                          ["(hidden)", "more^M"])
-        self.record("--replay", first, "--", "python3", "-c", ASKS, "0.7", "Word\n")
+        self.record("--replay", first, "--", sys.executable, "-c", ASKS, "0.7", "Word\n")
         self.assertIn("got sesame more", self.printed)
         self.assertNotIn("not as recorded", self.said)
-        self.record("--replay", first, "--", "python3", "-c", ASKS, "0", "Other\n")
+        self.record("--replay", first, "--", sys.executable, "-c", ASKS, "0", "Other\n")
         self.assertIn("got sesame more", self.printed)
         self.assertIn("not as recorded", self.said)
 
