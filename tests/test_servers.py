@@ -23,15 +23,20 @@ class Postgres(postgres.PostgresCase):
                                           "pid$target::ExecutorRun:return { trace(timestamp - self->t); }", **self.ordinary_user)
             self.ask(session, "select pg_sleep(0.05)")
             self.assertGreater(int(*self.detach(tracer)), 50_000_000)
-        with self.subTest("stacks are gdb's"):
-            tracer = self.attach(backend, "pid$target::int4mul:entry { ustack(200); }", "-xstacksymbols=0", **self.ordinary_user)
-            self.assertEqual(self.ask(session, "select 6 * 7"), "42")
-            ours = [int(word, 16) % 4096 for word in self.detach(tracer)]
-            asker = threading.Thread(target=lambda: (live.await_true(lambda: live.status(backend, "State")[0] == "t"),
-                                                     self.ask(session, "select 6 * 7")))
-            asker.start()
-            self.assertEqual(ours, debugger.gdb_stack(self.folder, "int4mul", pid=backend))
-            asker.join()
+        tracer = self.attach(backend, 'pid$target::int4mul: /probename != "entry" && probename != "return"/ { printf("%s ", probename); }',
+                             **self.ordinary_user)
+        self.assertEqual(self.ask(session, "select 6 * 7"), "42")
+        offsets = self.detach(tracer)
+        for name, offset in (("entry", "0"), (offsets[2], offsets[2]), ("return", offsets[-1])):
+            with self.subTest("stacks are gdb's", at=name):
+                tracer = self.attach(backend, f"pid$target::int4mul:{name} {{ ustack(200); }}", "-xstacksymbols=0", **self.ordinary_user)
+                self.assertEqual(self.ask(session, "select 6 * 7"), "42")
+                ours = [int(word, 16) % 4096 for word in self.detach(tracer)]
+                asker = threading.Thread(target=lambda: (live.await_true(lambda: live.status(backend, "State")[0] == "t"),
+                                                         self.ask(session, "select 6 * 7")))
+                asker.start()
+                self.assertEqual(ours, debugger.gdb_stack(self.folder, f"int4mul+0x{offset}", pid=backend))
+                asker.join()
         self.assertEqual(live.changed_code(backend), [])
 
     def test_following_the_postmaster_with_every_function_armed(self):
