@@ -77,17 +77,10 @@ const struct image_function *module_file_function(struct module_file *file, size
     return &image_functions(file->image)->items[index];
 }
 
-bool module_file_mentions(struct module_file *file, const char *text, const char **where, size_t *left) {
+bool module_file_mentions(struct module_file *file, const char *text) {
     const struct image_facts *facts = image_facts(file->image);
-    for (size_t i = facts->segment_count; i-- > 0;) {
-        const struct image_segment *segment = &facts->segments[i];
-        const uint8_t *found = memmem(segment->bytes, segment->file_size, text, strlen(text));
-        if (found && where) {
-            *where = (const char *)found;
-            *left = (size_t)(segment->bytes + segment->file_size - found);
-        }
-        if (found)
+    for (size_t i = facts->segment_count; i-- > 0;)
+        if (memmem(facts->segments[i].bytes, facts->segments[i].file_size, text, strlen(text)))
             return true;
-    }
     return false;
 }

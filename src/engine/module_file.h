@@ -22,6 +22,5 @@ struct code *module_file_code(struct module_file *file);
 /* The decoder's index for one of the image's functions, and back. */
 size_t module_file_index(struct module_file *file, const struct image_function *function);
 const struct image_function *module_file_function(struct module_file *file, size_t index);
-/* Whether its loaded bytes include this text. `where` may be NULL; else it gets the place, and `left` the bytes there.
- */
-bool module_file_mentions(struct module_file *file, const char *text, const char **where, size_t *left);
+/* Whether its loaded bytes include this text. */
+bool module_file_mentions(struct module_file *file, const char *text);

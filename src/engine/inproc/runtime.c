@@ -19,7 +19,7 @@ static int32_t expected_tid_word(const struct target *target) {
         if (loaded->module.is_loader && string_starts_with(name, "ld-linux"))
             return GLIBC_TID_WORD;
         if (loaded->module.is_loader)
-            return module_file_mentions(loaded->module.file, "musl libc", NULL, NULL) ? MUSL_TID_WORD : ABI_NO_TID_WORD;
+            return module_file_mentions(loaded->module.file, "musl libc") ? MUSL_TID_WORD : ABI_NO_TID_WORD;
     }
     const struct module *executable = executable_of(target);
     if (!executable)
@@ -27,10 +27,9 @@ static int32_t expected_tid_word(const struct target *target) {
     struct image *image = executable->file->image;
     if (image_facts(image)->is_go && !image_section(image, ".tdata").end && !image_section(image, ".init_array").end)
         return GO_TID_WORD;
-    if (module_file_mentions(executable->file, "GLIBC_TUNABLES", NULL, NULL))
+    if (module_file_mentions(executable->file, "GLIBC_TUNABLES"))
         return GLIBC_TID_WORD;
-    bool is_musl =
-        image_symbol(image, "__init_tp") || module_file_mentions(executable->file, "No error information", NULL, NULL);
+    bool is_musl = image_symbol(image, "__init_tp") || module_file_mentions(executable->file, "No error information");
     return is_musl ? MUSL_TID_WORD : ABI_NO_TID_WORD;
 }
 
