@@ -1,6 +1,9 @@
 BUILD ?= build
 PREFIX ?= /usr/local
 
+# A build that was made without the page, for want of Node.js, tries again after this.
+RETRY_PAGE = [ -s $(BUILD)/page/assets.inc ] || rm -rf $(BUILD)/page
+
 .PHONY: all page demo test test-guest bench lint install install-dtrace deb clean
 all: $(BUILD)/build.ninja
 	@ninja -C $(BUILD)
@@ -13,7 +16,7 @@ $(BUILD)/build.ninja:
 page:
 	@scripts/packages page
 	@scripts/page-packages build
-	@rm -rf $(BUILD)/page
+	@$(RETRY_PAGE)
 	@$(MAKE) --no-print-directory all
 
 demo:
@@ -24,6 +27,7 @@ demo:
 # ONLY selects tests, benchmark rows or files, as in `make test ONLY=attaching`.
 test:
 	@scripts/packages test
+	@$(RETRY_PAGE)
 	@$(MAKE) --no-print-directory all
 	@ninja -C $(BUILD) unit_tests
 	@python3 tests/run.py --build $(BUILD) $(ONLY)
@@ -36,6 +40,7 @@ test-guest:
 
 bench:
 	@scripts/packages bench || echo "Carrying on with the peers that are installed."
+	@$(RETRY_PAGE)
 	@$(MAKE) --no-print-directory all
 	@python3 bench/run.py --build $(BUILD) $(ONLY)
 
@@ -53,8 +58,8 @@ install-dtrace: install
 
 deb:
 	@scripts/packages deb
-	@$(MAKE) --no-print-directory all
-	cd $(BUILD) && cpack
+	@$(MAKE) --no-print-directory page
+	@scripts/build-deb $(BUILD)
 
 clean:
 	rm -rf $(BUILD)
