@@ -7,4 +7,4 @@ syscall:::entry  { call_begin(arg0, arg1, arg2); }
 syscall:::return { call_end(arg0, errno); }
 
 /* These never return, and would last to the end of the recording. */
-syscall::exit:entry, syscall::exit_group:entry { call_end(0, 0); }
+syscall::exit:entry, syscall::exit_group:entry, syscall::rt_sigreturn:entry { call_end(0, 0); }

@@ -40,6 +40,14 @@ class TestCase(live.TestCase):
     def copy_of(self, command):
         return shutil.copy(shutil.which(command), self.folder / self.name)
 
+    def apart(self, *arguments):
+        """Runs dowse in a pid namespace of its own, whose processes are all that `record --all` then lets through."""
+        support.need("unshare")
+        result = support.run(["unshare", "--pid", "--fork", "--mount-proc", support.DOWSE, *arguments])
+        if result.stderr.startswith("unshare"):
+            self.skipTest(result.stderr)
+        return result
+
     def spell(self, script):
         return script.replace("OURS", f'execname == "{self.name}"').replace("NAME", self.name)
 

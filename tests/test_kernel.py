@@ -1,5 +1,6 @@
 """The kernel engine's providers, against programs whose doings are known."""
 
+import collections
 import errno
 import os
 import re
@@ -11,6 +12,7 @@ import kernel
 import live
 import support
 from kernel import KERNEL
+from recordings import RecordingCase
 
 
 def functions(words):
@@ -55,12 +57,8 @@ class Syscalls(kernel.TestCase):
                          ["1", "1", "1", str(os.getuid()), os.getcwd(), str(self.workload), "deep", "1", "0"])
 
     def test_pids_are_those_of_the_namespace(self):
-        support.need("unshare")
         script = self.spell('syscall::getpgid:entry /OURS/ { printf("%d %d %d", pid == $target, pid < 10, ppid); }')
-        result = support.run(["unshare", "--pid", "--fork", "--mount-proc", support.DOWSE, *KERNEL, "-q", "-n", script,
-                              "--", self.workload, "deep"])
-        if result.stderr.startswith("unshare"):
-            self.skipTest(result.stderr)
+        result = self.apart(*KERNEL, "-q", "-n", script, "--", self.workload, "deep")
         self.assertEqual((result.stdout.split(), result.stderr), (["1", "1", "1"], ""))
 
 
@@ -227,7 +225,7 @@ class WithoutPrivilege(live.TestCase):
         self.assertRegex(result.stderr, r"(?s)sudo.*-c or -p")
 
 
-class Recordings(kernel.TestCase):
+class Recordings(kernel.TestCase, RecordingCase):
     def test_all_processes(self):
         instrument, recording = self.folder / "groups.d", self.folder / "run.dowse"
         instrument.write_text(self.spell("#pragma instrument point asked()\nsyscall::getpgid:entry /OURS/ { asked(); }\n"))
@@ -237,3 +235,52 @@ class Recordings(kernel.TestCase):
         folded = support.dowse("report", "--format", "folded", "--by-thread", recording).stdout
         self.assertEqual(sorted(re.findall(rf" {self.name};_start;.*;main;outermost;middle;innermost;\w+ (\d)$", folded, re.M)),
                          ["2", "3"])
+
+    def record_all(self, instrument, script):
+        recording = self.folder / "run.dowse"
+        result = self.apart("record", "--all", "-q", "-i", instrument, "-o", recording, "--", "sh", "-c", script)
+        self.assertEqual(result.returncode, 0, result.stderr)
+        self.said = result.stderr
+        return recording
+
+    def events(self, path, *arguments):
+        pids = {thread["id"]: thread["pid"] for thread in self.json(path)["threads"]}
+        return [{**event, "pid": pids[event["thread"]]} for event in super().events(path, *arguments)]
+
+    def test_system_calls_go_by_process_and_leave_dowse_out(self):
+        recording = self.record_all("syscalls", f"{self.workload} deep 2; {self.workload} threads 3; {self.workload} family")
+        events = self.events(recording, "-n", "10000")
+        asked = collections.Counter(event["pid"] for event in events if event["name"] == "getpgid")
+        self.assertEqual(sorted(asked.values()), [1, 2, 12])
+        self.assertLess(max(event["pid"] for event in events), 20)
+        self.assertEqual({0, 1} & {event["pid"] for event in events}, set())
+        self.assertEqual([event["name"] for event in events if event["state"] == "open"], [])
+        folded = self.report(recording, "--format", "folded", "--by-thread", "--name", "getpgid")
+        self.assertEqual(set(re.findall(r"^thread \d+ (\w+);", folded, re.M)), {self.name})
+
+    def test_files(self):
+        path = self.folder / "written"
+        recording = self.record_all("file-activity", f"{self.workload} files {path}; {self.workload} files {path}")
+        writes = self.events(recording, "-i", "file-activity/writes")
+        self.assertEqual([(event["name"], event["values"]["size"]) for event in writes], [(str(path), 5), (str(path), 3)] * 2)
+        self.assertEqual(len({event["pid"] for event in writes}), 2)
+
+    def test_samples(self):
+        recording = self.record_all("time-profiler", f"{self.workload} spin; {self.workload} spin; {self.workload} deep 200000")
+        self.assertIn("only running threads", self.said)
+        folded = self.report(recording, "--format", "folded", "--by-thread")
+        self.assertEqual(len(re.findall(rf" {self.name};_start;.*;main;spin \d+$", folded, re.M)), 2)
+        self.assertRegex(folded, r";innermost;\w*getpgid;\[kernel\] ")
+        self.assertEqual({event["values"]["cost"] for event in self.events(recording)}, {10**9 // 997})
+
+    def test_activity(self):
+        recording = self.record_all("activity", f"{self.workload} sleep 30 & {self.workload} spin; wait")
+        resident = {event["pid"] for event in self.events(recording, "-i", "activity/memory") if event["values"]["size"]}
+        self.assertEqual(len(resident - {1}), 3)
+
+    def test_what_needs_a_named_process_is_refused(self):
+        for *arguments, culprit in (("-i", "allocations", "allocations"), ("--symbol", "main", "--symbol"),
+                                    ("-i", "activity", "--under", "main", "--under")):
+            result = support.dowse("record", "--all", "-o", self.folder / "run.dowse", *arguments)
+            self.assertEqual(result.returncode, 1)
+            self.assertRegex(result.stderr, f"{culprit} cannot record every process.*\n.*a command or -p")

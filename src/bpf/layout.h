@@ -127,9 +127,10 @@ struct ebpf_event {
 };
 
 struct ebpf_stack_copy {
-    uint64_t serial, space, frame_limit;
-    uint64_t pc, sp, rbp, rbx;
-    uint8_t bytes[]; /* from sp up */
+    uint64_t serial, space;
+    uint32_t frame_limit, is_in_kernel; /* then the innermost frame is a mark that says so */
+    uint64_t pc, sp, rbp, rbx;          /* a thread that has no program has no pc, and the kernel's space */
+    uint8_t bytes[];                    /* from sp up */
 };
 
 /* Code in an address space. Without an inode it is the vDSO. */

@@ -105,6 +105,8 @@ static bool find_of_script(const struct generator *g, const char *name, struct v
         {"STACKS_SIZE", CONSTANT(setup->stacks_size)},
         {"IN_ROOT_NAMESPACE", CONSTANT(setup->in_root_namespace)},
         {"HAS_TARGET", CONSTANT(setup->has_target)},
+        {"RECORDER", CONSTANT(setup->recorder)},
+        {"INTERVAL", CONSTANT(g->hook->interval)},
         {"HAS_ERROR_CLAUSES", CONSTANT(setup->error_clause_count > 0)},
         {"PROBE", CONSTANT(g->hook->probe)},
         {"TRACEPOINT_ARGUMENTS", CONSTANT(g->hook->argument_count)},

@@ -5,6 +5,8 @@
 #include "bpf/layout.h"
 #include "bpf/syntax.h"
 
+#include <sys/types.h>
+
 struct ebpf_member {
     uint32_t offset, size;
     bool is_signed;
@@ -24,6 +26,7 @@ struct ebpf_setup {
     const int *variables;
     uint64_t records_size, stacks_size; /* how much may wait in each ring */
     bool in_root_namespace, has_target;
+    pid_t recorder; /* dowse's pid if it records every process, else 0 */
     const uint32_t *error_clauses;
     size_t error_clause_count;
     /* Finds "task_struct.se.sum_exec_runtime", or a whole structure, in the running kernel. */
@@ -54,6 +57,7 @@ struct ebpf_hook {
     bool knows_caller; /* the return address is on top of the stack at all its sites */
     const struct ebpf_step *steps;
     size_t step_count;
+    uint64_t interval; /* between samples; 0 for any other hook */
 };
 
 /* `arena` owns the code. Each function's `source` is the clause that it was made from, or NULL. */

@@ -311,6 +311,7 @@ bool flags_parse(struct flags *flags, int argc, char **argv, struct error *err) 
         flags->session.script.arguments.items[0] = first_script_file(flags);
     VECTOR_PUSH_IN(&flags->arena, &flags->environment, NULL);
     flags->session.targets.environment = (char **)flags->environment.items;
+    flags->session.targets.can_await = true;
     return settle_operands(flags, err);
 }
 

@@ -28,7 +28,7 @@ static const char help[] =
     "  -c, --command LINE     the same, quoted as for a shell\n"
     "  -p, --process PID      attach to a running process, by pid or by name, until Ctrl-C\n"
     "      --follow           record its children too\n"
-    "      --all              every process, on the kernel engine; it needs root\n"
+    "      --all              every process, until Ctrl-C or the end of a command; it needs root\n"
     "\n"
     "How:\n"
     "  -o, --output FILE      the default is run.dowse, then run-2.dowse and so on\n"
@@ -46,6 +46,8 @@ static const char help[] =
     "      --replay FILE      repeat that recording's command, instruments and input; a command given here is run "
     "instead\n";
 
+static const char every_process[] = "engine=kernel";
+
 enum { SYMBOL = WORD_LONG_ONLY, LIST, FOLLOW, ALL, DURATION, UNDER, NO_STACKS, RING, INPUT, REPLAY };
 enum { SMALLEST_RING = 4 << 10 };
 
@@ -60,7 +62,7 @@ struct record_command {
     struct recorder_request request;
     string_vector instruments, symbols;
     const char *replayed;
-    bool lists, helps, records_all, is_quiet;
+    bool lists, helps, is_quiet;
     struct notices notices;
     struct progress_line progress;
     struct arena arena;
@@ -99,8 +101,8 @@ static bool take_option(void *self, int id, const char *value, struct error *err
         VECTOR_PUSH_IN(&command->arena, list_for(command, id), id == FOLLOW ? "follow" : value);
     command->lists |= id == LIST;
     if (id == ALL)
-        VECTOR_PUSH_IN(&command->arena, &request->options, "engine=kernel");
-    command->records_all |= id == ALL;
+        VECTOR_PUSH_IN(&command->arena, &request->options, every_process);
+    request->targets.records_all |= id == ALL;
     command->helps |= id == 'h';
     command->is_quiet |= id == 'q';
     request->overwrites |= id == 'f';
@@ -174,6 +176,21 @@ static bool load_instruments(struct record_command *command, struct error *err) 
     return calls != NULL;
 }
 
+/* Probes in the code of every process would slow the whole machine, so `$target` never stands for them all. */
+static bool check_targets(const struct recorder_request *request, struct error *err) {
+    if (request->targets.commands.count || request->targets.processes.count)
+        return true;
+    const char *culprit = request->under ? "--under" : NULL;
+    VECTOR_EACH (instrument, &request->instruments)
+        if (!culprit && (*instrument)->needs_target)
+            culprit = (*instrument)->origin == INSTRUMENT_SYMBOLS ? "--symbol" : (*instrument)->id;
+    if (!culprit)
+        return true;
+    error_set(err, "%s cannot record every process: it probes the one that is named ($target)", culprit);
+    return error_remedy(err, "give a command or -p in place of --all; time-profiler, syscalls, file-activity and "
+                             "activity record every process");
+}
+
 static const char *unused_path(struct arena *arena) {
     struct stat status;
     const char *path = "run.dowse";
@@ -221,8 +238,11 @@ static int record(struct record_command *command) {
     struct recorder_request *request = &command->request;
     struct error err;
     if (!load_instruments(command, &err) ||
-        (command->replayed && !input_replay(request, command->replayed, &command->arena, &err)))
+        (command->replayed && !input_replay(request, command->replayed, &command->arena, &err)) ||
+        !check_targets(request, &err))
         return console_fail(&err);
+    VECTOR_EACH (option, &request->options) /* a recording that is replayed has only this to show for --all */
+        request->targets.records_all |= string_equals(*option, every_process);
     command->notices = (struct notices){say, command};
     request->notices = &command->notices;
     request->path = request->path ? request->path : unused_path(&command->arena);
@@ -255,7 +275,7 @@ static int run(struct record_command *command, char **argv) {
         return list_library(command);
     if (words)
         VECTOR_PUSH_IN(&command->arena, &targets->commands, words);
-    if (targets->commands.count || targets->processes.count || command->records_all || command->replayed)
+    if (targets->commands.count || targets->processes.count || targets->records_all || command->replayed)
         return record(command);
     error_set(&err, "nothing to record: give a command after --, a process with -p, or --all");
     return recordings_fail_usage("record", &err);

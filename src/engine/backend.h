@@ -21,7 +21,6 @@ struct engine_backend {
     bool (*start)(struct engine *engine, struct error *err);
     enum engine_state (*poll)(struct engine *engine, uint64_t timeout);
     void (*snapshot)(struct engine *engine);
-    /* These two may be NULL. */
     void (*drain)(struct engine *engine);
     void (*processes)(struct engine *engine, void (*visit)(void *self, pid_t pid), void *self);
     int (*stop)(struct engine *engine);

@@ -68,13 +68,11 @@ void engine_snapshot(struct engine *engine) {
 }
 
 void engine_drain(struct engine *engine) {
-    if (engine->backend->drain)
-        engine->backend->drain(engine);
+    engine->backend->drain(engine);
 }
 
 void engine_processes(struct engine *engine, void (*visit)(void *self, pid_t pid), void *self) {
-    if (engine->backend->processes)
-        engine->backend->processes(engine, visit, self);
+    engine->backend->processes(engine, visit, self);
 }
 
 int engine_stop(struct engine *engine) {

@@ -34,6 +34,9 @@ struct engine_request {
     const char *awaited;      /* NULL, or the name of a process to wait for */
     const volatile sig_atomic_t *interrupted; /* long steps give up once this is set */
     const char *terminal;                     /* NULL, or the path of a terminal for the commands to run on */
+    /* For the kernel engine: system calls and samples of every process but dowse, and of nothing that has no pid. */
+    bool records_all;
+    bool can_await; /* the command line has -W, so a remedy may name it */
     /* NULL unless this is a recording. It may call `engine_drain` and `engine_processes`. */
     int64_t (*answer)(void *self, const struct engine_question *question);
     void *answer_self;
@@ -79,7 +82,7 @@ enum engine_state engine_poll(struct engine *engine, uint64_t timeout);
 void engine_snapshot(struct engine *engine);
 /* Gives the sink every record of the clauses that have finished. */
 void engine_drain(struct engine *engine);
-/* Visits the processes that are traced now, followed children too. */
+/* Visits the processes that are traced now, followed children too; under `records_all`, every one. */
 void engine_processes(struct engine *engine, void (*visit)(void *self, pid_t pid), void *self);
 /* Removes the probes, fires END and gives the sink all that is left. Returns exit()'s status, or 0. */
 int engine_stop(struct engine *engine);

@@ -29,7 +29,7 @@ static bool add_numbers(const char *list, pid_vector *pids, struct error *err) {
     return true;
 }
 
-static bool add_named(const char *name, pid_vector *pids, struct error *err) {
+static bool add_named(const char *name, bool can_await, pid_vector *pids, struct error *err) {
     if (strpbrk(name, "0123456789") && name[strspn(name, "0123456789, \n")] == '\0')
         return add_numbers(name, pids, err);
     pid_vector found = {0};
@@ -41,7 +41,7 @@ static bool add_named(const char *name, pid_vector *pids, struct error *err) {
     if (is_found)
         return true;
     error_set(err, "no running process is named '%s'", name);
-    return error_remedy(err, "give its pid, or use -W to wait for it to start");
+    return error_remedy(err, "give its pid, or %s", can_await ? "use -W to wait for it to start" : "start it first");
 }
 
 static bool await_named(const struct engine_request *request, pid_vector *pids, struct error *err) {
@@ -67,7 +67,7 @@ static bool await_named(const struct engine_request *request, pid_vector *pids, 
 
 bool named_processes(const struct engine_request *request, pid_vector *pids, struct error *err) {
     VECTOR_EACH (name, &request->processes)
-        if (!add_named(*name, pids, err))
+        if (!add_named(*name, request->can_await, pids, err))
             return false;
     return !request->awaited || await_named(request, pids, err);
 }

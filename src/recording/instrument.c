@@ -261,6 +261,7 @@ struct instrument *instrument_parse(struct arena *arena, const char *path, const
                                       .origin = INSTRUMENT_USER};
     for (const char *next = source; *next;) {
         if (*next != '#') {
+            instrument->needs_target |= string_starts_with(next, "$target");
             next = skip_token(next);
             continue;
         }

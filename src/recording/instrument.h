@@ -18,6 +18,7 @@ struct instrument {
     const char *needs;  /* NULL, or the id of an instrument that is recorded along with it */
     enum instrument_origin origin;
     bool has_no_stacks;
+    bool needs_target;     /* it uses `$target`, so --all alone cannot record it */
     string_vector symbols; /* those that it was made for */
     VECTOR(struct track_shape) tracks;
 };

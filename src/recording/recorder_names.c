@@ -20,8 +20,7 @@ static bool read_name(uint32_t pid, uint32_t tid, char name[16]) {
     return is_read;
 }
 
-static void name_new_thread(const struct recorder *recorder, struct thread_state *thread) {
-    const char *known = recorder->names->thread ? recorder->names->thread(recorder->names->self, thread->tid) : NULL;
+static void name_new_thread(const struct recorder *recorder, struct thread_state *thread, const char *known) {
     if (known)
         (void)snprintf(thread->name, sizeof(thread->name), "%s", known);
     if (known || read_name(thread->pid, thread->tid, thread->name) || read_name(thread->pid, thread->pid, thread->name))
@@ -31,11 +30,29 @@ static void name_new_thread(const struct recorder *recorder, struct thread_state
         (void)snprintf(thread->name, sizeof(thread->name), "%s", path_basename(targets->commands.items[0][0]));
 }
 
+static void rename_thread(struct recorder *recorder, uint32_t id, const char *name) {
+    struct thread_state *thread = &recorder->threads.items[id];
+    if (string_equals(name, thread->name))
+        return;
+    (void)snprintf(thread->name, sizeof(thread->name), "%s", name);
+    writer_put_thread(recorder->writer, id, &(struct recording_thread){thread->pid, thread->tid, name});
+}
+
+/* Among all processes, each goes by its main thread's name, though that thread may have no event. */
 uint32_t recorder_thread(struct recorder *recorder, pid_t pid, pid_t tid) {
+    const char *known = recorder->names->thread ? recorder->names->thread(recorder->names->self, (uint32_t)tid) : NULL;
+    if (recorder->request.targets.records_all &&
+        !id_table_find(&recorder->thread_ids, (uint32_t)pid, (uint32_t)pid)->id && pid != tid) {
+        uint32_t main_thread = recorder_thread(recorder, pid, pid);
+        if (known && !recorder->threads.items[main_thread].name[0])
+            rename_thread(recorder, main_thread, known);
+    }
     struct id_slot *slot = id_table_find(&recorder->thread_ids, (uint32_t)pid, (uint32_t)tid);
+    if (slot->id && known) /* an exec changes it, and the process may be gone before the next refresh */
+        rename_thread(recorder, slot->id, known);
     if (!slot->id) {
         struct thread_state thread = {.pid = (uint32_t)pid, .tid = (uint32_t)tid};
-        name_new_thread(recorder, &thread);
+        name_new_thread(recorder, &thread, known);
         VECTOR_PUSH(&recorder->threads, thread);
         id_table_fill(
             &recorder->thread_ids, slot, thread.pid, thread.tid,
@@ -50,10 +67,8 @@ void names_refresh_threads(struct recorder *recorder) {
     for (uint32_t id = 1; id < recorder->threads.count; id++) {
         struct thread_state *thread = &recorder->threads.items[id];
         char name[sizeof(thread->name)] = "";
-        if (thread->is_active && read_name(thread->pid, thread->tid, name) && !string_equals(name, thread->name)) {
-            memcpy(thread->name, name, sizeof(name));
-            writer_put_thread(recorder->writer, id, &(struct recording_thread){thread->pid, thread->tid, name});
-        }
+        if (thread->is_active && read_name(thread->pid, thread->tid, name))
+            rename_thread(recorder, id, name);
         thread->is_active = false;
     }
 }

@@ -113,7 +113,7 @@ void names_close(struct recorder *recorder);
 
 static inline uint32_t names_thread(struct recorder *recorder, uint32_t pid, uint32_t tid) {
     const struct thread_state *latest = &recorder->threads.items[recorder->latest_thread];
-    if (latest->tid == tid && latest->pid == pid && latest->is_active)
+    if (latest->tid == tid && latest->pid == pid && latest->is_active && !recorder->names->thread)
         return recorder->latest_thread;
     return recorder_thread(recorder, (pid_t)pid, (pid_t)tid);
 }

@@ -1,12 +1,8 @@
 #include "engine/kernel/catalog.h"
 
-#include "base/clock.h"
-#include "base/options.h"
 #include "base/text.h"
 #include "provider/profile.h"
 #include "provider/syscall_names.h"
-
-#define SHORTEST_INTERVAL (200 * MICROSECOND)
 
 /* These structures are what bpf/runtime/providers.routines writes. */
 static const char thread_declarations[] =
@@ -128,16 +124,17 @@ static void offer_syscalls(const struct search *search, const struct hook_kind *
                                                  .number = 2 * (uint64_t)call + string_equals(kind->name, "return")});
 }
 
-static void offer_profile(const struct search *search, const char *name) {
-    uint64_t interval = 0;
-    if (options_parse_interval(name + strlen(profile_prefix), &interval) && interval >= SHORTEST_INTERVAL)
-        offer(search, &(struct kernel_probe){{.fields = {"profile", "", "", name}}, &profile_kind, .number = interval});
+static void offer_samples(const struct search *search) {
+    profile_probe_vector rates = {0};
+    profile_match(&(struct probe_name){.fields = {"", "", "", search->description->name}}, &rates);
+    VECTOR_EACH (rate, &rates)
+        if (!rate->is_blocked)
+            offer(search, &(struct kernel_probe){rate->name, &profile_kind, .number = rate->interval});
+    VECTOR_FREE(&rates);
 }
 
 void catalog_match(struct kernel_types *types, const struct probe_name *description, bool is_listing,
                    void (*found)(void *self, const struct kernel_probe *probe), void *self) {
-    static const char *const listed[] = {"profile-97",   "profile-199",  "profile-499", "profile-997",
-                                         "profile-1999", "profile-4001", "profile-4999"};
     const struct search search = {description, found, self};
     const char *provider = description->provider;
     for (const struct hook_kind *kind = kinds; kind < kinds + COUNT_OF(kinds); kind++) {
@@ -148,11 +145,7 @@ void catalog_match(struct kernel_types *types, const struct probe_name *descript
         else
             offer(&search, &(struct kernel_probe){{.fields = {kind->provider, "", "", kind->name}}, .kind = kind});
     }
-    if (!description->name[0] || probe_field_is_pattern(description->name))
-        for (size_t i = 0; i < COUNT_OF(listed); i++)
-            offer_profile(&search, listed[i]);
-    else if (string_starts_with(description->name, profile_prefix))
-        offer_profile(&search, description->name);
+    offer_samples(&search);
     bool is_open = !provider[0] || string_equals(provider, "*");
     if (is_open ? is_listing : probe_field_matches(provider, "sdt"))
         VECTOR_EACH (tracepoint, kernel_types_tracepoints(types))
@@ -194,4 +187,8 @@ bool catalog_claims(const struct probe_name *description) {
     return catalog_alone_has(description) || string_equals(provider, "syscall") || string_equals(provider, "proc") ||
            ((!provider[0] || string_equals(provider, "profile")) &&
             string_starts_with(description->name, profile_prefix) && profile_names_rate(description));
+}
+
+bool catalog_lacks(const struct probe_name *description) {
+    return string_starts_with(description->name, "blocked") && profile_names_rate(description);
 }

@@ -32,3 +32,5 @@ void catalog_near_names(struct kernel_types *types, const struct probe_name *des
 bool catalog_claims(const struct probe_name *description);
 /* The same for those that the in-process engine lacks. */
 bool catalog_alone_has(const struct probe_name *description);
+/* Whether it asks for samples of blocked threads, which only the in-process engine takes. */
+bool catalog_lacks(const struct probe_name *description);

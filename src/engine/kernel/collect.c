@@ -73,6 +73,7 @@ static void deliver(void *self, const struct ebpf_event *event, size_t size) {
     else
         kernel->sink->fault(kernel->sink->self, &(struct trace_fault){firing, (enum abi_fault)words[0], words[1],
                                                                       (uint32_t)(words[2] >> 32), (uint32_t)words[2]});
+    kernel->latest_tid = UINT32_MAX;
 }
 
 void kernel_drain(struct kernel *kernel) {

@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #define ROOT_PID_NAMESPACE 0xEFFFFFFCU
 #define MEGABYTE (UINT64_C(1) << 20)
@@ -214,6 +215,7 @@ static bool load_hook(struct kernel *kernel, struct hook *hook, struct error *er
     } else if (kind->type == HOOK_PROFILE) {
         program_kind.type = BPF_PROG_TYPE_PERF_EVENT;
         compiled.argument_type = "bpf_perf_event_data";
+        compiled.interval = hook->interval;
     } else if (kind->type == HOOK_UPROBE) {
         hook->attach_type = loader_uprobe_attach_type();
         program_kind = (struct program_kind){.type = BPF_PROG_TYPE_KPROBE, .attach_type = hook->attach_type};
@@ -249,6 +251,7 @@ bool kernel_install(struct kernel *kernel, uint64_t site_count, struct error *er
                                         .in_root_namespace = stat("/proc/self/ns/pid", &namespace) != 0 ||
                                                              namespace.st_ino == ROOT_PID_NAMESPACE,
                                         .has_target = kernel->engine.target != 0,
+                                        .recorder = kernel->request.records_all ? getpid() : 0,
                                         .error_clauses = errors ? errors->clauses.items : NULL,
                                         .error_clause_count = errors ? errors->clauses.count : 0,
                                         .find_member = kernel_types_member,

@@ -181,6 +181,10 @@ static void take_snapshot(struct engine *engine) {
     kernel_snapshot((struct kernel *)engine);
 }
 
+static void take_records(struct engine *engine) {
+    kernel_drain((struct kernel *)engine);
+}
+
 static int kernel_stop(struct engine *engine) {
     struct kernel *kernel = (struct kernel *)engine;
     __atomic_store_n(kernel->shared->is_stopped, 1, __ATOMIC_SEQ_CST);
@@ -204,6 +208,8 @@ const struct engine_backend kernel_backend = {
     .start = kernel_start,
     .poll = kernel_poll,
     .snapshot = take_snapshot,
+    .drain = take_records,
+    .processes = kernel_processes_visit,
     .stop = kernel_stop,
     .close = kernel_close,
 };

@@ -90,6 +90,7 @@ static inline bool kernel_has_exited(const struct kernel *kernel) {
 bool kernel_processes_open(struct kernel *kernel, struct error *err);
 /* Adds the modules that are new since the last call. */
 void kernel_processes_scan(struct kernel *kernel);
+void kernel_processes_visit(struct engine *engine, void (*visit)(void *self, pid_t pid), void *self);
 void kernel_processes_release(struct kernel *kernel);
 /* Whether there were some, and all have ended. */
 bool kernel_processes_are_gone(struct kernel *kernel);

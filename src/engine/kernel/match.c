@@ -1,8 +1,10 @@
 /* Matches the script's descriptions against dowse's own probes, the kernel's, and those in programs. */
 #include "engine/kernel/kernel.h"
 
+static const char no_blocked_samples[] = "the kernel engine samples only running threads, not blocked ones";
+
 bool kernel_may_probe_programs(const struct probe_name *description) {
-    return !own_probes_claim(description) && !catalog_claims(description);
+    return !own_probes_claim(description) && !catalog_claims(description) && !catalog_lacks(description);
 }
 
 static void pass_on_sites_in_code(void *self, const struct provider_probe *probe) {
@@ -99,6 +101,8 @@ static bool explain_no_match(struct kernel *kernel, const struct probe_name *des
     lookup_fail(description, &near, kernel->modules.count > 0 || catalog_claims(description), err);
     if (lookup_names_every_process(description) && near.furthest <= 1)
         error_remedy(err, "no running process has that provider; start one first, or use -Z to wait for it");
+    if (catalog_lacks(description))
+        error_remedy(err, "%s; sched:::off-cpu fires as one blocks", no_blocked_samples);
     arena_free(&arena);
     return false;
 }
@@ -183,6 +187,8 @@ bool kernel_match(struct kernel *kernel, uint32_t *matched, uint64_t *site_count
             size_t count = visit_probes(&visit, &description->name);
             if (count == 0 && !kernel->options->zdefs)
                 return explain_no_match(kernel, &description->name, err);
+            if (catalog_lacks(&description->name))
+                notice(&kernel->once, "%s", no_blocked_samples);
             matched[clause->id] += (uint32_t)count;
             enable_own_probes(kernel, &description->name, &step);
             if (kernel->probes_programs && kernel_may_probe_programs(&description->name))

@@ -143,6 +143,19 @@ bool kernel_processes_open(struct kernel *kernel, struct error *err) {
     return true;
 }
 
+void kernel_processes_visit(struct engine *engine, void (*visit)(void *self, pid_t pid), void *self) {
+    const struct kernel *kernel = (struct kernel *)engine;
+    pid_vector pids = {0};
+    if (kernel->request.records_all)
+        find_all(&pids);
+    VECTOR_EACH (named, &kernel->processes)
+        if (process_is_alive(&(*named)->process))
+            pids_add(&pids, (*named)->process.pid);
+    VECTOR_EACH (pid, &pids)
+        visit(self, *pid);
+    VECTOR_FREE(&pids);
+}
+
 void kernel_processes_release(struct kernel *kernel) {
     VECTOR_EACH (named, &kernel->processes)
         hold_release(&(*named)->hold);

@@ -136,7 +136,11 @@ static bool unwind(struct stacks *stacks, const struct ebpf_stack_copy *copy, si
 
 static void take_user_stack(struct stacks *stacks, const struct ebpf_stack_copy *copy, size_t size) {
     stacks->frames.count = stacks->places.count = 0;
-    bool is_whole = unwind(stacks, copy, size);
+    if (copy->is_in_kernel) {
+        VECTOR_PUSH(&stacks->frames, ADDRESS_MARK_KERNEL | EXACT_BIT);
+        VECTOR_PUSH(&stacks->places, ADDRESS_MARK_KERNEL);
+    }
+    bool is_whole = !copy->pc || stacks->frames.count >= copy->frame_limit || unwind(stacks, copy, size);
     VECTOR_PUSH(&stacks->places, is_whole);
     struct map_entry *entry =
         map_insert(&stacks->user_ids, stacks->places.items, stacks->places.count * sizeof(uint64_t));

@@ -5,9 +5,12 @@
 
 #define INTERVAL (100 * MILLISECOND)
 
+enum { READING_SHARE = 20 }; /* many processes are read less often, so that it takes one part in this of the time */
+
 struct reading {
     pid_t pid;
     uint64_t time, cpu_time, kernel_time;
+    bool is_idle; /* it has not run since the reading before */
 };
 
 struct activity {
@@ -16,22 +19,23 @@ struct activity {
     struct track_writer *cpu, *memory, *threads;
     VECTOR(struct reading) previous, current;
     uint64_t due;
+    bool reads_all;
 };
 
 static bool activity_open(void **self, struct recorder *recorder, const struct instrument *instrument,
                           struct engine_request *targets, struct error *err) {
-    (void)targets;
     (void)err;
     struct activity *activity = *self = memory_alloc(1, sizeof(*activity));
     activity->recorder = recorder;
     activity->instrument = instrument;
+    activity->reads_all = targets->records_all;
     return true;
 }
 
 static bool activity_start(void *self, struct error *err) {
     struct activity *activity = self;
-    if (!engine_target(recorder_engine(activity->recorder)))
-        return error_set(err, "%s needs a command, or a process given with -p", activity->instrument->id);
+    if (!engine_target(recorder_engine(activity->recorder)) && !activity->reads_all)
+        return error_set(err, "%s needs a command, a process given with -p, or --all", activity->instrument->id);
     return native_track(activity->recorder, activity->instrument, "cpu", "si", &activity->cpu, err) &&
            native_track(activity->recorder, activity->instrument, "memory", "si", &activity->memory, err) &&
            native_track(activity->recorder, activity->instrument, "threads", "si", &activity->threads, err);
@@ -51,15 +55,13 @@ static void add_value(struct activity *activity, struct track_writer *track, con
     text_free(&name);
 }
 
-static void add_cpu(struct activity *activity, const struct reading *now) {
-    VECTOR_EACH (before, &activity->previous) {
-        if (before->pid != now->pid || now->cpu_time < before->cpu_time || now->time <= before->time)
-            continue;
-        uint64_t elapsed = now->time - before->time, used = now->cpu_time - before->cpu_time;
-        uint64_t in_kernel = MIN(now->kernel_time - before->kernel_time, used);
-        add_value(activity, activity->cpu, now, "total", (used * 100 + elapsed / 2) / elapsed);
-        add_value(activity, activity->cpu, now, "kernel", (in_kernel * 100 + elapsed / 2) / elapsed);
-    }
+static void add_cpu(struct activity *activity, const struct reading *before, const struct reading *now) {
+    if (!before || now->cpu_time < before->cpu_time || now->time <= before->time)
+        return;
+    uint64_t elapsed = now->time - before->time, used = now->cpu_time - before->cpu_time;
+    uint64_t in_kernel = MIN(now->kernel_time - before->kernel_time, used);
+    add_value(activity, activity->cpu, now, "total", (used * 100 + elapsed / 2) / elapsed);
+    add_value(activity, activity->cpu, now, "kernel", (in_kernel * 100 + elapsed / 2) / elapsed);
 }
 
 static void add_threads(struct activity *activity, const struct reading *now) {
@@ -79,14 +81,28 @@ static void add_threads(struct activity *activity, const struct reading *now) {
     VECTOR_FREE(&tids);
 }
 
+static const struct reading *reading_before(const struct activity *activity, pid_t pid) {
+    VECTOR_EACH (before, &activity->previous)
+        if (before->pid == pid)
+            return before;
+    return NULL;
+}
+
+/* Most of a machine's processes sleep. One reading shows that, and the next waits until the process has run. */
 static void read_process(void *self, pid_t pid) {
     struct activity *activity = self;
+    const struct reading *before = reading_before(activity, pid);
+    struct reading now = {pid, recorder_now(activity->recorder), .cpu_time = snapshot_process_time(pid)};
+    now.is_idle = before && before->cpu_time == now.cpu_time;
+    now.kernel_time = now.is_idle ? before->kernel_time : snapshot_process_kernel_time(pid);
+    if (activity->reads_all && now.is_idle && before->is_idle) {
+        VECTOR_PUSH(&activity->current, now);
+        return;
+    }
     struct memory_use use = snapshot_memory_use(pid);
-    struct reading now = {pid, recorder_now(activity->recorder), snapshot_process_time(pid),
-                          snapshot_process_kernel_time(pid)};
     if (!use.reserved)
         return;
-    add_cpu(activity, &now);
+    add_cpu(activity, before, &now);
     add_value(activity, activity->memory, &now, "resident", use.resident);
     add_value(activity, activity->memory, &now, "anonymous", use.anonymous);
     add_value(activity, activity->memory, &now, "swapped", use.swapped);
@@ -99,8 +115,10 @@ static void activity_poll(void *self) {
     uint64_t now = recorder_now(activity->recorder);
     if (now < activity->due)
         return;
-    activity->due = now + INTERVAL;
+    uint64_t used = clock_read(CLOCK_THREAD_CPUTIME_ID);
     engine_processes(recorder_engine(activity->recorder), read_process, activity);
+    used = clock_read(CLOCK_THREAD_CPUTIME_ID) - used;
+    activity->due = now + MAX(INTERVAL, activity->reads_all ? READING_SHARE * used : 0);
     activity->previous.count = 0;
     VECTOR_EACH (reading, &activity->current)
         VECTOR_PUSH(&activity->previous, *reading);
