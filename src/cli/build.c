@@ -85,7 +85,7 @@ int dtrace_build(struct flags *flags) {
     if (flags->session.script.scripts.count == 0) {
         error_set(&err, "-%s from a provider file: give one with -s FILE",
                   flags->mode == MODE_HEADER ? "h makes a header" : "G makes an object");
-        return console_fail_usage(&err);
+        return console_fail_usage(NULL, &err);
     }
     struct text contents = {0};
     bool ok = build(flags, &contents, &err);

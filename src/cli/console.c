@@ -44,12 +44,19 @@ int console_fail(const struct error *err) {
     return STATUS_FAILED;
 }
 
-int console_fail_usage(const struct error *err) {
+int console_fail_usage(const char *subcommand, const struct error *err) {
     struct error advised = *err;
     if (!advised.remedy[0])
-        error_remedy(&advised, "'%s --help' shows the usage", console_program_name());
+        error_remedy(&advised, "'%s%s%s --help' shows the usage", console_program_name(), subcommand ? " " : "",
+                     subcommand ? subcommand : "");
     console_fail(&advised);
     return STATUS_USAGE;
+}
+
+int console_print_help(const char *help) {
+    struct error err;
+    return file_write_all(STDOUT_FILENO, help, strlen(help), &err) || err.cause == EPIPE ? STATUS_OK
+                                                                                         : console_fail(&err);
 }
 
 static void on_signal(int signal) {

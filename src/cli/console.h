@@ -15,7 +15,10 @@ extern const struct notices console_notices;
 void console_write(const char *lines, size_t length);
 /* Each prints the error, unless its message is empty, and returns the status to exit with. */
 int console_fail(const struct error *err);
-int console_fail_usage(const struct error *err);
+/* `subcommand` is the one whose --help it points to, or NULL. */
+int console_fail_usage(const char *subcommand, const struct error *err);
+/* Prints on stdout, and returns the status to exit with. A reader that has had enough is no failure. */
+int console_print_help(const char *help);
 
 struct interruption {
     volatile sig_atomic_t requested; /* the first signal that asked dowse to stop */

@@ -6,14 +6,17 @@
 #include "cprobe/cprobe.h"
 
 #include <getopt.h>
-#include <stdio.h>
 
 static const char cc_help[] =
     "Usage: dowse cc [OPTION...] FILE...\n"
     "Compiles probes in C (.apc), with any .c, .o and .a files, into a library for dowse run.\n\n"
     "  -o FILE      the library; by default the first file's name, with .so\n"
     "  -x PROGRAM   give $1, $return and $name the types that this program's DWARF has; else they are long\n"
-    "  -I -D -U -L -l -O -W -f -m -g -std=   go to the compiler, which is $CC or cc\n";
+    "  -I, -D, -U, -L, -l, -O, -W, -f, -m, -g, -std=, -pthread  go to the compiler, which is $CC or cc\n"
+    "\n"
+    "Examples:\n"
+    "  dowse cc probes.apc\n"
+    "  dowse cc -x ./app -o checks.so checks.apc helpers.c -lm\n";
 
 static const char run_help[] =
     "Usage: dowse run -u PROBES [-p PARAMETERS] [-u ...] [OPTION...] (-- COMMAND... | --pid PID)\n"
@@ -23,28 +26,24 @@ static const char run_help[] =
     "  -d FILE        where log() writes; by default PROGRAM.apd\n"
     "  -s SIZE        the size of that file; by default 16m\n"
     "  -n COUNT       make it a ring of this many files\n"
-    "  --pid PID      attach to a running process\n";
+    "  --pid PID      attach to a running process\n"
+    "\n"
+    "Examples:\n"
+    "  dowse run -u probes.so -d ls.apd -- ls -l\n"
+    "  dowse run -u probes.so --pid PID\n";
 
-static const char report_help[] = "Usage: dowse report LOG [OPTION...]\n"
-                                  "Formats what probes in C have logged.\n\n"
-                                  "  -u PROBES         where the probes with the format routines are now\n"
-                                  "  -p PARAMETERS     ap_UalArgv for the probes before it\n"
-                                  "  -t, --time        start each record with its time and its thread\n"
-                                  "  --raw             show the plain values, and load no format routine\n"
-                                  "  --recording FILE  make a recording that has the log as a track\n";
+const char log_report_help[] = "Usage: dowse report LOG [OPTION...]\n"
+                               "Formats what probes in C have logged.\n\n"
+                               "  -u PROBES         where the probes with the format routines are now\n"
+                               "  -p PARAMETERS     ap_UalArgv for the probes before it\n"
+                               "  -t, --time        start each record with its time and its thread\n"
+                               "  --raw             show the plain values, and load no format routine\n"
+                               "  --recording FILE  make a recording that has the log as a track\n"
+                               "\n"
+                               "Examples:\n"
+                               "  dowse report ls.apd --time\n";
 
 enum { DEFAULT_LOG_SIZE = 16 << 20, OPTION_PID = 256, OPTION_RAW, OPTION_RECORDING, OPTION_HELP };
-
-static int show_help(const char *help) {
-    fputs(help, stdout);
-    return STATUS_OK;
-}
-
-static int fail_usage(struct error *err, const char *command) {
-    if (!err->remedy[0])
-        error_remedy(err, "see dowse %s --help", command);
-    return console_fail_usage(err);
-}
 
 static bool read_cc_flag(struct cprobe_build *build, struct arena *arena, char ***at, struct error *err) {
     const char *word = **at, *value = word + 2;
@@ -68,15 +67,15 @@ static int compile(struct arena *arena, char **argv) {
     struct error err;
     for (char **at = argv + 1; *at; at++) {
         if (string_equals(*at, "--help"))
-            return show_help(cc_help);
+            return console_print_help(cc_help);
         if (**at != '-')
             VECTOR_PUSH_IN(arena, &build.inputs, *at);
         else if (!read_cc_flag(&build, arena, &at, &err))
-            return fail_usage(&err, "cc");
+            return console_fail_usage("cc", &err);
     }
     if (build.inputs.count == 0) {
         error_set(&err, "no file to compile");
-        return fail_usage(&err, "cc");
+        return console_fail_usage("cc", &err);
     }
     const char *name = path_basename(build.inputs.items[0]), *dot = strrchr(name, '.');
     build.output =
@@ -84,7 +83,7 @@ static int compile(struct arena *arena, char **argv) {
     VECTOR_EACH (input, &build.inputs) {
         if (string_equals(*input, build.output)) {
             error_set(&err, "%s is both an input and the output", *input);
-            return fail_usage(&err, "cc");
+            return console_fail_usage("cc", &err);
         }
     }
     return cprobe_compile(&build, &err) ? STATUS_OK : console_fail(&err);
@@ -135,7 +134,7 @@ static int run(struct arena *arena, int argc, char **argv) {
     bool ok = true;
     for (int option; ok && (option = getopt_long(argc, argv, "+:u:p:d:s:n:", options, NULL)) != -1;) {
         if (option == OPTION_HELP)
-            return show_help(run_help);
+            return console_print_help(run_help);
         if (option == 'd')
             request.log_path = optarg;
         else if (option == 's')
@@ -152,7 +151,7 @@ static int run(struct arena *arena, int argc, char **argv) {
     ok = ok && (request.libraries.count > 0 || error_set(&err, "no probes: name them with -u")) &&
          (!request.command != !pid || error_set(&err, "give either a command after --, or --pid"));
     if (!ok)
-        return fail_usage(&err, "run");
+        return console_fail_usage("run", &err);
     request.interrupted = &console_catch_signals()->requested;
     int status = STATUS_OK;
     return cprobe_run(&request, &status, &err) ? status : console_fail(&err);
@@ -182,7 +181,7 @@ static int report_log(struct arena *arena, int argc, char **argv) {
     struct error err;
     for (int option; (option = getopt_long(argc, argv, ":u:p:t", options, NULL)) != -1;) {
         if (option == OPTION_HELP)
-            return show_help(report_help);
+            return console_print_help(log_report_help);
         if (option == 't')
             report.shows_time = true;
         else if (option == OPTION_RAW)
@@ -190,11 +189,11 @@ static int report_log(struct arena *arena, int argc, char **argv) {
         else if (option == OPTION_RECORDING)
             report.recording = optarg;
         else if (!read_library_option(option, argv, arena, &report.libraries, &err))
-            return fail_usage(&err, "report LOG");
+            return console_fail_usage("report", &err);
     }
     if (optind + 1 != argc) {
         error_set(&err, "give one log");
-        return fail_usage(&err, "report LOG");
+        return console_fail_usage("report", &err);
     }
     report.path = argv[optind];
     return cprobe_report(&report, &err) ? STATUS_OK : console_fail(&err);

@@ -7,4 +7,5 @@ int cc_main(int argc, char **argv);
 int run_main(int argc, char **argv);
 /* Whether `dowse report` was given a log, rather than a recording. */
 bool log_report_is_asked(int argc, char **argv);
+extern const char log_report_help[];
 int log_report_main(int argc, char **argv);

@@ -17,7 +17,11 @@ static const char help[] =
     "      --format FORMAT      text or json\n"
     "  -n, --limit N            this many rows of each track\n"
     "\n"
-    "The exit status is 1 past the threshold or if an assertion fired in AFTER, 2 for trouble, and else 0.\n";
+    "The exit status is 1 past the threshold or if an assertion fired in AFTER, 2 for trouble, and else 0.\n"
+    "\n"
+    "Examples:\n"
+    "  dowse diff before.dowse after.dowse\n"
+    "  dowse diff before.dowse after.dowse --threshold 10% --measure bytes\n";
 
 enum { THRESHOLD = WORD_LONG_ONLY, MEASURE, FORMAT };
 
@@ -99,12 +103,12 @@ static bool compare(struct diff_command *command, bool *has_regressed, struct er
 static int run(struct diff_command *command, char **argv) {
     struct error err;
     if (!words_parse(argv, options, take_option, command, NULL, &err))
-        return recordings_fail_usage("diff", &err);
+        return console_fail_usage("diff", &err);
     if (command->helps)
-        return recordings_print_help(help);
+        return console_print_help(help);
     if (command->paths.count != 2) {
         error_set(&err, "give two recordings to compare");
-        return recordings_fail_usage("diff", &err);
+        return console_fail_usage("diff", &err);
     }
     bool has_regressed = false;
     if (compare(command, &has_regressed, &err))

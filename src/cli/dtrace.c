@@ -79,7 +79,7 @@ int dtrace_main(int argc, char **argv) {
     if (flags_parse(&flags, argc, argv, &err))
         status = run_mode(&flags);
     else
-        status = flags.is_misused ? console_fail_usage(&err) : console_fail(&err);
+        status = flags.is_misused ? console_fail_usage(NULL, &err) : console_fail(&err);
     flags_free(&flags);
     return status;
 }

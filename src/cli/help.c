@@ -29,7 +29,12 @@ static const char help[] = "Traces running programs with scripts in DTrace's D l
                            "Compiling:\n"
                            "  -w           allow destructive actions, such as system() and raise()\n"
                            "  -Z           allow descriptions that match no probe\n"
-                           "  -C           run the C preprocessor over script files; it takes -D, -U, -I and -H\n"
+                           "  -C           run the C preprocessor over script files\n"
+                           "  -D NAME[=V]  define a macro for it\n"
+                           "  -U NAME      undefine one\n"
+                           "  -I FOLDER    have it look for headers in a folder\n"
+                           "  -H           have it name each header that it reads\n"
+                           "  -X MODE      DTrace's dialect of C: a, c, s or t; it has no effect\n"
                            "  -L FOLDER    read the D libraries in a folder\n"
                            "  -v           report the stability of each script\n"
                            "  -S           show the compiled code\n"
@@ -39,8 +44,9 @@ static const char help[] = "Traces running programs with scripts in DTrace's D l
                            "  -l FILE      list the static probes of a program or library, without running it\n"
                            "  -h -s FILE   write a header with macros for the probes of a provider file; -o names it\n"
                            "  -G -s FILE   write an object that completes the probes of the objects that follow\n"
+                           "  -32, -64     with -G, the kind of object\n"
                            "  -e           compile and match the scripts, then exit\n"
-                           "  -V           show the version\n"
+                           "  -V           show the version, as does --version\n"
                            "  --help       show this text\n"
                            "\n"
                            "Subcommands, each with its own --help:\n"
@@ -57,7 +63,11 @@ int dtrace_help(struct flags *flags, struct output *output) {
     (void)flags;
     const char *name = console_program_name();
     text_printf(&output->buffer, "Usage: %s [FLAG...] [ARGUMENT...] [-- COMMAND [WORD...]]\n%s", name, help);
-    text_printf(&output->buffer, "\nExample:\n  %s -n 'pid$target:libc:malloc:entry { @ = quantize(arg0); }' -c ls\n",
-                name);
+    text_printf(&output->buffer,
+                "\nExamples:\n"
+                "  %s -n 'pid$target:libc:malloc:entry { @ = quantize(arg0); }' -c ls\n"
+                "  %s -n 'syscall:::entry { @[probefunc] = count(); }' -p PID\n"
+                "  %s -ln 'pid$target:libc:*alloc:entry' -- ls -l\n",
+                name, name, name);
     return STATUS_OK;
 }

@@ -20,7 +20,7 @@ int main(int argc, char **argv) {
     if (argc < 2) {
         struct error err;
         error_set(&err, "nothing to do: give a script with -n 'TEXT' or -s FILE");
-        return console_fail_usage(&err);
+        return console_fail_usage(NULL, &err);
     }
     for (const struct subcommand *subcommand = subcommands; subcommand->name; subcommand++)
         if (string_equals(argv[1], subcommand->name))

@@ -44,7 +44,12 @@ static const char help[] =
     "Again:\n"
     "      --input DEVICE     also record what is typed or clicked, passwords too: terminal or x11\n"
     "      --replay FILE      repeat that recording's command, instruments and input; a command given here is run "
-    "instead\n";
+    "instead\n"
+    "\n"
+    "Examples:\n"
+    "  dowse record -i allocations -i file-activity -o before.dowse -- ls -l /usr\n"
+    "  dowse record --replay before.dowse -o after.dowse\n"
+    "  dowse record --symbol 'libc:malloc' --duration 10s -p PID\n";
 
 static const char every_process[] = "engine=kernel";
 
@@ -268,9 +273,9 @@ static int run(struct record_command *command, char **argv) {
     struct error err;
     char **words = NULL;
     if (!words_parse(argv, options, take_option, command, &words, &err))
-        return recordings_fail_usage("record", &err);
+        return console_fail_usage("record", &err);
     if (command->helps)
-        return recordings_print_help(help);
+        return console_print_help(help);
     if (command->lists)
         return list_library(command);
     if (words)
@@ -278,7 +283,7 @@ static int run(struct record_command *command, char **argv) {
     if (targets->commands.count || targets->processes.count || targets->records_all || command->replayed)
         return record(command);
     error_set(&err, "nothing to record: give a command after --, a process with -p, or --all");
-    return recordings_fail_usage("record", &err);
+    return console_fail_usage("record", &err);
 }
 
 int record_main(int argc, char **argv) {

@@ -9,18 +9,6 @@
 
 enum { ALWAYS_VERIFIED = 256 << 20 /* bytes */, ASIDE_WIDTH = 44 };
 
-int recordings_fail_usage(const char *subcommand, const struct error *err) {
-    struct error advised = *err;
-    if (!advised.remedy[0])
-        error_remedy(&advised, "'%s %s --help' shows the usage", console_program_name(), subcommand);
-    return console_fail_usage(&advised);
-}
-
-int recordings_print_help(const char *help) {
-    struct error err;
-    return file_write_all(STDOUT_FILENO, help, strlen(help), &err) ? STATUS_OK : console_fail(&err);
-}
-
 struct recording *recordings_open(const char *path, bool verifies, struct error *err) {
     struct recording *recording = recording_open(path, err);
     if (!recording)

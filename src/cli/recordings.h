@@ -8,8 +8,6 @@ int record_main(int argc, char **argv);
 int report_main(int argc, char **argv);
 int diff_main(int argc, char **argv);
 
-int recordings_fail_usage(const char *subcommand, const struct error *err);
-int recordings_print_help(const char *help);
 /* Says so if it was cut off, and checks all its checksums if it is small or `verifies` is set. */
 struct recording *recordings_open(const char *path, bool verifies, struct error *err);
 /* Closes the output, and tells whether all was written. A reader that has had enough is no failure. */

@@ -18,13 +18,14 @@ static const char help[] =
     "  -i, --instrument NAME    only this instrument, or INSTRUMENT/TRACK; it may be repeated\n"
     "      --format FORMAT      text, json, csv, opml, folded, pprof or perfetto\n"
     "      --view VIEW          summary, top-down, bottom-up, flat or events\n"
-    "  -o, --output FILE        write to a file; -f or --force replaces one that exists\n"
+    "  -o, --output FILE        write to a file\n"
+    "  -f, --force              replace the file if it exists\n"
     "      --verify             check every checksum, also of a large file\n"
     "\n"
     "Filters:\n"
     "      --from TIME          since the recording's start, such as 1.5s\n"
-    "      --to TIME\n"
-    "      --thread TID\n"
+    "      --to TIME            and until then\n"
+    "      --thread TID         events of this thread\n"
     "      --text TEXT          events that have this in their name, columns or stack\n"
     "      --name NAME          events of exactly this name, class or state\n"
     "      --depth N            this many levels of a tree\n"
@@ -40,7 +41,13 @@ static const char help[] =
     "Events:\n"
     "      --sort COLUMN        time, duration, thread, name or a column; -COLUMN reverses the order\n"
     "      --stacks             show each event's stack\n"
-    "  -n, --limit N            this many events or rows\n";
+    "  -n, --limit N            this many events or rows\n"
+    "\n"
+    "Examples:\n"
+    "  dowse report before.dowse\n"
+    "  dowse report before.dowse -i allocations --view bottom-up --measure live\n"
+    "  dowse report before.dowse --format perfetto -o before.pftrace\n"
+    "\n";
 
 enum { FORMAT = WORD_LONG_ONLY, VIEW, VERIFY, FROM, TO, THREAD, TEXT, NAME, DEPTH, MIN_DURATION };
 enum { BY_THREAD = MIN_DURATION + 1, BY_STACK, HIDE_SYSTEM, FOCUS, MEASURE, SORT, STACKS };
@@ -236,7 +243,7 @@ static int write_report(struct report_command *command) {
         unlink(path);
     if (is_done)
         return STATUS_OK;
-    return is_misused ? recordings_fail_usage("report", &err) : console_fail(&err);
+    return is_misused ? console_fail_usage("report", &err) : console_fail(&err);
 }
 
 /* Only text and JSON have a place for notes. */
@@ -253,12 +260,12 @@ static void repeat_losses(const struct report_command *command) {
 static int run(struct report_command *command, char **argv) {
     struct error err;
     if (!words_parse(argv, options, take_option, command, NULL, &err))
-        return recordings_fail_usage("report", &err);
+        return console_fail_usage("report", &err);
     if (command->helps)
-        return recordings_print_help(help);
+        return console_print_help(help) || console_print_help(log_report_help);
     if (!command->path) {
         error_set(&err, "give the recording to report on");
-        return recordings_fail_usage("report", &err);
+        return console_fail_usage("report", &err);
     }
     imply_view(&command->request);
     command->request.query.recording = recordings_open(command->path, command->verifies, &err);

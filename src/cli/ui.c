@@ -3,7 +3,6 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "cli/console.h"
-#include "cli/recordings.h"
 #include "cli/words.h"
 #include "serve/keeper.h"
 #include "serve/server.h"
@@ -17,7 +16,9 @@ static const char help[] = "Usage: dowse ui [--port PORT] [--no-browser] [FILE]\
                            "  --port PORT    listen on this port of 127.0.0.1; the default is any that is free\n"
                            "  --no-browser   only print the address\n"
                            "\n"
-                           "From another machine: ssh -L 7070:127.0.0.1:7070 HOST dowse ui --port 7070\n";
+                           "Examples:\n"
+                           "  dowse ui run.dowse\n"
+                           "  ssh -L 7070:127.0.0.1:7070 HOST dowse ui --port 7070\n";
 
 struct ui_flags {
     struct server_request request;
@@ -68,9 +69,6 @@ int ui_main(int argc, char **argv) {
                                                                                         : console_fail(&err);
     struct ui_flags flags = {0};
     if (!words_parse(argv, options, take_option, &flags, NULL, &err))
-        return recordings_fail_usage("ui", &err);
-    if (!flags.wants_help)
-        return serve(&flags);
-    fputs(help, stdout);
-    return STATUS_OK;
+        return console_fail_usage("ui", &err);
+    return flags.wants_help ? console_print_help(help) : serve(&flags);
 }

@@ -100,6 +100,8 @@ static string_vector start_command(struct workshop *shop, const struct cprobe_bu
         ADD_WORDS(shop, &words, *word);
     ADD_WORDS(shop, &words, "-O2", "-g", "-fPIC", "-fno-strict-aliasing", "-ftls-model=initial-exec",
               "-U_FORTIFY_SOURCE", "-Werror=implicit-function-declaration", "-isystem", shop->folder);
+    if (*(getenv("NO_COLOR") ?: ""))
+        ADD_WORDS(shop, &words, "-fdiagnostics-color=never");
     add_words(shop, &words, build->compiler_flags.items, build->compiler_flags.count);
     return words;
 }

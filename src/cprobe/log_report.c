@@ -220,7 +220,7 @@ bool cprobe_report(const struct cprobe_report *report, struct error *err) {
         print_all(&self);
     if (ok && self.formatter)
         self.formatter->end();
-    ok = ok && (fflush(stdout) == 0 || error_from_errno(err, errno, "cannot write the report"));
+    ok = ok && (fflush(stdout) == 0 || errno == EPIPE || error_from_errno(err, errno, "cannot write the report"));
     if (ok)
         report_losses(&self.reader, report->notices);
     for (size_t i = 0; i < LIBRARY_LIMIT; i++)
