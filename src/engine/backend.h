@@ -1,7 +1,11 @@
 /* engine/backend.h: what an engine implements. Each operation is the one of that name in engine/engine.h. */
 #pragma once
 
+#include "base/clock.h"
 #include "engine/engine.h"
+#include "engine/notices.h"
+
+#define ENGINE_DROP_INTERVAL SECOND /* between reports of drops */
 
 /* The first member of an engine's own state. */
 struct engine {
@@ -29,3 +33,8 @@ struct engine_backend {
 
 extern const struct engine_backend inproc_backend;
 extern const struct engine_backend kernel_backend;
+
+/* Then the sink keeps the first or the last `bufsize` bytes itself, and needs to see them all. */
+static inline bool engine_sink_holds_records(const struct options *options) {
+    return options->bufpolicy == BUFFER_FILL || options->bufpolicy == BUFFER_RING;
+}

@@ -158,6 +158,11 @@ bool lookup_fail(const struct probe_name *description, const struct near_names *
     return false;
 }
 
+/* A description of a whole module leaves out the inlined calls that one by name finds. */
+bool lookup_improves(const struct provider_probe *found, const struct provider_probe *known, bool with_types) {
+    return with_types || (!known->signature && found->site_count > known->site_count);
+}
+
 static bool same_type(const struct foreign_type *a, const struct foreign_type *b) {
     return a == b || (a && b && a->kind == b->kind && a->size == b->size && string_equals(a->name, b->name));
 }

@@ -47,3 +47,6 @@ struct signature_finder {
 
 void signature_finder_add(void *self, const struct provider_probe *probe);
 const struct foreign_signature *signature_finder_result(const struct signature_finder *finder, struct error *err);
+
+/* Whether a probe that a second description has found should replace what the first found. */
+bool lookup_improves(const struct provider_probe *found, const struct provider_probe *known, bool with_types);

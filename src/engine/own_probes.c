@@ -51,13 +51,23 @@ const struct own_firing *own_firings_find(const own_firing_vector *firings, uint
     return firing_of(firings, probe);
 }
 
-void own_firings_add(own_firing_vector *firings, struct arena *arena, const struct own_probe *probe, uint32_t clause) {
+static void add_clause(own_firing_vector *firings, struct arena *arena, const struct own_probe *probe,
+                       uint32_t clause) {
     struct own_firing *firing = firing_of(firings, probe->id);
     if (!firing) {
         VECTOR_PUSH_IN(arena, firings, {.probe = probe->id, .interval = probe->interval});
         firing = &firings->items[firings->count - 1];
     }
     VECTOR_PUSH_IN(arena, &firing->clauses, clause);
+}
+
+void own_firings_add(own_firing_vector *firings, struct arena *arena, struct probe_table *table,
+                     const struct probe_name *description, uint32_t clause) {
+    own_probe_vector own = {0};
+    own_probes_match(table, description, &own);
+    VECTOR_EACH (probe, &own)
+        add_clause(firings, arena, probe, clause);
+    VECTOR_FREE(&own);
 }
 
 void own_firings_start(own_firing_vector *firings, uint64_t now) {

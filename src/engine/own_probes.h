@@ -25,7 +25,9 @@ struct own_firing {
 
 typedef VECTOR(struct own_firing) own_firing_vector;
 
-void own_firings_add(own_firing_vector *firings, struct arena *arena, const struct own_probe *probe, uint32_t clause);
+/* Gives the clause to each of them that its description matches. */
+void own_firings_add(own_firing_vector *firings, struct arena *arena, struct probe_table *table,
+                     const struct probe_name *description, uint32_t clause);
 /* NULL if the probe has no clause. */
 const struct own_firing *own_firings_find(const own_firing_vector *firings, uint32_t probe);
 void own_firings_start(own_firing_vector *firings, uint64_t now);

@@ -7,15 +7,6 @@
 #include "image/address_space.h"
 
 #define CHECK_INTERVAL (5 * MILLISECOND)
-#define DROP_INTERVAL SECOND
-
-static void say_once(void *self, const char *text) {
-    struct inproc *inproc = self;
-    if (map_get_string(&inproc->told, text))
-        return;
-    map_put_string(&inproc->told, text, inproc);
-    notice(inproc->notices, "%s", text);
-}
 
 static void note_needs(struct inproc *inproc, const struct ir_program *program) {
     system_probes_note_needs(inproc, program);
@@ -53,7 +44,7 @@ static void inproc_close(struct engine *engine) {
     module_files_close(&inproc->files);
     probe_table_close(&inproc->probes);
     map_free(&inproc->tables);
-    map_free(&inproc->told);
+    map_free(&inproc->told.texts);
     arena_free(&inproc->arena);
     free(inproc);
 }
@@ -64,7 +55,7 @@ static struct engine *inproc_open(const struct engine_request *request, struct e
     inproc->request = *request;
     inproc->options = request->options;
     inproc->notices = request->notices;
-    inproc->once = (struct notices){say_once, inproc};
+    inproc->once = notices_once(&inproc->told, request->notices);
     inproc->files.notices = &inproc->once;
     inproc->follows_children = request->options->follow;
     probe_table_open(&inproc->probes);
@@ -106,8 +97,7 @@ static void settle_layout(struct inproc *inproc) {
     *layout = *firing_layout(inproc->compiler);
     layout->context_limit = (uint32_t)((inproc->store.layout.pool_offset - ABI_CONTEXTS_AT) / layout->context_size);
     layout->speculation_count = (uint32_t)MIN(options->nspec, ABI_SPECULATION_LIMIT);
-    /* The consumer keeps the first or the last `bufsize` bytes itself, and needs to see them all. */
-    bool is_held = options->bufpolicy == BUFFER_FILL || options->bufpolicy == BUFFER_RING;
+    bool is_held = engine_sink_holds_records(options);
     /* Records have larger headers than DTrace's, so a tiny buffer that holds one there gets a page here. */
     layout->buffer_size = MAX(options->bufsize, is_held ? options_default().bufsize : ABI_PAGE);
     layout->aggregation_size = options->aggsize;
@@ -231,7 +221,7 @@ static enum engine_state inproc_poll(struct engine *engine, uint64_t timeout) {
         collector_snapshot(collector);
         inproc->snapshot_at = now;
     }
-    if (now - inproc->counted_at >= DROP_INTERVAL) {
+    if (now - inproc->counted_at >= ENGINE_DROP_INTERVAL) {
         collector_report_drops(collector);
         inproc->counted_at = now;
     }

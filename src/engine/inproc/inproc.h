@@ -82,7 +82,7 @@ struct inproc {
     module_vector listed_files;
     pid_vector searched; /* every process that there was, when `provider*:::` was last looked for */
     uint32_t last_token;
-    struct map told; /* notices that are given once */
+    struct told_notices told;
     struct notices once;
     uint64_t earlier_children, children_followed;
 

@@ -110,11 +110,7 @@ bool match_program(struct inproc *inproc, uint32_t *matched, struct error *err) 
             if (count == 0 && !inproc->options->zdefs)
                 return explain_no_match(inproc, &description->name, err);
             matched[clause->id] += (uint32_t)count;
-            own_probe_vector own = {0};
-            own_probes_match(&inproc->probes, &description->name, &own);
-            VECTOR_EACH (probe, &own)
-                own_firings_add(&inproc->own_firings, &inproc->arena, probe, clause->id);
-            VECTOR_FREE(&own);
+            own_firings_add(&inproc->own_firings, &inproc->arena, &inproc->probes, &description->name, clause->id);
         }
     }
     return true;
@@ -154,8 +150,7 @@ static void enable_probe(void *self, const struct provider_probe *probe) {
         entry->value = (void *)(uintptr_t)match->enabled->count;
     }
     struct enabled_probe *enabled = &match->enabled->items[(uintptr_t)entry->value - 1];
-    /* A description of a whole module leaves out the inlined calls that one by name finds. */
-    if (match->with_types || (!enabled->probe.signature && probe->site_count > enabled->probe.site_count))
+    if (lookup_improves(probe, &enabled->probe, match->with_types))
         enabled->probe = *probe;
     VECTOR_PUSH_IN(match->arena, &enabled->clauses, match->clause);
 }

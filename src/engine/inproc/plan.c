@@ -183,9 +183,7 @@ bool plan_make(struct target_plan *plan, struct error *err) {
 }
 
 static void report_refusal(struct inproc *inproc, uint32_t id, const char *reason) {
-    const struct probe_name *name = probe_table_name(&inproc->probes, id);
-    notice(&inproc->once, "cannot arm %s:%s:%s:%s: %s", name->provider, name->module, name->function, name->name,
-           reason);
+    notice_unarmed(&inproc->once, probe_table_name(&inproc->probes, id), reason);
 }
 
 void plan_report_refusals(const struct target_plan *plan) {

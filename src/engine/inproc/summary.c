@@ -42,11 +42,8 @@ static void tell_of_early_returns(struct inproc *inproc) {
 
 void summary_give(struct inproc *inproc) {
     struct store *store = &inproc->store;
-    uint64_t count = store_count(store, ABI_CUT_STRINGS);
-    if (count)
-        notice(inproc->notices, "%" PRIu64 " %s cut to %" PRIu32 " bytes; raise -x strsize to see more", count,
-               plural(count, "string was", "strings were"), inproc->program->string_size - 1);
-    count = store_count(store, ABI_UNANSWERED_REQUESTS);
+    notice_cut_strings(inproc->notices, store_count(store, ABI_CUT_STRINGS), inproc->program->string_size);
+    uint64_t count = store_count(store, ABI_UNANSWERED_REQUESTS);
     if (count)
         notice(inproc->notices,
                "%" PRIu64

@@ -173,11 +173,8 @@ void kernel_report_drops(struct kernel *kernel) {
 }
 
 void kernel_summarise(struct kernel *kernel) {
-    uint64_t count = take_count(kernel, EBPF_CUT_STRINGS);
-    if (count)
-        notice(kernel->notices, "%" PRIu64 " %s cut to %" PRIu32 " bytes; raise -x strsize to see more", count,
-               count == 1 ? "string was" : "strings were", kernel->program->string_size - 1);
-    count = take_count(kernel, EBPF_LOST_STACKS) + kernel->stacks.forgotten;
+    notice_cut_strings(kernel->notices, take_count(kernel, EBPF_CUT_STRINGS), kernel->program->string_size);
+    uint64_t count = take_count(kernel, EBPF_LOST_STACKS) + kernel->stacks.forgotten;
     if (count)
         notice(kernel->notices,
                "%" PRIu64 " %s lost, and shown as empty, because dowse could not keep up\n"

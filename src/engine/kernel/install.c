@@ -71,12 +71,10 @@ static bool records_in_kernel(const struct kernel *kernel) {
     return false;
 }
 
-/* Under `fill` and `ring` the consumer keeps the first or the last `bufsize` bytes itself, and needs to see them all.
- */
 static bool open_rings(struct kernel *kernel, struct error *err) {
     const struct options *options = kernel->options;
     const struct ebpf_layout *layout = &kernel->layout;
-    bool is_held = options->bufpolicy == BUFFER_FILL || options->bufpolicy == BUFFER_RING;
+    bool is_held = engine_sink_holds_records(options);
     uint64_t usual = MAX(records_in_kernel(kernel) ? 8 * MEGABYTE : MEGABYTE / 4, 4 * layout->context_size);
     uint64_t size = MAX(SIZE_OF(kernel, bufsize, usual), is_held ? usual : PAGE_BYTES);
     kernel->setup.records_size = size;
@@ -228,6 +226,8 @@ static bool load_hook(struct kernel *kernel, struct hook *hook, struct error *er
 
 static void publish_probes(struct kernel *kernel) {
     uint32_t *syscalls = (uint32_t *)(kernel->memory + kernel->layout.syscalls);
+    VECTOR_EACH (firing, &kernel->own_firings) /* for their names: dowse itself chooses their clauses */
+        kernel_enable_probe(kernel, firing->probe, 0);
     VECTOR_EACH (enabling, &kernel->enablings) {
         kernel_enable_probe(kernel, enabling->probe, enabling->description);
         if (enabling->syscall >= 0)

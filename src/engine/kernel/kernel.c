@@ -8,17 +8,9 @@
 #include <sys/epoll.h>
 #include <sys/mman.h>
 
-#define DROP_INTERVAL SECOND
 #define SCAN_INTERVAL (250 * MILLISECOND)
 
 enum { EVENTS_AT_ONCE = 16, SCAN_SHARE = 20 };
-
-static void say_once(void *self, const char *text) {
-    struct kernel *kernel = self;
-    if (!map_get_string(&kernel->told, text))
-        notice(kernel->notices, "%s", text);
-    map_put_string(&kernel->told, text, kernel);
-}
 
 static const struct probe_name *name_probe(void *self, uint32_t id) {
     return probe_table_name(&((struct kernel *)self)->probes, id);
@@ -53,7 +45,7 @@ static void kernel_close(struct engine *engine) {
     probe_table_close(&kernel->probes);
     VECTOR_FREE(&kernel->words);
     map_free(&kernel->argument_lists);
-    map_free(&kernel->told);
+    map_free(&kernel->told.texts);
     arena_free(&kernel->arena);
     free(kernel);
 }
@@ -67,7 +59,7 @@ static struct engine *kernel_open(const struct engine_request *request, struct e
     kernel->request = *request;
     kernel->options = request->options;
     kernel->notices = request->notices;
-    kernel->once = (struct notices){say_once, kernel};
+    kernel->once = notices_once(&kernel->told, request->notices);
     kernel->files.notices = &kernel->once;
     kernel->stacks.files = &kernel->files;
     probe_table_open(&kernel->probes);
@@ -167,7 +159,7 @@ static enum engine_state kernel_poll(struct engine *engine, uint64_t timeout) {
     if (now - MIN(now, kernel->snapshot_at) >= kernel->options->aggrate ||
         __atomic_load_n(&shared->pool_used[shared->shard[0]], __ATOMIC_RELAXED) > kernel->layout.pool_size / 8)
         kernel_snapshot(kernel);
-    if (now - kernel->counted_at >= DROP_INTERVAL) {
+    if (now - kernel->counted_at >= ENGINE_DROP_INTERVAL) {
         kernel_report_drops(kernel);
         kernel->counted_at = now;
     }

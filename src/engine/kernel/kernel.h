@@ -46,7 +46,7 @@ struct kernel {
     const struct options *options;
     const struct notices *notices;
     struct notices once;
-    struct map told;
+    struct told_notices told;
     struct arena arena;
     struct probe_table probes;
     struct kernel_types types;

@@ -162,17 +162,6 @@ static void enable_probe(struct visit *visit, const struct engine_probe *probe, 
                    {probe->id, step->description, is_syscall ? (int32_t)found->number : -1});
 }
 
-static void enable_own_probes(struct kernel *kernel, const struct probe_name *description,
-                              const struct ebpf_step *step) {
-    own_probe_vector own = {0};
-    own_probes_match(&kernel->probes, description, &own);
-    VECTOR_EACH (probe, &own) {
-        own_firings_add(&kernel->own_firings, &kernel->arena, probe, step->clause);
-        VECTOR_PUSH_IN(&kernel->arena, &kernel->enablings, {probe->id, step->description, -1});
-    }
-    VECTOR_FREE(&own);
-}
-
 static int compare_hooks(const void *a, const void *b) {
     return compare_u64((uintptr_t)((const struct hook *)a)->kind, (uintptr_t)((const struct hook *)b)->kind);
 }
@@ -190,7 +179,7 @@ bool kernel_match(struct kernel *kernel, uint32_t *matched, uint64_t *site_count
             if (catalog_lacks(&description->name))
                 notice(&kernel->once, "%s", no_blocked_samples);
             matched[clause->id] += (uint32_t)count;
-            enable_own_probes(kernel, &description->name, &step);
+            own_firings_add(&kernel->own_firings, &kernel->arena, &kernel->probes, &description->name, clause->id);
             if (kernel->probes_programs && kernel_may_probe_programs(&description->name))
                 add_step(kernel, (struct hook){.kind = &uprobe_kind}, &step);
             step.description++;

@@ -37,16 +37,16 @@ static void want_probe(void *self, const struct provider_probe *probe) {
         VECTOR_PUSH_IN(&arming->arena, &arming->probes, {id, *probe});
         entry->value = (void *)(uintptr_t)arming->probes.count;
     }
-    if (arming->with_types)
-        arming->probes.items[(uintptr_t)entry->value - 1].probe = *probe;
+    struct wanted_probe *wanted = &arming->probes.items[(uintptr_t)entry->value - 1];
+    if (lookup_improves(probe, &wanted->probe, arming->with_types))
+        wanted->probe = *probe;
     arming->is_full |= !kernel_enable_probe(arming->kernel, id, arming->description);
 }
 
 static void find_probes(struct arming *arming) {
     VECTOR_EACH (clause, &arming->kernel->program->clauses) {
-        arming->with_types = false;
+        arming->with_types = ir_reads_typed_arguments(clause);
         VECTOR_EACH (instruction, &clause->instructions) {
-            arming->with_types |= instruction->opcode == IR_ARGUMENT && instruction->id >= ABI_PLAIN_ARGUMENTS;
             arming->reads_caller |= instruction->opcode == IR_BUILTIN && instruction->id == IR_BUILTIN_UCALLER;
         }
         VECTOR_EACH (description, &clause->descriptions) {
@@ -127,9 +127,7 @@ static bool add_site(struct arming *arming, uint32_t probe, const struct site *s
 }
 
 static void tell_of_refusal(const struct arming *arming, uint32_t probe, const char *reason) {
-    const struct probe_name *name = probe_table_name(&arming->kernel->probes, probe);
-    notice(&arming->kernel->once, "cannot arm %s:%s:%s:%s: %s", name->provider, name->module, name->function,
-           name->name, reason);
+    notice_unarmed(&arming->kernel->once, probe_table_name(&arming->kernel->probes, probe), reason);
 }
 
 /* A probe is armed at all its sites or none, since a count from some would be wrong. */
