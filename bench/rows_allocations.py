@@ -21,7 +21,8 @@ def rows(bench: Bench) -> Iterator[Row]:
         """The blocks of the loop: the C library allocates a few more around it."""
         report = bench.run([bench.dowse_path, "report", recording, "-i", "allocations/heap", "--format", "folded",
                             "--measure", "count"])
-        return max(map(int, re.findall(r" (\d+)$", report, re.MULTILINE)), default=0)
+        return sum(map(int, re.findall(r"hot_loop.* (\d+)$", report, re.MULTILINE)))
 
-    yield Row("allocations", bench.per_event("dowse", record, "malloc", DOWSE_PAIRS, 1, recorded_pairs),
-              bench.per_event("heaptrack", heaptrack, "malloc", HEAPTRACK_PAIRS, 1), 3, 1)
+    for threads in 1, 2:
+        yield Row("allocations", bench.per_event("dowse", record, "malloc", DOWSE_PAIRS, threads, recorded_pairs),
+                  bench.per_event("heaptrack", heaptrack, "malloc", HEAPTRACK_PAIRS, threads), 5, threads)

@@ -50,9 +50,10 @@ def rows(bench: Bench) -> Iterator[Row]:
         return took
 
     uftrace = bench.uftrace("-P", "hot_work")
-    yield Row("record", bench.per_event("dowse", record, "call", CALLS, 1, recorded_calls),
-              bench.per_event("uftrace", uftrace, "call", UFTRACE_CALLS, 1), 2, 1)
-    yield Row("record-bytes", Side("dowse", our_bytes, unit="B"), Side("uftrace", their_bytes, unit="B"), 3)
+    for threads in 1, 2:
+        yield Row("record", bench.per_event("dowse", record, "call", CALLS // threads, threads, recorded_calls),
+                  bench.per_event("uftrace", uftrace, "call", UFTRACE_CALLS, threads), 4, threads)
+    yield Row("record-bytes", Side("dowse", our_bytes, unit="B"), Side("uftrace", their_bytes, unit="B"), 4)
     yield Row("record-summary", Side("dowse", summary))
     yield Row("record-memory-50M", memory(CALLS))
     yield Row("record-memory-5M", memory(CALLS // 10))

@@ -34,6 +34,21 @@ class Symbols(RecordingCase):
         self.assertEqual([(event["values"]["caller"], event["stack"]) for event in self.events(path, "--stacks")],
                          [("main", [])] + [("r_pair", [])] * 4)
 
+    def test_calls_in_loops_keep_their_own_values_and_their_order(self):
+        path = self.record("--symbol", "r_leaf", "--symbol", "r_triple", "--no-stacks", "--", program("recorded.c"),
+                           "bursts", 150)
+        loops = [("burst", "r_leaf", 2), ("burst", "r_triple", 3), ("other_burst", "r_leaf", 2)]
+        expected = [(name, {"caller": caller, "argument": hex(x), "result": hex(factor * x)}) for i in range(150)
+                    for caller, name, factor in loops for x in range(1000 * i, 1001 * i)]
+        events = self.events(path, "--limit", 100000)
+        self.assertEqual(len(events), 2 * len(expected))
+        for tid in {event["tid"] for event in events}:
+            own = [event for event in events if event["tid"] == tid]
+            self.assertTrue([(event["name"], event["values"]) for event in own] == expected)
+            self.assertTrue(all(a["time"] + a["duration"] < b["time"] for a, b in zip(own, own[1:])))
+        # Two moments of a thread that the clock cannot tell apart are moved a nanosecond or two.
+        self.assertTrue(all(a["time"] <= b["time"] + 10 for a, b in zip(events, events[1:])))
+
     def test_threads_and_tail_calls_nest_and_nothing_is_lost(self):
         path = self.record("--symbol", "r_[ptl]*", "--no-stacks", "-x", "bufsize=64k", "--", program("recorded.c"),
                            "threads", 50000)

@@ -59,6 +59,14 @@ class Stacks(support.TestCase):
         self.assertEqual(self.output(script, "--", support.program("stacks.c")).split(),
                          ["stacks`compare", "stacks", "stacks`t_leaf", str(depth), "1", "1"])
 
+    def test_stacks_of_two_frames_tell_a_hundred_callers_apart(self):
+        script = "pid$target::r_leaf:entry, pid$target::r_leaf:return { @stacks[ustack(2)] = count(); @[ucaller] = count(); }"
+        output = self.output(script + ' END { printa("%k stack %@d\\n", @stacks); printa("%x caller %@d\\n", @); }',
+                             "--", support.program("recorded.c"), "places")
+        self.assertEqual(output.count("`places+0x"), 200)
+        self.assertEqual(sorted(map(int, re.findall(r"stack (\d+)", output))), sorted([*range(1, 101)] * 2))
+        self.assertEqual(sorted(map(int, re.findall(r"caller (\d+)", output))), [*range(2, 201, 2)])
+
     def test_a_library_that_was_unloaded_keeps_its_names(self):
         script = 'pid$target::t_first:entry, pid$target::t_second:entry { @[ufunc(uregs[R_PC])] = count(); }'
         output = self.output(script, "-Z", "--", support.program("dlopen.c"))

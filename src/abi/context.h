@@ -99,6 +99,18 @@ struct abi_walk {
     uint64_t depth, word;
 };
 
+/* A stack of two frames, from a site where the return address is on top of the stack. Site 0 is never used. */
+struct abi_known_caller {
+    uint64_t return_address;
+    uint32_t site, stack;
+};
+
+enum { ABI_KNOWN_CALLERS = 64 };
+
+static inline uint32_t abi_known_caller_slot(uint32_t site, uint64_t return_address) {
+    return (uint32_t)(site + return_address) % ABI_KNOWN_CALLERS;
+}
+
 #define ABI_NO_KEY UINT32_MAX
 
 struct abi_context {
@@ -116,10 +128,6 @@ struct abi_context {
     struct abi_call call;
 
     struct abi_walk walk;
-    struct {
-        uint64_t caller;
-        uint32_t site, stack;
-    } last_call;         /* the latest stack of two frames */
     uint64_t thread_key; /* never used twice; in Go code, `goroutine_key` stands in for it */
     uint64_t goroutine_key;
     struct abi_context *nested, *outer;
@@ -155,4 +163,7 @@ struct abi_context {
 
     uint64_t window_address; /* a copy of part of a stack whose bounds are not known */
     uint64_t window[32];
+
+    uint32_t known_callers_space; /* the address space that their stacks belong to */
+    struct abi_known_caller known_callers[ABI_KNOWN_CALLERS];
 };

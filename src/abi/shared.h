@@ -29,7 +29,7 @@ struct abi_layout {
 #define ABI_OWNER_STOPPED UINT32_C(0x80000000)
 #define ABI_OWNER_QUIET (ABI_OWNER_DIED | ABI_OWNER_STOPPED)
 
-/* nanoseconds = (cycles * multiplier >> 32) + offset */
+/* nanoseconds = (cycles * multiplier >> 64) + offset */
 struct abi_clock {
     uint64_t multiplier, offset;
 };

@@ -20,7 +20,7 @@ uint64_t agent_now(void) {
     const struct abi_clock *clock = &agent_shared.clocks[LOAD(&agent_shared.clock) != 0];
     if (!clock->multiplier)
         return read_clock(CLOCK_MONOTONIC_ID);
-    return (uint64_t)((__uint128_t)__builtin_ia32_rdtsc() * clock->multiplier >> 32) + clock->offset; /* x86-64 */
+    return (uint64_t)((__uint128_t)__builtin_ia32_rdtsc() * clock->multiplier >> 64) + clock->offset; /* x86-64 */
 }
 
 /* x86-64: Linux keeps the CPU's number in the limit of this segment, as its own vDSO does. */

@@ -261,19 +261,38 @@ static OUT_OF_LINE uint64_t walk_stack(struct abi_context *context, uint64_t fra
     return 0;
 }
 
-/* A function's entry is often asked only for its caller, which is on top of the stack and seldom changes. */
-uint64_t agent_user_stack(struct abi_context *context, uint64_t frame_limit) {
-    if (frame_limit != 2 || agent_config.answer || !(agent_config.sites[context->site].flags & ABI_SITE_NO_FRAME))
-        return walk_stack(context, frame_limit);
-    uint64_t caller = *(const unaligned_word *)agent_stack_pointer(context->busy);
-    if (context->last_call.stack && context->last_call.site == context->site && context->last_call.caller == caller) {
-        context->walk.depth = 2;
-        context->walk.pc = caller;
-        return context->last_call.stack;
-    }
-    uint64_t stack = walk_stack(context, frame_limit);
-    context->last_call.stack = context->walk.depth == 2 ? (uint32_t)stack : 0;
-    context->last_call.site = context->site;
-    context->last_call.caller = caller;
+static bool has_return_address_on_top(const struct abi_context *context, uint32_t stack) {
+    const struct abi_stack_node *nodes = agent_config.stack_nodes;
+    const struct abi_unwind_rule *rule = &nodes[nodes[stack].parent].rule;
+    return agent_config.sites[context->site].flags & ABI_SITE_NO_FRAME ||
+           (rule->kind == ABI_UNWIND_REGISTER && rule->cfa_register == ABI_RSP && rule->cfa_offset == 8);
+}
+
+static OUT_OF_LINE uint64_t learn_caller(struct abi_context *context) {
+    uint32_t space = agent_config.identity.address_space;
+    if (context->known_callers_space != space)
+        for (uint32_t i = 0; i < ABI_KNOWN_CALLERS; i++)
+            context->known_callers[i].site = 0;
+    context->known_callers_space = space;
+    uint64_t stack = walk_stack(context, 2);
+    if (stack && context->walk.depth == 2 && has_return_address_on_top(context, (uint32_t)stack))
+        context->known_callers[abi_known_caller_slot(context->site, context->walk.pc)] =
+            (struct abi_known_caller){context->walk.pc, context->site, (uint32_t)stack};
     return stack;
+}
+
+/* A function is often asked only for its caller, which seldom changes. Handlers do this lookup inline. At a page's
+ * edge the stack may be empty, with nothing mapped above it. */
+uint64_t agent_user_stack(struct abi_context *context, uint64_t frame_limit) {
+    if (frame_limit != 2 || agent_config.answer || !context->site ||
+        (agent_stack_pointer(context->busy) + 7) % ABI_PAGE < 8)
+        return walk_stack(context, frame_limit);
+    uint64_t top = *(const unaligned_word *)agent_stack_pointer(context->busy);
+    const struct abi_known_caller *known = &context->known_callers[abi_known_caller_slot(context->site, top)];
+    if (known->site != context->site || known->return_address != top ||
+        context->known_callers_space != agent_config.identity.address_space)
+        return learn_caller(context);
+    context->walk.depth = 2;
+    context->walk.pc = top;
+    return known->stack;
 }

@@ -178,7 +178,7 @@ static bool check_sizes(struct consumer *consumer, struct error *err) {
 struct consumer *consumer_open(const struct consumer_request *request, struct error *err) {
     const struct ir_program *program = request->program;
     struct consumer *consumer = memory_alloc(1, sizeof(*consumer));
-    consumer->sink = (struct trace_sink){consumer, take_record, take_fault, take_aggregate, take_drop};
+    consumer->sink = (struct trace_sink){consumer, take_record, take_fault, take_aggregate, take_drop, NULL};
     consumer->symbols.names = request->names;
     consumer->origins = record_origins(program);
     consumer->arrived = (struct record){.program = program, .origins = consumer->origins};

@@ -42,6 +42,13 @@ enum trace_drop {
     TRACE_DROP_KINDS
 };
 
+/* One thread's next records, as `struct abi_record`s that the program can still change. */
+struct trace_packed {
+    const char *next, *end; /* no record reaches `end`, though they may stop sooner */
+    uint64_t until;         /* the time at which it is another thread's turn */
+    uint32_t pid;
+};
+
 /* Records and faults arrive in time order. Before a record whose clause reads aggregations, the sink has been given
  * every update that came before it. */
 struct trace_sink {
@@ -51,6 +58,8 @@ struct trace_sink {
     /* State to merge into the sink's own total for this key: the aggregation's `word_count` words. */
     void (*aggregate)(void *self, uint32_t aggregation, const uint64_t *key, size_t key_words, const int64_t *state);
     void (*drop)(void *self, enum trace_drop kind, uint64_t count);
+    /* May be NULL. Takes any number of records where they lie, and returns the first that it left for `record`. */
+    const char *(*take_packed)(void *self, const struct trace_packed *packed);
 };
 
 enum { TRACE_STACK_LIMIT = 1024 };

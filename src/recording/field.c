@@ -9,12 +9,16 @@ enum field_mode { FIELD_FROM_LEAST, FIELD_RISING, FIELD_WANDERING, FIELD_MODES }
 enum plane_mode { PLANE_CONSTANT, PLANE_RAW, PLANE_ZSTD };
 /* Short matches in noise cost time and save nothing. */
 enum { COMPRESSION_LEVEL = 1, SHORTEST_MATCH = 7, SMALLEST_TO_COMPRESS = 32 };
+/* A third of the time, for two or three times the bytes. */
+enum { HURRIED_LEVEL = -50, HURRIED_HASH_BITS = 8 };
 
 static size_t compress(struct field_codec *codec, const void *bytes, size_t size) {
     if (!codec->compressor && !(codec->compressor = ZSTD_createCCtx()))
         abort();
     ZSTD_CCtx_reset(codec->compressor, ZSTD_reset_session_only); /* the last plane may not have fitted */
-    ZSTD_CCtx_setParameter(codec->compressor, ZSTD_c_compressionLevel, COMPRESSION_LEVEL);
+    ZSTD_CCtx_setParameter(codec->compressor, ZSTD_c_compressionLevel,
+                           codec->is_hurried ? HURRIED_LEVEL : COMPRESSION_LEVEL);
+    ZSTD_CCtx_setParameter(codec->compressor, ZSTD_c_hashLog, codec->is_hurried ? HURRIED_HASH_BITS : 0);
     ZSTD_CCtx_setParameter(codec->compressor, ZSTD_c_minMatch, SHORTEST_MATCH);
     text_truncate(&codec->compressed, 0);
     return ZSTD_compress2(codec->compressor, text_extend(&codec->compressed, size), size, bytes, size);
@@ -92,7 +96,7 @@ VECTORISED static void join_plane(uint64_t *restrict numbers, const uint8_t *res
         numbers[i] += (uint64_t)plane[i] << shift;
 }
 
-VECTORISED static void fill(uint64_t *numbers, size_t count, uint64_t value) {
+VECTORISED void field_fill(uint64_t *numbers, size_t count, uint64_t value) {
     for (size_t i = 0; i < count; i++)
         numbers[i] = value;
 }
@@ -128,7 +132,7 @@ bool field_unpack(struct field_codec *codec, struct wire field, uint64_t *values
     uint64_t mode = wire_get_below(&field, FIELD_MODES);
     uint64_t base = wire_get(&field);
     unsigned plane_count = wire_get_id(&field, sizeof(uint64_t) + 1);
-    fill(values, count, mode == FIELD_FROM_LEAST ? base : 0);
+    field_fill(values, count, mode == FIELD_FROM_LEAST ? base : 0);
     for (unsigned i = 0; i < plane_count; i++) {
         if (!plane_unpack(codec, &field, codec->plane, count))
             return false;

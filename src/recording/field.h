@@ -12,6 +12,7 @@
 struct field_codec {
     ZSTD_CCtx *compressor;
     ZSTD_DCtx *decompressor;
+    bool is_hurried; /* compresses less, and sooner */
     struct text packed, compressed;
     uint64_t numbers[BLOCK_EVENTS];
     uint8_t plane[BLOCK_EVENTS];
@@ -20,6 +21,7 @@ struct field_codec {
 /* `count` is from 1 to BLOCK_EVENTS. The field starts with its length, so wire_get_bytes finds or skips it. */
 void field_pack(struct field_codec *codec, struct text *out, const uint64_t *values, size_t count);
 bool field_unpack(struct field_codec *codec, struct wire field, uint64_t *values, size_t count);
+void field_fill(uint64_t *numbers, size_t count, uint64_t value);
 
 /* A run of bytes whose length the reader knows. */
 void plane_pack(struct field_codec *codec, struct text *out, const void *bytes, size_t size);

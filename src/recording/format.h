@@ -17,6 +17,11 @@ enum {
 /* No time in a file is later, so that sums of a few cannot overflow. */
 #define TIME_LIMIT (UINT64_C(1) << 60)
 
+/* For a recording that began at `origin`. */
+static inline uint64_t file_time(uint64_t time, uint64_t origin) {
+    return MIN(MAX(time, origin) - origin, TIME_LIMIT / 2);
+}
+
 struct file_header {
     char magic[8];
     uint32_t version, reserved;

@@ -346,7 +346,6 @@ static void save_progress(struct recorder *recorder, uint64_t now) {
         recorder->totals_saved_at = now;
     }
     names_refresh_threads(recorder);
-    sink_settle(recorder);
     writer_flush(recorder->writer, now);
     recorder->flushed_at = now;
 }
@@ -389,7 +388,6 @@ bool recorder_run(struct recorder *recorder, recorder_progress *progress, void *
     recorder->progress_self = self;
     bool has_run = start_natives(recorder, err) &&
                    session_run(&recorder->session, keep_recording, recorder, &recorder->status.exit_status, err);
-    sink_settle(recorder);
     VECTOR_EACH (use, &recorder->natives)
         if (has_run && use->native->finish)
             use->native->finish(use->self);

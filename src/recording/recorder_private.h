@@ -2,6 +2,7 @@
 #pragma once
 
 #include "consume/actions.h"
+#include "recording/format.h"
 #include "recording/id_table.h"
 #include "recording/native.h"
 
@@ -45,6 +46,20 @@ struct known_address {
     } frames[];
 };
 
+/* How to read one action, worked out beforehand. */
+struct event_plan {
+    const struct instrument_state *owner; /* NULL if it is no event */
+    struct track_writer *track;
+    const struct native_use *native;
+    const struct ir_value_type *types;
+    enum event_verb verb;
+    uint32_t clause, argument_count;
+    uint8_t places[COLUMN_LIMIT + 1]; /* where each argument goes: a column, or EXTRA_PLACE */
+    uint8_t column_types[COLUMN_LIMIT + 1];
+    bool has_only_integers, is_call, has_stack, ignores_gate;
+    uint32_t packed_size; /* of its record, if recorder_calls.c takes it; else 0 */
+};
+
 struct recorder {
     struct recorder_request request;
     struct session session;
@@ -69,8 +84,7 @@ struct recorder {
     struct trace_sink sink;
     struct event_plan *plans; /* for each action */
     size_t plan_count;
-    const struct event_plan *held_entry; /* NULL, or the plan whose repeated event the writer has not had yet */
-    bool *has_other_actions;             /* for each clause */
+    bool *has_other_actions; /* for each clause */
     struct action_context context;
     struct action_origin *origins;
     struct record record;
@@ -94,11 +108,12 @@ struct recorder {
 bool sink_open(struct recorder *recorder, struct error *err);
 /* Once the tracks exist. */
 void sink_plan(struct recorder *recorder);
-/* Gives the writer the entry that is held, and makes the next event of each action look its thread up again. */
-void sink_settle(struct recorder *recorder);
 void sink_report_faults(struct recorder *recorder);
 void sink_close(struct recorder *recorder);
 bool instrument_prints(const struct recorder *recorder, uint32_t script);
+
+/* recorder_calls.c. Once the actions have their plans. */
+void calls_plan(struct recorder *recorder);
 
 /* recorder_totals.c. Unless it `is_final`, large aggregations wait. */
 void totals_save(struct recorder *recorder, bool is_final);

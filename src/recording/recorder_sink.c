@@ -2,38 +2,9 @@
  * that prints becomes the instrument's log. */
 #include "recording/recorder_private.h"
 
-#include "recording/format.h"
-
 #include <unistd.h>
 
-/* An action's last event, of which the next may differ only in its time, stack pointer and numbers. */
-struct repeat {
-    size_t word_count; /* of its record; 0 if there is none */
-    uint32_t probe, tid;
-    uint64_t stack_id;
-    struct event_input event;
-    struct datum values[COLUMN_LIMIT + 1];
-};
-
-/* How to read one action, worked out beforehand. */
-struct event_plan {
-    const struct instrument_state *owner; /* NULL if it is no event */
-    struct track_writer *track;
-    const struct native_use *native;
-    const struct ir_value_type *types;
-    enum event_verb verb;
-    uint32_t clause, argument_count;
-    uint8_t places[COLUMN_LIMIT + 1]; /* where each argument goes: a column, or EXTRA_PLACE */
-    uint8_t column_types[COLUMN_LIMIT + 1];
-    bool has_only_integers, is_call, has_stack, ignores_gate;
-    struct repeat repeat;
-};
-
 enum { EXTRA_PLACE = COLUMN_LIMIT };
-
-static uint64_t time_of(const struct recorder *recorder, const struct trace_firing *firing) {
-    return MIN(MAX(firing->time, recorder->start) - recorder->start, TIME_LIMIT / 2);
-}
 
 static void count_damage(struct recorder *recorder) {
     recorder->context.losses.unreported[LOSS_DAMAGED]++;
@@ -109,26 +80,14 @@ static inline void write_event(const struct event_plan *plan, struct event_input
     }
 }
 
-static void keep_repeat(struct event_plan *plan, const struct trace_firing *firing, uint64_t stack_id,
-                        const struct event_input *event) {
-    struct repeat *repeat = &plan->repeat;
-    repeat->word_count = 2 + (size_t)plan->argument_count + plan->has_stack;
-    repeat->probe = firing->probe;
-    repeat->tid = firing->tid;
-    repeat->stack_id = stack_id;
-    repeat->event = *event;
-    repeat->event.values = repeat->values;
-    repeat->values[0].bits = plan->has_stack ? event->values[0].bits : 0;
-}
-
 /* Stores the event's stack in `stack`, if it has one. False if the words are not such an event. */
-static inline bool take_event(struct recorder *recorder, struct event_plan *plan, const struct trace_firing *firing,
-                              struct value_reader *reader, uint32_t *stack) {
+static inline bool take_event(struct recorder *recorder, const struct event_plan *plan,
+                              const struct trace_firing *firing, struct value_reader *reader, uint32_t *stack) {
     struct datum values[COLUMN_LIMIT + 1];
     values[EXTRA_PLACE].bits = 0;
     if (!read_arguments(recorder, plan, reader, values))
         return false;
-    struct event_input event = {.time = time_of(recorder, firing),
+    struct event_input event = {.time = file_time(firing->time, recorder->start),
                                 .thread = names_thread(recorder, firing->pid, firing->tid),
                                 .values = values};
     if (plan->is_call)
@@ -150,8 +109,6 @@ static inline bool take_event(struct recorder *recorder, struct event_plan *plan
         if (plan->is_call)
             values[0].bits = known->caller;
     }
-    if (plan->is_call && plan->has_only_integers && plan->ignores_gate)
-        keep_repeat(plan, firing, stack_id, &event);
     write_event(plan, &event);
     return true;
 }
@@ -165,7 +122,7 @@ static void write_log(struct recorder *recorder, const struct trace_firing *firi
     text_truncate(log, STRSIZE_LIMIT);
     if (!track || log->length == 0)
         return;
-    struct event_input event = {.time = time_of(recorder, firing),
+    struct event_input event = {.time = file_time(firing->time, recorder->start),
                                 .thread = names_thread(recorder, firing->pid, firing->tid),
                                 .stack = stack,
                                 .name = names_probe(recorder, firing->probe),
@@ -199,20 +156,8 @@ static void take_mixed_record(struct recorder *recorder, const struct trace_reco
     write_log(recorder, &raw->firing, stack);
 }
 
-static inline void release_entry(struct recorder *recorder) {
-    if (recorder->held_entry)
-        track_begin(recorder->held_entry->track, &recorder->held_entry->repeat.event);
-    recorder->held_entry = NULL;
-}
-
-static inline bool returns_from(const struct event_plan *entry, const struct event_plan *exit) {
-    const struct event_input *call = &entry->repeat.event, *end = &exit->repeat.event;
-    return entry->track == exit->track && call->thread == end->thread && call->name == end->name &&
-           call->stack_pointer == end->stack_pointer;
-}
-
-__attribute__((noinline)) static void take_events(struct recorder *recorder, const struct trace_record *raw) {
-    release_entry(recorder);
+static void take_record(void *self, const struct trace_record *raw) {
+    struct recorder *recorder = self;
     const struct ir_program *program = recorder->session.program;
     if (raw->firing.clause >= program->clauses.count || recorder->has_other_actions[raw->firing.clause]) {
         take_mixed_record(recorder, raw);
@@ -231,44 +176,6 @@ __attribute__((noinline)) static void take_events(struct recorder *recorder, con
     }
 }
 
-/* The hottest records are the entry or the return of a call, with only numbers, from the same thread, probe and caller
- * as the last of their action. Those need no lookup. An entry waits for the next record, which is often its return. */
-static void take_record(void *self, const struct trace_record *raw) {
-    struct recorder *recorder = self;
-    const uint64_t *words = raw->words;
-    size_t count = raw->word_count;
-    struct event_plan *plan = count && words[0] < recorder->plan_count ? &recorder->plans[words[0]] : NULL;
-    if (!plan || plan->repeat.word_count != count || plan->repeat.probe != raw->firing.probe ||
-        plan->repeat.tid != raw->firing.tid || (plan->has_stack && plan->repeat.stack_id != words[count - 1])) {
-        take_events(recorder, raw);
-        return;
-    }
-    if (plan->verb == EVENT_BEGIN)
-        release_entry(recorder);
-    struct repeat *repeat = &plan->repeat;
-    size_t argument_count = plan->argument_count;
-    struct datum *values = repeat->values + plan->places[0];
-    repeat->event.time = time_of(recorder, &raw->firing);
-    repeat->event.stack_pointer = words[1 + argument_count];
-    for (size_t i = 0; i < argument_count; i++)
-        values[i].bits = words[1 + i];
-    if (plan->verb == EVENT_BEGIN) {
-        recorder->held_entry = plan;
-    } else if (recorder->held_entry && returns_from(recorder->held_entry, plan)) {
-        track_add_call(plan->track, &recorder->held_entry->repeat.event, &repeat->event);
-        recorder->held_entry = NULL;
-    } else {
-        release_entry(recorder);
-        track_end(plan->track, &repeat->event);
-    }
-}
-
-void sink_settle(struct recorder *recorder) {
-    release_entry(recorder);
-    for (size_t i = 0; i < recorder->plan_count; i++)
-        recorder->plans[i].repeat.word_count = 0;
-}
-
 /* An inlined call has no result to read, but it has returned. */
 static bool take_unreadable_return(struct recorder *recorder, const struct trace_fault *fault) {
     const struct trace_firing *firing = &fault->firing;
@@ -277,7 +184,7 @@ static bool take_unreadable_return(struct recorder *recorder, const struct trace
         const struct event_plan *plan = &recorder->plans[i];
         if (!plan->track || plan->clause != firing->clause || !plan->is_call || plan->verb != EVENT_END)
             continue;
-        struct event_input event = {.time = time_of(recorder, firing),
+        struct event_input event = {.time = file_time(firing->time, recorder->start),
                                     .thread = names_thread(recorder, firing->pid, firing->tid),
                                     .name = names_probe(recorder, firing->probe)};
         if (plan->ignores_gate || is_under_gate(recorder, event.thread, firing))
@@ -289,10 +196,9 @@ static bool take_unreadable_return(struct recorder *recorder, const struct trace
 
 static void take_fault(void *self, const struct trace_fault *fault) {
     struct recorder *recorder = self;
-    release_entry(recorder);
     if (take_unreadable_return(recorder, fault))
         return;
-    recorder->next_note = (struct recording_note){NOTE_FAULT, time_of(recorder, &fault->firing), 1, NULL};
+    recorder->next_note = (struct recording_note){NOTE_FAULT, file_time(fault->firing.time, recorder->start), 1, NULL};
     losses_fault(&recorder->context.losses, fault);
     recorder->next_note = (struct recording_note){0};
 }
@@ -344,7 +250,7 @@ static bool check_actions(const struct recorder *recorder, struct error *err) {
 bool sink_open(struct recorder *recorder, struct error *err) {
     const struct ir_program *program = recorder->session.program;
     struct action_context *context = &recorder->context;
-    recorder->sink = (struct trace_sink){recorder, take_record, take_fault, take_aggregate, take_drop};
+    recorder->sink = (struct trace_sink){recorder, take_record, take_fault, take_aggregate, take_drop, NULL};
     recorder->names = recorder->symbols.names = engine_names(recorder->session.engine);
     recorder->origins = record_origins(program);
     recorder->record = (struct record){.program = program, .origins = recorder->origins};
@@ -410,6 +316,7 @@ void sink_plan(struct recorder *recorder) {
         if (program->actions.items[i].kind == IR_ACTION_EVENT && program->actions.items[i].tag != IR_TAG_STACK &&
             recorder->origins[i].clause)
             plan_event(recorder, &program->actions.items[i], recorder->origins[i].clause, &recorder->plans[i]);
+    calls_plan(recorder);
 }
 
 void sink_close(struct recorder *recorder) {

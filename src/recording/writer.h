@@ -67,8 +67,20 @@ void track_add(struct track_writer *track, const struct event_input *event, uint
 void track_begin(struct track_writer *track, const struct event_input *event);
 /* In a track with no key, `values` may be NULL if they could not be read. */
 void track_end(struct track_writer *track, const struct event_input *event);
-/* The same as beginning a call and then ending it, with less work. */
-void track_add_call(struct track_writer *track, const struct event_input *entry, const struct event_input *exit);
+/* The same as beginning a call and then ending it, with less work. `call` has the values of both. */
+void track_add_call(struct track_writer *track, const struct event_input *call, uint64_t end_time);
+
+/* Calls that lie `stride` words apart. Each pointer leads to a word of the first. */
+struct repeated_calls {
+    size_t count, stride;
+    const volatile uint64_t *starts, *ends; /* `origin` later than the file's times */
+    const volatile uint64_t *arguments, *results;
+    uint64_t origin;
+};
+
+/* Straight after `track_add_call`: adds calls that differ from it only in their times and in numbers. Returns how many
+ * of them it took. */
+size_t track_repeat_call(struct track_writer *track, const struct event_input *call, const struct repeated_calls *more);
 /* The thread's calls that were entered below `event->stack_pointer` will never return. In a track of allocations
  * that is the key of a block that the thread will end later, when its address may already be another block's. */
 void track_unwind(struct track_writer *track, const struct event_input *event);

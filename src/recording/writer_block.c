@@ -2,6 +2,9 @@
 #include "recording/tally.h"
 #include "recording/writer_private.h"
 
+/* When events come this few ns apart, the time that dowse takes to pack them holds the program up. */
+#define HURRIED_GAP UINT64_C(150)
+
 struct thread_buckets {
     uint32_t thread;
     struct block_bucket buckets[BLOCK_BUCKETS];
@@ -172,8 +175,12 @@ void track_seal(struct track_writer *track) {
     struct text *events = &writer->summary->events;
     describe(writer->summary, track);
     text_truncate(events, 0);
+    writer->codec.is_hurried =
+        track->count == BLOCK_EVENTS &&
+        track_field(track, FIELD_TIME)[BLOCK_EVENTS - 1] - writer->summary->first_time < BLOCK_EVENTS * HURRIED_GAP;
     for (size_t field = 0; field < FIELD_COLUMNS + track->shape->column_count; field++)
         field_pack(&writer->codec, events, track_field(track, field), track->count);
+    writer->codec.is_hurried = false;
     wire_put(events, track->strings.length);
     if (track->strings.length)
         plane_pack(&writer->codec, events, track->strings.bytes, track->strings.length);

@@ -199,14 +199,43 @@ static inline void begin_nested(struct track_writer *track, const struct event_i
     VECTOR_PUSH(&thread->frames, {serial, event->stack_pointer, event->return_address, event->name, path});
 }
 
-HOT void track_add_call(struct track_writer *track, const struct event_input *entry, const struct event_input *exit) {
-    struct thread_frames *thread = frames_of(track, entry->thread);
-    uint32_t path = place_nested(track, thread, entry);
-    uint64_t start = advance(thread, entry->time), duration = advance(thread, exit->time) - start;
-    uint64_t *row = start_row(track, entry, start, path);
+HOT void track_add_call(struct track_writer *track, const struct event_input *call, uint64_t end_time) {
+    struct thread_frames *thread = frames_of(track, call->thread);
+    uint32_t path = place_nested(track, thread, call);
+    uint64_t start = advance(thread, call->time), duration = advance(thread, end_time) - start;
+    uint64_t *row = start_row(track, call, start, path);
     row[AT(FIELD_DURATION)] = duration;
     row[AT(FIELD_STATE)] = EVENT_WHOLE;
-    fill_columns(track, row, exit->values, track->begin_count, track->column_count);
+    fill_columns(track, row, call->values, track->begin_count, track->column_count);
+}
+
+size_t track_repeat_call(struct track_writer *track, const struct event_input *call,
+                         const struct repeated_calls *more) {
+    static const size_t same_fields[] = {FIELD_THREAD, FIELD_PATH, FIELD_STACK, FIELD_STATE, FIELD_COLUMNS};
+    struct thread_frames *thread = &track->threads.items[call->thread];
+    if (thread->frames.count && top_of(thread)->stack_pointer == call->stack_pointer)
+        return 0; /* the next call may end that frame */
+    const size_t count = MIN(more->count, track->count_limit - track->count), stride = more->stride;
+    uint64_t *restrict rows = track->fields + track->count;
+    uint64_t time = thread->last_time;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t start = file_time(more->starts[i * stride], more->origin);
+        uint64_t end = file_time(more->ends[i * stride], more->origin);
+        rows[AT(FIELD_TIME) + i] = start = MAX(start, time + 1);
+        time = MAX(end, start + 1);
+        rows[AT(FIELD_DURATION) + i] = time - start;
+    }
+    thread->last_time = time;
+    for (size_t i = 0; i < COUNT_OF(same_fields); i++)
+        field_fill(rows + AT(same_fields[i]), count, (rows - 1)[AT(same_fields[i])]);
+    for (size_t column = 1; column < track->column_count; column++) {
+        const volatile uint64_t *values = column < track->begin_count ? more->arguments + (column - 1)
+                                                                      : more->results + (column - track->begin_count);
+        for (size_t i = 0; i < count; i++)
+            rows[AT(FIELD_COLUMNS + column) + i] = values[i * stride];
+    }
+    track->count += count;
+    return count;
 }
 
 /* How many frames there are up to the one that returns; 0 if it is not there. One with another stack pointer will do

@@ -115,6 +115,10 @@ static void emit_cold_paths(struct emitter *e) {
             emit_fault(e, path);
         } else if (path->kind == COLD_AGGREGATE) {
             emit_aggregate_lookup(e, path->dropped);
+        } else if (path->kind == COLD_CALLER) {
+            move_registers(e->as, SAVED_BY_CALLEE & ~e->saved, 0, true);
+            ASM(e->as, MOV, R32(RAX), IMMEDIATE(CALLER_FRAMES));
+            emit_call(e, ABI_AGENT_USER_STACK);
         } else {
             ASM(e->as, MOV, R32(RAX), IMMEDIATE(e->plan->record_size));
             emit_call(e, ABI_AGENT_RESERVE_RECORD);

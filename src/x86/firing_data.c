@@ -1,6 +1,8 @@
 /* x86/firing_data.c: machine code for variables, aggregations and records. All three pack values at rax. */
 #include "x86/firing_private.h"
 
+enum { PREFETCH_DISTANCE = 1024 };
+
 static bool is_known_string(struct ir_operand operand) {
     return operand.kind == IR_CONSTANT || operand.kind == IR_PROBE_FIELD;
 }
@@ -298,12 +300,25 @@ void emit_record_start(struct emitter *e) {
     ASM(e->as, CMP, R64(RCX), CONTEXT_POINTER(limit));
     asm_jump(e->as, ZYDIS_MNEMONIC_JNBE, full);
     asm_bind(e->as, reserved);
+    /* dowse read these lines last, on another core. */
+    ASM(e->as, PREFETCHW, asm_memory(RAX, PREFETCH_DISTANCE, 1));
+    e->recorded = sizeof(struct abi_record);
+    if (e->plan->has_fixed_record)
+        return;
     ASM(e->as, ADD, R64(RAX), IMMEDIATE(sizeof(struct abi_record)));
     ASM(e->as, MOV, CONTEXT_POINTER(write), R64(RAX));
 }
 
 void emit_record_action(struct emitter *e) {
     const struct ir_action *action = &e->compiler->program->actions.items[e->instruction->id];
+    if (e->plan->has_fixed_record) {
+        ASM(e->as, MOV, R64(RAX), CONTEXT_POINTER(cursor));
+        ASM(e->as, MOV, asm_memory(RAX, e->recorded, 8), IMMEDIATE(e->instruction->id));
+        e->recorded += 8;
+        for (uint32_t i = 0; i < action->value_count; i++, e->recorded += 8)
+            emit_store(e, asm_memory(RAX, e->recorded, 8), e->instruction->operands[i], RCX);
+        return;
+    }
     ASM(e->as, MOV, R64(RAX), CONTEXT_POINTER(write));
     ASM(e->as, MOV, asm_memory(RAX, 0, 8), IMMEDIATE(e->instruction->id));
     emit_pack(e, action->values, action->value_count, 8);
@@ -334,10 +349,14 @@ void emit_record_end(struct emitter *e) {
     }
     ASM(e->as, MOV, R32(RAX), CONTEXT(probe));
     ASM(e->as, MOV, RECORD(probe), R32(RAX));
-    ASM(e->as, MOV, R64(RAX), CONTEXT_POINTER(write));
+    if (e->plan->has_fixed_record)
+        ASM(e->as, LEA, R64(RAX), asm_memory(RDX, e->recorded, 8));
+    else
+        ASM(e->as, MOV, R64(RAX), CONTEXT_POINTER(write));
     ASM(e->as, MOV, asm_memory(RAX, 0, 8), IMMEDIATE(0));
     ASM(e->as, MOV, CONTEXT_POINTER(cursor), R64(RAX));
-    ASM(e->as, SUB, R64(RAX), R64(RDX));
-    ASM(e->as, MOV, RECORD(size), R32(RAX));
+    if (!e->plan->has_fixed_record)
+        ASM(e->as, SUB, R64(RAX), R64(RDX));
+    ASM(e->as, MOV, RECORD(size), e->plan->has_fixed_record ? IMMEDIATE(e->recorded) : R32(RAX));
     asm_bind(e->as, omitted);
 }

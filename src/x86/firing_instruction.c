@@ -205,9 +205,13 @@ static void emit_subroutine(struct emitter *e) {
     emit_result(e, RAX);
 }
 
-static void emit_call_with_id(struct emitter *e, enum abi_entry_point function) {
+static void emit_user_register(struct emitter *e) {
+    if (e->instruction->id == ABI_RSP && e->firing->kind == FIRING_HANDLER && !e->firing->is_sampled) {
+        ASM(e->as, LEA, R64(result_register(e)), asm_memory(RSP, ABI_FRAME_DEPTH, 8));
+        return emit_result(e, result_register(e));
+    }
     ASM(e->as, MOV, R32(RAX), IMMEDIATE(e->instruction->id));
-    emit_call(e, function);
+    emit_call(e, ABI_AGENT_USER_REGISTER);
     emit_result(e, RAX);
 }
 
@@ -275,15 +279,11 @@ void emit_instruction(struct emitter *e) {
     case IR_ARGUMENT:
         return emit_argument(e);
     case IR_USER_REGISTER:
-        if (e->instruction->id == ABI_RSP && e->firing->kind == FIRING_HANDLER && !e->firing->is_sampled) {
-            ASM(e->as, LEA, R64(RAX), asm_memory(RSP, ABI_FRAME_DEPTH, 8));
-            return emit_result(e, RAX);
-        }
-        return emit_call_with_id(e, ABI_AGENT_USER_REGISTER);
+        return emit_user_register(e);
     case IR_BUILTIN:
         return emit_builtin(e);
     case IR_USER_STACK:
-        return emit_call_with_id(e, ABI_AGENT_USER_STACK);
+        return emit_user_stack(e);
     case IR_KERNEL_STACK:
         ASM(e->as, XOR, R32(RAX), R32(RAX));
         return emit_result(e, RAX);

@@ -81,15 +81,39 @@ static void note_needs(const struct ir_program *program, const struct ir_instruc
         plan->allocates |= id == ABI_SUBROUTINE_ALLOCA;
         plan->needs_site |= id == ABI_SUBROUTINE_BCOPY;
     }
-    plan->needs_all_registers |= opcode == IR_USER_STACK || (opcode == IR_USER_REGISTER && id != ABI_RSP);
-    plan->needs_site |= opcode == IR_READ || opcode == IR_READ_STRING || plan->needs_all_registers;
+    plan->needs_all_registers |=
+        (opcode == IR_USER_STACK && id != CALLER_FRAMES) || (opcode == IR_USER_REGISTER && id != ABI_RSP);
+    plan->needs_site |=
+        opcode == IR_READ || opcode == IR_READ_STRING || opcode == IR_USER_STACK || plan->needs_all_registers;
     plan->aggregates |= opcode == IR_AGGREGATE;
     plan->exits |= opcode == IR_EXIT;
+}
+
+/* Whether the clause records only scalars, and no branch passes over one of its actions. */
+static bool has_fixed_record(const struct ir_clause *clause) {
+    uint32_t *jumps_to = memory_alloc(clause->label_count + 1, sizeof(*jumps_to));
+    uint32_t open_jumps = 0;
+    bool is_fixed = !clause->omits_empty_record;
+    VECTOR_EACH (instruction, &clause->instructions) {
+        if (instruction->opcode == IR_JUMP || instruction->opcode == IR_BRANCH) {
+            jumps_to[instruction->id]++;
+            open_jumps++;
+        } else if (instruction->opcode == IR_LABEL) {
+            open_jumps -= jumps_to[instruction->id];
+        } else if (instruction->opcode == IR_RECORD) {
+            is_fixed &= open_jumps == 0;
+            for (uint32_t i = 0; i < instruction->operand_count; i++)
+                is_fixed &= ir_is_scalar(instruction->operands[i]);
+        }
+    }
+    free(jumps_to);
+    return is_fixed;
 }
 
 static void plan_clause(struct firing_compiler *compiler, const struct ir_clause *clause, struct clause_plan *plan) {
     assign_homes(&compiler->arena, clause, plan);
     plan->record_size = sizeof(struct abi_record);
+    plan->has_fixed_record = has_fixed_record(clause);
     plan->needs_probe = clause->records;
     plan->clock_reads = clause->records;
     for (size_t at = 0; at < clause->instructions.count; at++) {

@@ -10,7 +10,7 @@
 #include "x86/assembler.h"
 #include "x86/firing.h"
 
-enum { HOME_REGISTERS = 4 };
+enum { HOME_REGISTERS = 4, CALLER_FRAMES = 2 };
 
 /* What is worked out once for each clause. */
 struct clause_plan {
@@ -20,6 +20,7 @@ struct clause_plan {
     uint32_t clock_reads;
     uint64_t arguments_read; /* a bit for each; the last stands for all above it */
     size_t body_start;       /* the first instruction after the predicate */
+    bool has_fixed_record;   /* every firing records the same number of words */
     bool needs_probe, needs_site, needs_all_registers, aggregates, allocates, exits;
 };
 
@@ -40,7 +41,7 @@ struct firing_compiler {
 
 /* A rare path, put after the common one. */
 struct cold_path {
-    enum { COLD_FAULT, COLD_RESERVE, COLD_AGGREGATE } kind;
+    enum { COLD_FAULT, COLD_RESERVE, COLD_AGGREGATE, COLD_CALLER } kind;
     asm_label start, resume;
     const struct ir_instruction *instruction;
     enum abi_fault fault; /* COLD_FAULT: none if the agent has set it already */
@@ -59,6 +60,7 @@ struct emitter {
     const struct clause_plan *plan;
     const struct ir_instruction *instruction;
     asm_label first_label, clause_end;
+    int64_t recorded; /* bytes so far, of a fixed record */
 };
 
 #define CONTEXT(field) asm_memory(RBX, offsetof(struct abi_context, field), sizeof(((struct abi_context *)0)->field))
@@ -103,6 +105,7 @@ void emit_instruction(struct emitter *e);
 void emit_argument(struct emitter *e);
 void emit_builtin(struct emitter *e);
 void emit_timestamp(struct emitter *e); /* into rax */
+void emit_user_stack(struct emitter *e);
 
 /* firing_data.c: variables, aggregations and records. */
 void emit_variable(struct emitter *e);

@@ -127,8 +127,8 @@ static void emit_clock_read(struct emitter *e) {
     ASM(e->as, SHL, R64(RDX), IMMEDIATE(32));
     ASM(e->as, OR, R64(RAX), R64(RDX));
     ASM(e->as, MUL, asm_memory(RCX, offsetof(struct abi_clock, multiplier), 8));
-    ASM(e->as, SHRD, R64(RAX), R64(RDX), IMMEDIATE(32));
-    ASM(e->as, ADD, R64(RAX), asm_memory(RCX, offsetof(struct abi_clock, offset), 8));
+    ASM(e->as, MOV, R64(RAX), asm_memory(RCX, offsetof(struct abi_clock, offset), 8));
+    ASM(e->as, ADD, R64(RAX), R64(RDX));
 }
 
 /* A clause that reads the clock more than once keeps the first reading in the context. */
@@ -178,6 +178,43 @@ void emit_builtin(struct emitter *e) {
         ASM(e->as, MOV, R32(RAX), IMMEDIATE(e->instruction->id));
         emit_call(e, ABI_AGENT_BUILTIN);
         emit_fault_check(e);
+    }
+    emit_result(e, RAX);
+}
+
+/* The lookup of agent_user_stack. */
+static void emit_known_caller(struct emitter *e, asm_label missed) {
+    _Static_assert(sizeof(struct abi_known_caller) == 16, "the shift below");
+#define KNOWN(field, size) asm_indexed(RBX, RAX, 1, offsetof(struct abi_context, known_callers[0].field), size)
+    ASM(e->as, LEA, R32(RAX), asm_memory(RSP, ABI_FRAME_DEPTH + 7, 8));
+    ASM(e->as, TEST, R32(RAX), IMMEDIATE(ABI_PAGE - 8));
+    asm_jump(e->as, ZYDIS_MNEMONIC_JZ, missed);
+    ASM(e->as, MOV, R32(RAX), asm_resized(CONFIG_POINTER(identity.address_space), 4));
+    ASM(e->as, CMP, R32(RAX), CONTEXT(known_callers_space));
+    asm_jump(e->as, ZYDIS_MNEMONIC_JNZ, missed);
+    ASM(e->as, MOV, R64(RDX), asm_memory(RSP, ABI_FRAME_DEPTH, 8));
+    ASM(e->as, MOV, R32(RCX), CONTEXT(site));
+    ASM(e->as, LEA, R32(RAX), asm_indexed(RCX, RDX, 1, 0, 8));
+    ASM(e->as, AND, R32(RAX), IMMEDIATE(ABI_KNOWN_CALLERS - 1));
+    ASM(e->as, SHL, R32(RAX), IMMEDIATE(4));
+    ASM(e->as, CMP, R32(RCX), KNOWN(site, 4));
+    asm_jump(e->as, ZYDIS_MNEMONIC_JNZ, missed);
+    ASM(e->as, CMP, R64(RDX), KNOWN(return_address, 8));
+    asm_jump(e->as, ZYDIS_MNEMONIC_JNZ, missed);
+    ASM(e->as, MOV, R32(RAX), KNOWN(stack, 4));
+#undef KNOWN
+}
+
+void emit_user_stack(struct emitter *e) {
+    if (e->instruction->id == CALLER_FRAMES && e->firing->kind == FIRING_HANDLER) {
+        asm_label missed = asm_new_label(e->as);
+        asm_label found = asm_new_label(e->as);
+        VECTOR_PUSH(&e->cold, {COLD_CALLER, missed, found, e->instruction, ABI_FAULT_NONE, 0, e->clause->id});
+        emit_known_caller(e, missed);
+        asm_bind(e->as, found);
+    } else {
+        ASM(e->as, MOV, R32(RAX), IMMEDIATE(e->instruction->id));
+        emit_call(e, ABI_AGENT_USER_STACK);
     }
     emit_result(e, RAX);
 }

@@ -54,6 +54,36 @@ static void *r_worker(void *count) {
     return NULL;
 }
 
+TRACED long r_triple(long x) {
+    return 3 * x;
+}
+TRACED void burst(long (*function)(long), long from, long count) {
+    for (long i = 0; i < count; i++)
+        sink = function(from + i);
+}
+TRACED void other_burst(long from, long count) {
+    for (long i = 0; i < count; i++)
+        sink = r_leaf(from + i);
+}
+
+// Loops of every length, next to one another, that differ in their function or their caller.
+static void *bursts(void *count) {
+    for (long i = 0; i < (long)count; i++) {
+        burst(r_leaf, 1000 * i, i);
+        burst(r_triple, 1000 * i, i);
+        other_burst(1000 * i, i);
+    }
+    return NULL;
+}
+
+// Place i of 100 calls r_leaf once in each of the first i rounds.
+#define PLACE sink = round < ++place ? r_leaf(0) : 0;
+#define TEN(what) what what what what what what what what what what
+TRACED void places(long round) {
+    long place = 0;
+    TEN(TEN(PLACE))
+}
+
 // Block i has i bytes. Odd ones are freed at once, and after a pause every fourth.
 static void heap(long count) {
     for (long i = 1; i <= count; i++) {
@@ -81,6 +111,14 @@ int main(int argc, char **argv) {
         pthread_create(&other, NULL, r_worker, (void *)count);
         r_worker((void *)(2 * count));
         pthread_join(other, NULL);
+    } else if (!strcmp(work, "bursts")) {
+        pthread_t other;
+        pthread_create(&other, NULL, bursts, (void *)count);
+        bursts((void *)count);
+        pthread_join(other, NULL);
+    } else if (!strcmp(work, "places")) {
+        for (long round = 0; round < 100; round++)
+            places(round);
     } else if (!strcmp(work, "naps")) {
         for (int i = 2; i < argc; i++)
             r_nap(atol(argv[i]));

@@ -83,14 +83,16 @@ static void deliver(struct collector *collector, uint32_t index) {
 }
 
 /* The way of nearly every record: delivers a target's plain records up to time `until` or the end of their block, with
- * little but the sink between them. Whatever is unusual is left for `peek` to look at. */
-static void deliver_run(const struct collector *collector, struct reader *reader, uint64_t until) {
+ * little but the sink between them. Whatever is unusual is left for `peek` to look at. False if it delivered none. */
+static bool deliver_run(const struct collector *collector, struct reader *reader, uint64_t until) {
     const struct trace_sink sink = *collector->sink;
     const size_t clause_count = collector->program->clauses.count;
     const char *next = reader->heap + reader->at, *end = reader->heap + reader->block_end;
     uint64_t words[RUN_WORDS];
     struct trace_record record = {.firing.pid = reader->pid, .words = words};
     for (;;) {
+        if (sink.take_packed)
+            next = sink.take_packed(sink.self, &(struct trace_packed){next, end, until, reader->pid});
         const volatile struct abi_record *header = (const volatile struct abi_record *)next;
         size_t size = __atomic_load_n(&header->size, __ATOMIC_ACQUIRE);
         if (size % 8 || size - sizeof(*header) > sizeof(words) || size >= (size_t)(end - next))
@@ -111,8 +113,12 @@ static void deliver_run(const struct collector *collector, struct reader *reader
         next += size;
         sink.record(sink.self, &record);
     }
-    reader->consumed += (uint64_t)(next - reader->heap) - reader->at;
-    reader->at = (uint64_t)(next - reader->heap);
+    uint64_t delivered = (uint64_t)(next - reader->heap) - reader->at;
+    reader->consumed += delivered;
+    reader->at += delivered;
+    if (delivered)
+        reader->next.size = 0;
+    return delivered != 0;
 }
 
 static uint64_t time_at(const struct collector *collector, size_t place) {
@@ -177,11 +183,10 @@ void collector_drain(struct collector *collector, bool is_urgent) {
         bool is_due = reader->next.time <= until || reader->has_ended || reader->heap == collector->heaps[0];
         if (reader->next.time > latest_credible && !is_due && cycle_clock_now(collector->clock) < latest_credible)
             collector_damaged(collector, reader);
-        if (is_due)
+        bool may_run = allows_runs && reader->heap != collector->heaps[0];
+        if (is_due && !(may_run && deliver_run(collector, reader, MIN(until, next_turn(collector)))))
             deliver(collector, index);
         reader = &collector->readers.items[index]; /* a snapshot may have moved it */
-        if (is_due && allows_runs && reader->heap != collector->heaps[0])
-            deliver_run(collector, reader, MIN(until, next_turn(collector)));
         if (!is_due || !peek(collector, reader)) {
             __atomic_store_n(&reader->context->consumed, reader->consumed, __ATOMIC_RELEASE);
             collector->queue.items[0] = collector->queue.items[--collector->queue.count];

@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "x86/cycles.h"
 
+#define ROUGH_CALIBRATION (MILLISECOND / 25)
 #define CALIBRATION (2 * MILLISECOND)
 #define ADJUSTMENT_INTERVAL (200 * MILLISECOND)
 
@@ -24,6 +25,14 @@ static struct cycle_sample sample(void) {
     return best;
 }
 
+/* The conversion's multiplier is a fraction, so a cycle must be well under a nanosecond. */
+static bool is_fast_enough(struct cycle_sample first) {
+    struct cycle_sample now = sample();
+    while (now.time - first.time < ROUGH_CALIBRATION)
+        now = sample();
+    return now.cycles - first.cycles > (now.time - first.time) / 16 * 17;
+}
+
 void cycle_clock_open(struct cycle_clock *clock) {
     struct text source = {0};
     struct error ignored;
@@ -31,12 +40,14 @@ void cycle_clock_open(struct cycle_clock *clock) {
     if (file_read("/sys/devices/system/clocksource/clocksource0/current_clocksource", 64, &source, &ignored))
         clock->is_used = string_equals(text_string(&source), CYCLES_CLOCKSOURCE "\n");
     text_free(&source);
-    if (clock->is_used)
-        clock->first = sample();
+    if (!clock->is_used)
+        return;
+    clock->first = sample();
+    clock->is_used = is_fast_enough(clock->first);
 }
 
 static uint64_t convert(struct abi_clock conversion, uint64_t cycles) {
-    return (uint64_t)((__uint128_t)cycles * conversion.multiplier >> 32) + conversion.offset;
+    return (uint64_t)((__uint128_t)cycles * conversion.multiplier >> 64) + conversion.offset;
 }
 
 static void steer(struct cycle_clock *clock, struct abi_shared *shared) {
@@ -45,12 +56,11 @@ static void steer(struct cycle_clock *clock, struct abi_shared *shared) {
         clock_sleep(CALIBRATION - elapsed);
     struct cycle_sample now = sample();
     uint64_t rate =
-        (uint64_t)(((__uint128_t)(now.time - clock->first.time) << 32) / (now.cycles - clock->first.cycles));
+        (uint64_t)(((__uint128_t)(now.time - clock->first.time) << 64) / (now.cycles - clock->first.cycles));
     uint64_t reading = clock->conversion.multiplier ? convert(clock->conversion, now.cycles) : now.time;
     /* Aim to make up the difference over the next few intervals. */
-    int64_t correction =
-        (int64_t)((__int128_t)rate * (int64_t)(now.time - reading) / (int64_t)(4 * ADJUSTMENT_INTERVAL));
-    int64_t most = (int64_t)rate / GREATEST_CORRECTION;
+    __int128_t correction = (__int128_t)rate * (int64_t)(now.time - reading) / (int64_t)(4 * ADJUSTMENT_INTERVAL);
+    __int128_t most = rate / GREATEST_CORRECTION;
     clock->conversion = (struct abi_clock){rate + (uint64_t)MAX(-most, MIN(correction, most)), 0};
     clock->conversion.offset = reading - convert(clock->conversion, now.cycles);
     clock->slot ^= 1;
