@@ -2,8 +2,10 @@
 
 import collections
 import errno
+import fnmatch
 import os
 import re
+import shutil
 import signal
 import tempfile
 from pathlib import Path
@@ -75,6 +77,12 @@ class Stacks(kernel.TestCase):
         self.assertEqual((functions(words)[1:4], words[-1]), (["innermost", "middle", "outermost"], "4"))
         self.assertNotIn("short]", words)
         self.assertRegex(" ".join(functions(self.seen(self.SCRIPT, self.workload, "family"))), "innermost handle .* main .*_start$")
+
+    def test_generated_code_is_named_by_its_perf_map(self):
+        jit = shutil.copy(support.program("jit.c"), self.folder)
+        result = support.dowse(*KERNEL, "-q", "-n", "pid$target:a.out:called_from_jit:entry { ustack(3); }", "--", jit)
+        Path(re.search(r"/tmp/perf-\d+.map", result.stdout)[0]).unlink()
+        self.assertRegex(result.stdout, r"called_from_jit\s+.*Script.hot loop\+0x6\s+jit`main")
 
     def test_the_kernels(self):
         names = functions(self.seen("syscall::getpgid:entry /OURS/ { stack(); }", self.workload, "deep"))
@@ -154,6 +162,38 @@ class Uprobes(kernel.TestCase):
         self.assertEqual(functions(words), ["middle", "innermost", "middle", "outermost"])
         self.assertEqual(self.launched("pid$target:a.out:twice:entry { @ = max(args[0]); }", "calls", 3), ["3"])
 
+    def test_the_caller_of_a_static_probe_and_of_an_instruction(self):
+        words = self.launched("pid$target:a.out:middle: { @[ufunc(ucaller)] = count(); }", "deep")
+        self.assertEqual(functions(words), ["outermost"])
+        caller, _, second = self.launched("NAME$target:::step { uaddr(ucaller); ustack(2); }", "steps")
+        self.assertEqual(caller, second)
+
+    def check_calls(self, source, *names):
+        program = shutil.copy(support.program(source), self.folder)
+        probes = ", ".join(f"pid$target:a.out:{name}:{end}" for name in names for end in ("entry", "return"))
+        script = probes + """ { @in[probefunc] = sum(probename == "entry"); @out[probefunc] = sum(probename != "entry"); }
+                              END { printa("counted %s %@d %@d\\n", @in, @out); }"""
+        result = support.dowse(*KERNEL, "-q", "-n", script, "--", program)
+        self.assertIn("\nok\n", result.stdout, result.stderr)
+        counted, expected = (set(re.findall(rf"^{word} (.*)", result.stdout, re.M)) for word in ("counted", "expect"))
+        self.assertEqual(counted, {line for line in expected if any(fnmatch.fnmatch(line.split()[0], name) for name in names)})
+        return result.stderr
+
+    def test_a_branch_to_the_first_instruction_is_no_call(self):
+        self.check_calls("tiny.c", "t_odd_part")
+
+    def test_go_whose_stacks_grow_and_move(self):
+        self.assertIn("not the goroutine", self.check_calls("goroutines.go", "main.t_descend", "main.t_risky"))
+
+    def test_a_shared_ending_is_the_return_of_its_own_function_only(self):
+        words = self.launched("pid$target:a.out:*_ending:return { @[probefunc] = count(); }", "endings", 3)
+        self.assertEqual(words, ["own_ending", "3", "borrowed_ending", "6"])
+
+    def test_probes_of_the_other_engine_are_not_armed(self):
+        program = shutil.copy(support.program("static_glibc.c"), self.folder)
+        result = support.dowse(*KERNEL, "-q", "-n", "plockstat$target:::mutex-block { @ = count(); }", "--", program)
+        self.assertRegex(result.stderr, "cannot arm plockstat.*mutex-block: only the in-process engine has it")
+
     def test_static_probes_in_processes_present_and_future(self):
         present = self.target(command=[self.workload, "wait", 2])
         tracer = self.watch("NAME*:::step { @[copyinstr(arg1), arg2] = sum(arg0); }")
@@ -186,6 +226,20 @@ class Limits(kernel.TestCase):
                 self.assertGreater(lost, 0)
                 self.assertEqual(len(words) + lost, 20000)
 
+    def test_a_probe_that_cannot_wait_says_so(self):
+        self.launched('syscall::getpgid:entry /OURS/ { printf("x"); }', "deep", 20000, arguments=["-b4k", "-xbufpolicy=wait"])
+        self.assertRegex(self.said, r"(?s)\d+ drop.*cannot wait for room|cannot wait for room.*\d+ drop")
+
+    def test_a_thread_that_ends_frees_its_variables(self):
+        """There is room for six. The kernel frees a thread a while after its end."""
+        tracer = self.watch("""syscall::getpgid:entry /OURS/ { self->n = 1; @ = sum(self->n); }
+                               sdt:::sched_process_free /stringof(args[0]->comm) == "NAME"/ { printf("freed\\n"); }""",
+                            "-x", "dynvarsize=512")
+        for _ in range(3):
+            support.run([self.workload, "threads"])
+            self.assertEqual([live.read_line(tracer) for _ in range(5)], ["freed"] * 5)
+        self.assertEqual((self.detach(tracer), self.said), (["12"], ""))
+
     def test_every_subroutine_loads_on_every_kind_of_hook(self):
         """-e loads the programs, and attaches none."""
         body = """{ this->s = copyinstr(arg0); this->p = alloca(16); bcopy(copyin(arg1, 16), this->p, 16);
@@ -208,6 +262,9 @@ class Limits(kernel.TestCase):
                          r"-n:2: .*instructions")
         self.assertRegex(self.refusal("syscall::getpgid:entry /OURS/ { n++; }\n" * 300), r"-n:300: 300 clauses")
         self.assertRegex(self.refusal("syscall::getpgid:entry /OURS/ {\n trace(ustackdepth); }"), "-n:2: .*ustackdepth")
+        self.assertRegex(self.refusal("syscall::getpgid:entry /OURS/ {\n trace(ucaller); }"), "-n:2: .*ucaller, except")
+        self.assertIn("only running threads", self.refusal("blocked-97 {}", "-c", self.workload))
+        self.assertIn("cannot follow", self.refusal("pid$target:a.out:twice:entry {}", "-x", "follow", "-c", self.workload))
         self.assertIn("lower -x strsize", self.refusal("BEGIN {}", "-x", "strsize=1m"))
         self.assertIn("did you mean 'write'", self.refusal("syscall::wrte:entry /OURS/ {}"))
 
@@ -277,6 +334,16 @@ class Recordings(kernel.TestCase, RecordingCase):
         recording = self.record_all("activity", f"{self.workload} sleep 30 & {self.workload} spin; wait")
         resident = {event["pid"] for event in self.events(recording, "-i", "activity/memory") if event["values"]["size"]}
         self.assertEqual(len(resident - {1}), 3)
+
+    def test_questions_for_the_recorder(self):
+        """The heap's native part ends a process's blocks when it is told of an exec."""
+        head = "#pragma instrument native heap\n#pragma instrument allocations heap(key pointer address, weight bytes size)\n"
+        script = head + """syscall::getpgid:entry /OURS/ { heap_alloc(++n, 10); }
+                           syscall::getpgid:entry /OURS && n == 2/ { %s ask_recorder("exec", 0); }"""
+        recording = self.record("--all", "-i", self.instrument(self.spell(script % "")), "--", self.workload, "deep", 3)
+        self.assertEqual([event["state"] for event in self.events(recording)], ["whole", "whole", "open"])
+        self.record("--all", "-i", self.instrument(self.spell(script % "n =")), "--", self.workload, status=1)
+        self.assertIn("mine.d:4: a probe in the kernel cannot wait", self.said)
 
     def test_what_needs_a_named_process_is_refused(self):
         for *arguments, culprit in (("-i", "allocations", "allocations"), ("--symbol", "main", "--symbol"),

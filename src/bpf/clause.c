@@ -213,7 +213,7 @@ static void generate_builtin(struct clause_writer *w) {
         [IR_BUILTIN_UCALLER] = "d_ucaller",
     };
     uint32_t id = w->instruction->id;
-    bool needs_unwinding = id == IR_BUILTIN_USTACKDEPTH || (id == IR_BUILTIN_UCALLER && !w->g->hook->knows_caller);
+    bool needs_unwinding = id == IR_BUILTIN_USTACKDEPTH || (id == IR_BUILTIN_UCALLER && !w->g->hook->is_uprobe);
     if (w->g->hook->dispatch == EBPF_RUN_ONE && needs_unwinding)
         ebpf_set(w->g->out, R0, 0);
     else if (!needs_unwinding)
@@ -223,7 +223,9 @@ static void generate_builtin(struct clause_writer *w) {
                        "%s:%" PRIu32 ": the kernel engine unwinds a program's stack after the probe, so a clause "
                        "cannot have %s; ustack() shows the same frames",
                        w->clause->source_name, w->instruction->line,
-                       id == IR_BUILTIN_UCALLER ? "ucaller, except at a function's entry or return" : "ustackdepth");
+                       id == IR_BUILTIN_UCALLER ? "ucaller, except at a probe in a program's code" : "ustackdepth");
+    if (id == IR_BUILTIN_UCALLER)
+        generate_fault_check(w);
 }
 
 /* The kernel keeps only the start of a process's name, which must not make a comparison fail in silence. */
@@ -242,6 +244,16 @@ static bool generate_long_name_comparison(struct clause_writer *w) {
     return true;
 }
 
+static bool is_result_read(const struct clause_writer *w) {
+    const struct ir_instruction *end = w->clause->instructions.items + w->clause->instructions.count;
+    struct ir_operand result = w->instruction->result;
+    for (const struct ir_instruction *later = w->instruction + 1; later < end && result.kind == IR_REGISTER; later++)
+        for (uint32_t i = 0; i < later->operand_count; i++)
+            if (later->operands[i].kind == IR_REGISTER && later->operands[i].value == result.value)
+                return true;
+    return false;
+}
+
 /* The routine takes the result's place, if it is a string; the arguments; and whether the optional one is there. */
 static void generate_subroutine(struct clause_writer *w) {
     const struct ir_instruction *instruction = w->instruction;
@@ -250,6 +262,11 @@ static void generate_subroutine(struct clause_writer *w) {
     size_t count = 0;
     if (instruction->id == ABI_SUBROUTINE_STRCMP && generate_long_name_comparison(w))
         return;
+    if (instruction->id == ABI_SUBROUTINE_ASK_RECORDER && w->g->setup->is_recording && is_result_read(w))
+        generator_fail(w->g,
+                       "%s:%" PRIu32 ": a probe in the kernel cannot wait for the answer of ask_recorder(); record "
+                                     "this instrument without --all, and without sched, io or sdt probes",
+                       w->clause->source_name, instruction->line);
     if (subroutine->result == 's')
         arguments[count++] = result_place(w);
     for (uint32_t i = 0; i < instruction->operand_count; i++)

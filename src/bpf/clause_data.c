@@ -158,6 +158,8 @@ void generate_variable(struct clause_writer *w) {
     generate_variable_key(w, variable);
     if (instruction->opcode == IR_VARIABLE_LOAD)
         return is_place ? generate_place_load(w, type) : generate_scalar_load(w, type);
+    if (variable->per_thread && variable->key_count == 0)
+        CALL(g, "note_owner");
     struct value value = clause_operand(w, instruction->operands[variable->key_count]);
     if (instruction->opcode == IR_VARIABLE_ADD && variable->per_thread) {
         generate_thread_add(w, type, map, value);

@@ -158,7 +158,8 @@ static uint64_t plan_memory(struct ebpf_layout *layout, struct arena *arena, con
         *bounds++ = aggregation->bounds ? take(&end, 8 * (uint64_t)aggregation->word_count) : 0;
     layout->speculations = take(&end, 8 * wishes->speculation_count);
     layout->syscalls = take(&end, 2 * sizeof(uint32_t) * EBPF_SYSCALLS);
-    layout->caches = take(&end, 3 * sizeof(uint64_t) * EBPF_CACHE_SLOTS);
+    layout->caches = take(&end, sizeof(uint64_t) * EBPF_CACHES * EBPF_CACHE_SLOTS);
+    layout->owners = take(&end, layout->has_thread_variables ? EBPF_OWNER_SLOTS : 0);
     layout->probes = take(&end, layout->probe_size * wishes->probe_limit);
     layout->table = take(&end, wishes->table_size);
     layout->contexts = take(&end, layout->context_size * layout->context_count);
@@ -186,8 +187,10 @@ bool ebpf_layout_plan(struct ebpf_layout *layout, const struct ebpf_wishes *wish
     }
     VECTOR_EACH (clause, &program->clauses)
         survey_clause(layout, clause, &needs);
-    VECTOR_EACH (variable, &program->variables)
+    VECTOR_EACH (variable, &program->variables) {
         needs.key_size = MAX(needs.key_size, ebpf_variable_key_size(program, variable));
+        layout->has_thread_variables |= variable->per_thread && variable->key_count == 0;
+    }
     if (!survey_aggregations(layout, arena, &needs, err))
         return false;
     plan_context(layout, &needs);

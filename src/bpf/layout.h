@@ -9,7 +9,7 @@
 #include "ir/ir.h"
 #include "ir/trace.h"
 
-enum { EBPF_CUT_STRINGS = TRACE_DROP_KINDS, EBPF_LOST_STACKS, EBPF_COUNTERS };
+enum { EBPF_CUT_STRINGS = TRACE_DROP_KINDS, EBPF_LOST_STACKS, EBPF_SKIPPED_FIRINGS, EBPF_COUNTERS };
 
 /* At offset 0. Routines know each word as `shared.NAME`. */
 #define EBPF_SHARED_WORDS(X)                                                                                           \
@@ -90,13 +90,16 @@ struct ebpf_site {
     int64_t offset;     /* from its function's entry */
     uint64_t arguments; /* the offset of their abi_locations */
     uint64_t argument_count;
-    /* At a jump, which is an exit only if it is taken: see runtime/uprobes.routines. */
-    uint64_t jump;
-    struct abi_location destination;
+    /* At a jump, which counts only if it is taken: see runtime/uprobes.routines. One load tests both for 0. */
+    uint32_t jump, detour;
+    struct abi_location destination, caller;
     uint64_t ranges, range_count; /* the offset of its function's starts and ends */
 };
 
 enum ebpf_jump { EBPF_NO_JUMP, EBPF_JUMP_ALWAYS, EBPF_JUMP_INDIRECT, EBPF_JUMP_CONDITIONAL /* plus its code */ };
+
+/* A detour is a jump that leads to a probe's site without being a call of its function. */
+enum ebpf_detour { EBPF_NO_DETOUR, EBPF_DETOUR_START, EBPF_DETOUR_END };
 
 /* An aggregation's key and state in a shard's pool. Only the context that added it updates it. */
 struct ebpf_entry {
@@ -109,8 +112,9 @@ struct ebpf_entry {
 enum ebpf_event_kind {
     /* In the ring of records. */
     EBPF_EVENT_RECORD,
-    EBPF_EVENT_FAULT,  /* the fault, its value and its place */
-    EBPF_EVENT_SIGNAL, /* a signal for `$target` */
+    EBPF_EVENT_FAULT,    /* the fault, its value and its place */
+    EBPF_EVENT_SIGNAL,   /* a signal for `$target` */
+    EBPF_EVENT_QUESTION, /* ask_recorder()'s value, then its text */
     EBPF_EVENT_WAKE,
     /* In the ring of stacks. */
     EBPF_EVENT_KERNEL_STACK, /* its id, then the frames */
@@ -141,8 +145,10 @@ struct ebpf_mapping {
 
 enum {
     EBPF_SYSCALLS = 1024,
-    EBPF_BUCKETS = 1 << 15,     /* of each shard */
-    EBPF_CACHE_SLOTS = 1 << 11, /* of each: address spaces and kernel stacks that dowse knows, and ended processes */
+    EBPF_BUCKETS = 1 << 15, /* of each shard */
+    EBPF_CACHE_SLOTS = 1 << 11,
+    EBPF_CACHES = 4,            /* address spaces and kernel stacks that dowse knows, ended processes, and detours */
+    EBPF_OWNER_SLOTS = 1 << 16, /* a byte for each hash of a thread: whether it has had a `self->` variable */
     EBPF_KERNEL_FRAMES = 127,
     EBPF_PATH_SIZE = 4096,
     EBPF_STRSIZE_LIMIT = 16 << 10, /* a search takes the square of this many steps, with interrupts perhaps off */
@@ -161,10 +167,11 @@ struct ebpf_wishes {
 struct ebpf_layout {
     struct ebpf_wishes wishes;
     bool walks_user_stacks, walks_kernel_stacks, names_addresses;
+    bool has_thread_variables; /* without keys, so that a thread's end can free them */
     uint32_t description_count;
     uint64_t size, mask, slack; /* no access reaches further than `slack` from a masked offset */
     /* Offsets in the memory. The last context is for dowse's own probes. */
-    uint64_t globals, constants, speculations, syscalls, caches, probes, table, contexts, buckets, pools;
+    uint64_t globals, constants, speculations, syscalls, caches, owners, probes, table, contexts, buckets, pools;
     uint64_t probe_size, context_size, context_count, pool_size;
     const uint64_t *bounds; /* for each aggregation that has them */
     /* Offsets in a context. */

@@ -25,7 +25,7 @@ struct ebpf_setup {
     int memory, records, stacks;
     const int *variables;
     uint64_t records_size, stacks_size; /* how much may wait in each ring */
-    bool in_root_namespace, has_target;
+    bool in_root_namespace, has_target, is_recording;
     pid_t recorder; /* dowse's pid if it records every process, else 0 */
     const uint32_t *error_clauses;
     size_t error_clause_count;
@@ -54,7 +54,7 @@ struct ebpf_hook {
     uint32_t probe;            /* if it has but one */
     uint32_t argument_count;   /* of a tracepoint */
     bool is_uprobe, is_about_next_thread;
-    bool knows_caller; /* the return address is on top of the stack at all its sites */
+    bool is_in_lock; /* it may fire while a helper holds a lock */
     const struct ebpf_step *steps;
     size_t step_count;
     uint64_t interval; /* between samples; 0 for any other hook */

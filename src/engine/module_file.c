@@ -84,3 +84,9 @@ bool module_file_mentions(struct module_file *file, const char *text) {
             return true;
     return false;
 }
+
+/* Nameless and unaligned, it is more likely a cold part on its way back. */
+const struct image_function *module_file_intruder(const struct module_file *file, uint64_t jump) {
+    const struct image_function *other = image_function_at(file->image, jump);
+    return other && !other->hazard && (!other->is_anonymous || other->ranges[0].start % 16 == 0) ? other : NULL;
+}

@@ -24,3 +24,5 @@ size_t module_file_index(struct module_file *file, const struct image_function *
 const struct image_function *module_file_function(struct module_file *file, size_t index);
 /* Whether its loaded bytes include this text. */
 bool module_file_mentions(struct module_file *file, const char *text);
+/* The function that holds a jump which `code_jumps_in` found; NULL unless it is a function of its own. */
+const struct image_function *module_file_intruder(const struct module_file *file, uint64_t jump);

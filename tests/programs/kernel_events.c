@@ -40,6 +40,12 @@ OPAQUE static long by_switch(long n) {
     }
 }
 
+long own_ending(long n), borrowed_ending(long n);
+__asm__(".text; .p2align 4; .type own_ending, @function; own_ending: .cfi_startproc; mov %rdi, %rax\n"
+        "1: inc %rax; ret; .cfi_endproc; .size own_ending, . - own_ending\n"
+        ".p2align 4; .type borrowed_ending, @function; borrowed_ending: .cfi_startproc; lea 7(%rdi), %rax\n"
+        "jmp 1b; .cfi_endproc; .size borrowed_ending, . - borrowed_ending");
+
 OPAQUE static void innermost(void) {
     sink = getpgid(0);
 }
@@ -117,6 +123,8 @@ int main(int argc, char **argv) {
         by_tail_call(i);
         by_switch(i);
     }
+    for (long i = 0; i < count && !strcmp(mode, "endings"); i++)
+        sink = borrowed_ending(i) + own_ending(i) + borrowed_ending(i);
     if (!strcmp(mode, "wait"))
         sink = puts("done") + fflush(stdout) + getchar();
     for (long i = 0; i < count && (!strcmp(mode, "steps") || !strcmp(mode, "wait")); i++)

@@ -37,9 +37,8 @@ void plan_find_intruders(struct target_plan *plan, struct module_plan *module, s
     if (!function->function->is_go)
         code_jumps_in(module_file_code(file), module_file_index(file, function->function), &jumps);
     VECTOR_EACH (jump, &jumps) {
-        const struct image_function *other = image_function_at(file->image, *jump);
-        /* Nameless and unaligned, it is more likely a cold part on its way back. */
-        if (other && !other->hazard && (!other->is_anonymous || other->ranges[0].start % 16 == 0))
+        const struct image_function *other = module_file_intruder(file, *jump);
+        if (other)
             plan_exit_function(plan, module, other)->intrudes = function->has_intruders = true;
     }
     VECTOR_FREE(&jumps);

@@ -62,6 +62,10 @@ static void deliver(void *self, const struct ebpf_event *event, size_t size) {
     const uint64_t *words = event->words;
     if (event->kind == EBPF_EVENT_SIGNAL)
         kill(kernel->engine.target, (int)words[0]);
+    if (event->kind == EBPF_EVENT_QUESTION)
+        kernel->request.answer(
+            kernel->request.answer_self,
+            &(struct engine_question){(pid_t)event->pid, (pid_t)event->tid, (const char *)(words + 1), words[0]});
     if (event->kind != EBPF_EVENT_RECORD && event->kind != EBPF_EVENT_FAULT)
         return;
     kernel->latest_tid = event->tid;
@@ -76,9 +80,14 @@ static void deliver(void *self, const struct ebpf_event *event, size_t size) {
     kernel->latest_tid = UINT32_MAX;
 }
 
+/* Whoever answers a question may ask for the records before it, which the sink has by then. */
 void kernel_drain(struct kernel *kernel) {
+    if (kernel->is_draining)
+        return;
+    kernel->is_draining = true;
     ring_drain(&kernel->stack_ring, stacks_take, &kernel->stacks);
     ring_drain(&kernel->records, deliver, kernel);
+    kernel->is_draining = false;
 }
 
 static char *context_at(const struct kernel *kernel, uint64_t index) {
@@ -180,10 +189,10 @@ void kernel_summarise(struct kernel *kernel) {
                "%" PRIu64 " %s lost, and shown as empty, because dowse could not keep up\n"
                "  raise -x bufsize, ask for fewer frames, or narrow the predicate",
                count, count == 1 ? "stack was" : "stacks were");
-    count = 0;
+    count = take_count(kernel, EBPF_SKIPPED_FIRINGS);
     VECTOR_EACH (hook, &kernel->hooks)
         count += loader_misses(hook->program);
     if (count)
-        notice(kernel->notices, "the kernel skipped %" PRIu64 " firing%s that interrupted another of the same probe",
-               count, count == 1 ? "" : "s");
+        notice(kernel->notices, "%" PRIu64 " %s skipped, since it was not safe to interrupt another on the same CPU",
+               count, count == 1 ? "firing was" : "firings were");
 }

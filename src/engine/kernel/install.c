@@ -206,6 +206,8 @@ static bool load_hook(struct kernel *kernel, struct hook *hook, struct error *er
                                  hook->tracepoint ? kernel_types_argument_count(&kernel->types, hook->tracepoint) : 0,
                                  .steps = hook->steps.items,
                                  .step_count = hook->steps.count};
+    compiled.is_in_lock = hook->tracepoint && (string_starts_with(hook->tracepoint->name, "contention_") ||
+                                               string_starts_with(hook->tracepoint->name, "lock_"));
     if (kind->type == HOOK_NEXT_THREAD && hook->tracepoint) { /* only a typed pointer leads to another thread's stack */
         program_kind = (struct program_kind){BPF_PROG_TYPE_TRACING, BPF_TRACE_RAW_TP, hook->tracepoint->type, NULL};
         compiled.argument_type = NULL;
@@ -218,7 +220,7 @@ static bool load_hook(struct kernel *kernel, struct hook *hook, struct error *er
         hook->attach_type = loader_uprobe_attach_type();
         program_kind = (struct program_kind){.type = BPF_PROG_TYPE_KPROBE, .attach_type = hook->attach_type};
         compiled.argument_type = "bpf_user_pt_regs_t";
-        compiled.is_uprobe = compiled.knows_caller = true;
+        compiled.is_uprobe = true;
     }
     hook->program = load(kernel, &compiled, program_kind, err);
     return hook->program >= 0;
@@ -251,6 +253,7 @@ bool kernel_install(struct kernel *kernel, uint64_t site_count, struct error *er
                                         .in_root_namespace = stat("/proc/self/ns/pid", &namespace) != 0 ||
                                                              namespace.st_ino == ROOT_PID_NAMESPACE,
                                         .has_target = kernel->engine.target != 0,
+                                        .is_recording = kernel->request.answer != NULL,
                                         .recorder = kernel->request.records_all ? getpid() : 0,
                                         .error_clauses = errors ? errors->clauses.items : NULL,
                                         .error_clause_count = errors ? errors->clauses.count : 0,
@@ -275,13 +278,9 @@ static bool attach_tracepoint(struct kernel *kernel, int program, const char *na
     return link >= 0;
 }
 
-/* It looks at nothing but the script's own maps. */
 static bool attach_forgetting(struct kernel *kernel, struct error *err) {
     const struct ebpf_hook hook = {"on_thread_freed", NULL, EBPF_FORGET, .argument_type = tracepoint_arguments};
-    bool has_any = false;
-    VECTOR_EACH (variable, &kernel->program->variables)
-        has_any |= variable->per_thread && variable->key_count == 0;
-    if (!has_any || kernel->hooks.count == 0)
+    if (!kernel->layout.has_thread_variables || kernel->hooks.count == 0)
         return true;
     int program = load(kernel, &hook, raw_tracepoint, err);
     return program >= 0 && attach_tracepoint(kernel, program, "sched_process_free", err);

@@ -77,7 +77,8 @@ struct kernel {
     struct ring records, stack_ring;
 
     address_vector words;
-    uint32_t latest_tid; /* of the record that was last given to the sink */
+    bool is_draining;
+    uint32_t latest_tid; /* of the record that the sink is being given */
     char latest_name[16];
     uint64_t last_time, snapshot_at, counted_at, scan_at;
 };

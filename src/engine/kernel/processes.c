@@ -12,6 +12,7 @@ static struct named_process *add_process(struct kernel *kernel, const struct pro
     named->process = *process;
     named->subject = (struct subject){process->pid, is_target ? kernel->engine.target : 0, &named->process};
     VECTOR_PUSH_IN(&kernel->arena, &kernel->processes, named);
+    stacks_keep_process(&kernel->stacks, &named->process);
     return named;
 }
 

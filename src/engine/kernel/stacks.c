@@ -100,6 +100,13 @@ static struct abi_unwind_rule rule_at(struct stacks *stacks, const struct module
     return *(const struct abi_unwind_rule *)entry->value;
 }
 
+void stacks_keep_process(struct stacks *stacks, const struct process *process) {
+    struct process_facts facts;
+    struct error ignored;
+    if (process_facts(process, &facts, &ignored))
+        VECTOR_PUSH_IN(&stacks->arena, &stacks->owners, {process, facts.inner_pid});
+}
+
 /* Only for a process that needs it, since the names then hold a descriptor. */
 static void name_generated_code(struct stacks *stacks, uint32_t id) {
     struct process process;
@@ -107,6 +114,9 @@ static void name_generated_code(struct stacks *stacks, uint32_t id) {
     struct error ignored;
     pid_t pid = stacks->spaces.items[id].pid;
     stacks->spaces.items[id].pid = 0;
+    VECTOR_EACH (owner, &stacks->owners)
+        if (owner->process->pid == pid)
+            return address_space_use_perf_map(stacks_address_space(stacks, id), owner->process->root, owner->inner_pid);
     if (!pid || !process_open(&process, pid, &ignored))
         return;
     if (process_facts(&process, &facts, &ignored))

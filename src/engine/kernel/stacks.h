@@ -12,11 +12,18 @@ struct code_space {
     pid_t pid;                   /* until its generated code has been seen */
 };
 
+/* What finds a process's perf map. */
+struct map_owner {
+    const struct process *process;
+    pid_t inner_pid;
+};
+
 /* Set `files`, and zero the rest. */
 struct stacks {
     struct module_files *files;
     struct arena arena;
     VECTOR(struct code_space) spaces; /* by id */
+    VECTOR(struct map_owner) owners;  /* those that were named, whose maps can be read after their end */
     struct kernel_symbols symbols;
     struct map rules, user_ids, kernel_stacks;
     VECTOR(const struct kept_stack *) user_stacks; /* by id, from 1 */
@@ -26,6 +33,8 @@ struct stacks {
 };
 
 void stacks_close(struct stacks *stacks);
+/* `process` outlives `stacks`. */
+void stacks_keep_process(struct stacks *stacks, const struct process *process);
 /* `self` is a struct stacks. */
 void stacks_take(void *self, const struct ebpf_event *event, size_t size);
 /* The id for what a clause's ustack() or stack() returned. */

@@ -46,9 +46,8 @@ static void want_probe(void *self, const struct provider_probe *probe) {
 static void find_probes(struct arming *arming) {
     VECTOR_EACH (clause, &arming->kernel->program->clauses) {
         arming->with_types = ir_reads_typed_arguments(clause);
-        VECTOR_EACH (instruction, &clause->instructions) {
+        VECTOR_EACH (instruction, &clause->instructions)
             arming->reads_caller |= instruction->opcode == IR_BUILTIN && instruction->id == IR_BUILTIN_UCALLER;
-        }
         VECTOR_EACH (description, &clause->descriptions) {
             struct lookup lookup = {&description->name, .with_types = arming->with_types, .arena = &arming->arena,
                                     .found = want_probe, .self = arming};
@@ -67,17 +66,70 @@ static uint64_t file_offset(const struct arming *arming, uint64_t address) {
     return 0;
 }
 
+static struct abi_location find_caller(const struct arming *arming, const struct site *site) {
+    struct abi_unwind_rule rule = {8, .kind = ABI_UNWIND_REGISTER, .cfa_register = ABI_RSP};
+    if (site->kind != SITE_ENTRY && site->kind != SITE_EXITS)
+        rule = image_unwind_rule_at(arming->module->module.file->image, site->address);
+    return (struct abi_location){rule.cfa_offset - 8,
+                                 rule.kind == ABI_UNWIND_REGISTER ? ABI_LOCATION_MEMORY : ABI_LOCATION_UNREADABLE, 8,
+                                 .base = rule.cfa_register, .index = ABI_NO_REGISTER};
+}
+
 static void add_uprobe(struct arming *arming, const struct site *site, struct ebpf_site placed, uint64_t semaphore) {
     placed.pid = (uint32_t)arming->module->subject.pid;
     if (site->function)
         placed.offset = (int64_t)(placed.address - site->function->ranges[0].start);
+    if (arming->reads_caller)
+        placed.caller = find_caller(arming, site);
     uint64_t cookie = kernel_publish(arming->kernel, &placed, sizeof(placed));
-    uint64_t rank = (uint64_t)(site->kind == SITE_EXITS) << 2 | (uint64_t)(site->order - SITE_EARLY);
+    bool is_last = site->kind == SITE_EXITS || placed.detour == EBPF_DETOUR_START;
+    uint64_t rank = (uint64_t)is_last << 2 | (uint64_t)(site->order - SITE_EARLY);
     arming->is_full |= !cookie || !placed.arguments;
     VECTOR_PUSH_IN(&arming->arena, &arming->uprobes,
                    {rank << 32 | arming->uprobes.count,
                     {file_offset(arming, placed.address), file_offset(arming, semaphore), cookie},
                     placed.probe});
+}
+
+static uint32_t jump_test(struct code_jump jump, bool is_reversed) {
+    return jump.condition < 0 ? EBPF_JUMP_ALWAYS : EBPF_JUMP_CONDITIONAL + (uint32_t)(jump.condition ^ is_reversed);
+}
+
+/* A loop may start at the entry, as Go's does after its stack has grown. Another function may jump into this one and
+ * return through it, and one that was folded into it is nothing but a jump. */
+static void find_detours(struct module_file *file, const struct site *site, address_vector *jumps) {
+    size_t function = module_file_index(file, site->function);
+    flow_step_vector steps = {0};
+    address_vector jumps_in = {0};
+    if (site->kind == SITE_ENTRY)
+        code_steps(module_file_code(file), function, &steps);
+    else if (!site->function->is_go)
+        code_jumps_in(module_file_code(file), function, &jumps_in);
+    VECTOR_EACH (step, &steps)
+        if (step->target == site->function->ranges[0].start && !step->is_call)
+            VECTOR_PUSH(jumps, step->address);
+    VECTOR_EACH (jump, &jumps_in)
+        if (module_file_intruder(file, *jump))
+            VECTOR_PUSH(jumps, *jump);
+    for (size_t i = 0; i < site->folded_count; i++)
+        VECTOR_PUSH(jumps, site->folded[i]->ranges[0].start);
+    VECTOR_FREE(&steps);
+    VECTOR_FREE(&jumps_in);
+}
+
+static enum ebpf_detour add_detours(struct arming *arming, const struct site *site, struct ebpf_site placed) {
+    struct module_file *file = arming->module->module.file;
+    address_vector jumps = {0};
+    find_detours(file, site, &jumps);
+    placed.detour = EBPF_DETOUR_START;
+    VECTOR_EACH (jump, &jumps) {
+        placed.address = *jump;
+        placed.jump = jump_test(code_jump_at(module_file_code(file), *jump), false);
+        add_uprobe(arming, site, placed, 0);
+    }
+    bool has_any = jumps.count > 0;
+    VECTOR_FREE(&jumps);
+    return has_any ? EBPF_DETOUR_END : EBPF_NO_DETOUR;
 }
 
 /* As in DTrace, a return by a tail call fires at the jump, with no value. */
@@ -90,11 +142,10 @@ static bool add_exits(struct arming *arming, const struct site *site, struct ebp
         exit.address = exits.items[i].address;
         if (exits.items[i].kind != CODE_EXIT_RETURN) {
             struct code_jump jump = code_jump_at(module_file_code(file), exit.address);
-            bool falls = exits.items[i].kind == CODE_EXIT_FALL;
             exit.argument_count = MIN(exit.argument_count, 1);
-            exit.jump =
-                jump.condition < 0 ? EBPF_JUMP_ALWAYS : EBPF_JUMP_CONDITIONAL + (uint64_t)(jump.condition ^ falls);
-            exit.jump = exits.items[i].kind == CODE_EXIT_INDIRECT ? EBPF_JUMP_INDIRECT : exit.jump;
+            exit.jump = exits.items[i].kind == CODE_EXIT_INDIRECT
+                            ? EBPF_JUMP_INDIRECT
+                            : jump_test(jump, exits.items[i].kind == CODE_EXIT_FALL);
             exit.destination = jump.destination;
             arming->has_tail_calls |= exits.items[i].kind != CODE_EXIT_INDIRECT;
             exit.ranges = kernel_publish(arming->kernel, site->function->ranges,
@@ -115,9 +166,10 @@ static bool add_site(struct arming *arming, uint32_t probe, const struct site *s
         shared->value = (void *)(uintptr_t)kernel_publish(arming->kernel, site->arguments, size);
     struct ebpf_site placed = {probe, .address = site->address, .arguments = (uintptr_t)shared->value,
                                .argument_count = site->argument_count};
-    if (arming->reads_caller && site->kind != SITE_ENTRY && site->kind != SITE_EXITS)
-        return error_set(
-            err, "the kernel engine knows ucaller only at the entry and return of a function that is not inlined");
+    if (site->kind >= SITE_EVENT)
+        return error_set(err, "only the in-process engine has it");
+    if (site->function && (site->kind == SITE_ENTRY || site->kind == SITE_EXITS))
+        placed.detour = add_detours(arming, site, placed);
     if (site->kind == SITE_EXITS)
         return add_exits(arming, site, placed, err);
     if (site->kind == SITE_ENTRY && site->function)
@@ -177,8 +229,7 @@ static void tell_of_differences(const struct arming *arming) {
     if (arming->has_tail_calls)
         notice(once, "on the kernel engine, a return by a tail call fires at the jump, with arg1 0");
     if (arming->uprobes.count && image_facts(arming->module->module.file->image)->is_go)
-        notice(once, "on the kernel engine, a Go function's entry fires again when its stack grows, and self-> "
-                     "belongs to the thread rather than the goroutine");
+        notice(once, "on the kernel engine, self-> in a Go program belongs to the thread, not the goroutine");
 }
 
 static bool arm(struct arming *arming, struct error *err) {
