@@ -265,7 +265,7 @@ static void generate_subroutine(struct clause_writer *w) {
     if (instruction->id == ABI_SUBROUTINE_ASK_RECORDER && w->g->setup->is_recording && is_result_read(w))
         generator_fail(w->g,
                        "%s:%" PRIu32 ": a probe in the kernel cannot wait for the answer of ask_recorder(); record "
-                                     "this instrument without --all, and without sched, io or sdt probes",
+                       "this instrument without --all, and without sched, io or sdt probes",
                        w->clause->source_name, instruction->line);
     if (subroutine->result == 's')
         arguments[count++] = result_place(w);
@@ -320,7 +320,7 @@ static void generate_instruction(struct clause_writer *w) {
     case IR_BRANCH:
         return generate_conditional_jump(w, w->first_label + instruction->id);
     case IR_SKIP:
-        return generate_conditional_jump(w, w->skipped);
+        return generate_conditional_jump(w, w->ends.done);
     case IR_FAULT:
         CALL(g, "fail", CONSTANT(instruction->id), operand(w, 0));
         return generate_fault_check(w);
@@ -374,10 +374,9 @@ static bool has_opcode(const struct ir_clause *clause, enum ir_opcode opcode) {
     return false;
 }
 
-static void generate_clause(struct clause_writer *w) {
+static void generate_statements(struct clause_writer *w) {
     struct generator *g = w->g;
     const struct ir_clause *clause = w->clause;
-    generate_prologue(g);
     generate_set_word(g, CONTEXT_WORD(now), CONSTANT(0));
     if (clause->records)
         generate_set_word(g, CONTEXT_WORD(record_end), IN_CONTEXT(g->layout->record + sizeof(struct ebpf_event)));
@@ -391,38 +390,49 @@ static void generate_clause(struct clause_writer *w) {
         CALL(g, "finish_record", CONSTANT(clause->id), CONSTANT(clause->omits_empty_record));
     if (has_opcode(clause, IR_EXIT)) {
         CALL(g, "finish_exit");
-        ebpf_branch_constant(g->out, BPF_JEQ, R0, 0, w->skipped);
-        ebpf_return_constant(g->out, CLAUSE_EXITED);
+        ebpf_branch_constant(g->out, BPF_JNE, R0, 0, w->ends.exited);
     }
-    ebpf_bind(g->out, w->skipped);
-    ebpf_return_constant(g->out, CLAUSE_DONE);
+    ebpf_jump(g->out, w->ends.done);
     ebpf_bind(g->out, w->faulted);
     ebpf_store(g->out, 8, CONTEXT, CONTEXT_WORD(fault_place), R2);
     generate_set_word(g, CONTEXT_WORD(fault_clause), CONSTANT(clause->id));
-    ebpf_return_constant(g->out, CLAUSE_FAULTED);
+    ebpf_jump(g->out, w->ends.faulted);
 }
 
 /* No clause calls another, so all use the first of the locals. */
-struct ebpf_function *clause_function(struct generator *g, uint32_t id) {
-    if (g->clauses[id])
-        return g->clauses[id];
-    const struct generator outer = *g;
+void generate_clause(struct generator *g, uint32_t id, struct clause_ends ends) {
+    uint32_t outer_used = g->locals_used, outer_peak = g->locals_peak;
     const struct ir_clause *clause = &g->program->clauses.items[id];
-    struct clause_writer w = {g, clause, .slots = ARENA_ARRAY(g->arena, uint32_t, clause->register_count + 1)};
-    g->out = g->clauses[id] = ebpf_function_new(g->arena, EBPF_GLOBAL);
-    g->out->source = clause;
+    struct clause_writer w = {g, clause, .slots = ARENA_ARRAY(g->arena, uint32_t, clause->register_count + 1),
+                              .ends = ends};
     g->locals_used = g->locals_peak = 0;
     ebpf_assign_registers(clause, w.slots);
-    w.skipped = ebpf_label_new(g->out);
     w.faulted = ebpf_label_new(g->out);
     w.first_label = w.faulted + 1;
     for (uint32_t i = 0; i < clause->label_count; i++)
         ebpf_label_new(g->out);
-    generate_clause(&w);
+    generate_statements(&w);
     if (g->locals_peak > EBPF_CLAUSE_LOCALS)
         generator_fail(g, "internal error: a clause has too many temporaries");
-    g->out = outer.out;
-    g->locals_used = outer.locals_used;
-    g->locals_peak = outer.locals_peak;
-    return g->clauses[id];
+    g->locals_used = outer_used;
+    g->locals_peak = outer_peak;
+}
+
+struct ebpf_function *clause_function(struct generator *g, uint32_t id) {
+    if (g->clauses[id])
+        return g->clauses[id];
+    struct ebpf_function *outer = g->out;
+    struct ebpf_function *out = g->out = g->clauses[id] = ebpf_function_new(g->arena, EBPF_GLOBAL);
+    ebpf_label ends[CLAUSE_EXITED + 1];
+    for (size_t end = 0; end < COUNT_OF(ends); end++)
+        ends[end] = ebpf_label_new(out);
+    out->source = &g->program->clauses.items[id];
+    generate_prologue(g);
+    generate_clause(g, id, (struct clause_ends){ends[CLAUSE_DONE], ends[CLAUSE_FAULTED], ends[CLAUSE_EXITED]});
+    for (size_t end = 0; end < COUNT_OF(ends); end++) {
+        ebpf_bind(out, ends[end]);
+        ebpf_return_constant(out, (int)end);
+    }
+    g->out = outer;
+    return out;
 }

@@ -87,17 +87,25 @@ void generate_pending_routines(struct generator *g);
 bool generate_intrinsic(struct generator *g, const struct term *call, const struct value *arguments, size_t count);
 
 /* clause.c and clause_data.c */
+/* Where a clause goes when it is over, after a fault, and once it has called exit(). */
+struct clause_ends {
+    ebpf_label done, faulted, exited;
+};
+
 struct clause_writer {
     struct generator *g;
     const struct ir_clause *clause;
     const struct ir_instruction *instruction;
     uint32_t *slots;
-    ebpf_label first_label, skipped, faulted;
+    ebpf_label first_label, faulted;
+    struct clause_ends ends;
 };
 
 /* Its function returns 0, or 1 after a fault, or 2 once it has called exit(). */
 enum { CLAUSE_DONE, CLAUSE_FAULTED, CLAUSE_EXITED };
 struct ebpf_function *clause_function(struct generator *g, uint32_t id);
+/* The same code, in the function that is being written. */
+void generate_clause(struct generator *g, uint32_t id, struct clause_ends ends);
 /* A scalar, or the offset of a place. */
 struct value clause_operand(struct clause_writer *w, struct ir_operand operand);
 /* Stores R0, if the instruction has a scalar result. */

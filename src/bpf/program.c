@@ -4,6 +4,8 @@
 #include <inttypes.h>
 
 enum { FUNCTION_LIMIT = 256 }; /* the verifier's */
+/* A call costs as much as a short clause. More of them in one function would multiply the verifier's paths. */
+enum { INLINED_STEPS = 2, INLINED_INSTRUCTIONS = 16 };
 
 static void survey_clause(struct generator *g, uint32_t id) {
     const struct ir_clause *clause = &g->program->clauses.items[id];
@@ -64,9 +66,17 @@ static void generate_step(struct generator *g, size_t index, ebpf_label finished
             CALL(g, "is_enabled", CONSTANT(step->description));
         ebpf_branch_constant(g->out, BPF_JEQ, R0, 0, next);
     }
-    generate_function_call(g, clause_function(g, step->clause));
-    ebpf_branch_constant(g->out, BPF_JEQ, R0, CLAUSE_DONE, next);
-    ebpf_branch_constant(g->out, BPF_JEQ, R0, CLAUSE_EXITED, finished);
+    struct clause_ends ends = {next, ebpf_label_new(g->out), finished};
+    const struct ir_clause *clause = &g->program->clauses.items[step->clause];
+    if (g->hook->step_count <= INLINED_STEPS && clause->instructions.count <= INLINED_INSTRUCTIONS) {
+        g->out->source = clause;
+        generate_clause(g, step->clause, ends);
+    } else {
+        generate_function_call(g, clause_function(g, step->clause));
+        ebpf_branch_constant(g->out, BPF_JEQ, R0, CLAUSE_DONE, ends.done);
+        ebpf_branch_constant(g->out, BPF_JEQ, R0, CLAUSE_EXITED, ends.exited);
+    }
+    ebpf_bind(g->out, ends.faulted);
     CALL(g, "report_fault");
     ebpf_bind(g->out, next);
 }

@@ -40,7 +40,7 @@ struct ebpf_step {
 };
 
 enum ebpf_dispatch {
-    EBPF_RUN_ALL,     /* the hook has one probe */
+    EBPF_RUN_ALL,     /* the hook has one probe, or one step */
     EBPF_RUN_ENABLED, /* those steps that the table of probes has for the one that fires */
     EBPF_RUN_ONE,     /* in dowse: its arguments are the probe, the clause, and whether a firing starts */
     EBPF_FORGET,      /* no steps: frees the `self->` variables of the thread that is its argument */

@@ -200,7 +200,7 @@ static bool load_hook(struct kernel *kernel, struct hook *hook, struct error *er
     struct program_kind program_kind = raw_tracepoint;
     struct ebpf_hook compiled = {kind->routine,
                                  kind->filter,
-                                 hook->probe ? EBPF_RUN_ALL : EBPF_RUN_ENABLED,
+                                 hook->probe || hook->steps.count == 1 ? EBPF_RUN_ALL : EBPF_RUN_ENABLED,
                                  tracepoint_arguments,
                                  hook->probe,
                                  hook->tracepoint ? kernel_types_argument_count(&kernel->types, hook->tracepoint) : 0,

@@ -166,6 +166,15 @@ static int load(const struct ebpf_code *code, const struct program_kind *kind, s
     return MAX(program, -1);
 }
 
+/* Only where it must, since such a program costs more to enter. */
+static bool may_sleep(const struct ebpf_code *code) {
+    VECTOR_EACH (instruction, &code->instructions)
+        if (instruction->code == (BPF_JMP | BPF_CALL) && !instruction->src_reg &&
+            instruction->imm == BPF_FUNC_copy_from_user)
+            return true;
+    return false;
+}
+
 int loader_program(const struct ebpf_code *code, const struct program_kind *kind, struct error *err) {
     uint32_t ids[EBPF_CALLBACK + 1];
     uint32_t size = 0;
@@ -180,10 +189,9 @@ int loader_program(const struct ebpf_code *code, const struct program_kind *kind
     for (size_t i = 0; i < code->functions.count; i++)
         functions[i] = (struct bpf_func_info){code->functions.items[i]->start, ids[code->functions.items[i]->linkage]};
     LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = kind->attach_type,
-                .attach_btf_id = kind->attach_id,
-                .prog_flags = kind->type == BPF_PROG_TYPE_KPROBE ? BPF_F_SLEEPABLE : 0, .prog_btf_fd = (uint32_t)types,
-                .func_info = functions, .func_info_cnt = (uint32_t)code->functions.count,
-                .func_info_rec_size = sizeof(*functions));
+                .attach_btf_id = kind->attach_id, .prog_flags = may_sleep(code) ? BPF_F_SLEEPABLE : 0,
+                .prog_btf_fd = (uint32_t)types, .func_info = functions,
+                .func_info_cnt = (uint32_t)code->functions.count, .func_info_rec_size = sizeof(*functions));
     int program = load(code, kind, &options, err);
     free(functions);
     close(types);
