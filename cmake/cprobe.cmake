@@ -9,12 +9,12 @@ target_compile_options(cprobe_runtime PRIVATE
   -fno-plt -U_FORTIFY_SOURCE "$<$<COMPILE_LANG_AND_ID:C,GNU>:-fno-tree-loop-distribute-patterns>")
 target_link_options(cprobe_runtime PRIVATE -fno-sanitize=all -Wl,-z,now,-z,nodelete,-z,defs,--strip-debug)
 target_link_libraries(cprobe_runtime PRIVATE ${CMAKE_DL_LIBS} pthread)
-list(FILTER cprobe_sources EXCLUDE REGEX "/(start\\.c|gates\\.S)$")
+list(FILTER cprobe_sources EXCLUDE REGEX "/(errors\\.c|gates\\.S)$")
 set_source_files_properties(${cprobe_sources} PROPERTIES COMPILE_OPTIONS -mgeneral-regs-only)
 
 set(cprobe_library ${CMAKE_BINARY_DIR}/libcprobe_runtime.so)
 file(GLOB cprobe_texts include/aprobe.h src/cprobe/predefined/*)
-file(GLOB cprobe_users CONFIGURE_DEPENDS src/cprobe/*.c)
+file(GLOB cprobe_users CONFIGURE_DEPENDS src/cprobe/*.c tests/fuzz/fuzz_cprobe.c)
 set_source_files_properties(${cprobe_users} PROPERTIES INCLUDE_DIRECTORIES ${PROJECT_SOURCE_DIR}/include)
 set_source_files_properties(src/cprobe/embedded.c PROPERTIES
   OBJECT_DEPENDS "${cprobe_library};${cprobe_texts}"

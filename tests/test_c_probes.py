@@ -20,6 +20,22 @@ def shop():
         return Path(draft, "shop").rename(BUILD / "programs" / "shop")
 
 
+def code_of(pid):
+    """The path, the offset in it and the bytes of each executable mapping."""
+    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
+        found = []
+        for span, rights, offset, _, _, *path in map(str.split, Path(f"/proc/{pid}/maps").read_text().splitlines()):
+            start, end = (int(bound, 16) for bound in span.split("-"))
+            if rights == "r-xp":
+                found.append((" ".join(path), int(offset, 16), os.pread(memory.fileno(), end - start, start)))
+        return found
+
+
+def changed_files(pid):
+    return [path for path, offset, code in code_of(pid)
+            if os.path.isfile(path) and not code.startswith(Path(path).read_bytes()[offset:offset + len(code)])]
+
+
 class ProbeCase(TestCase):
     def source(self, text):
         path = self.folder / "probe.apc"
@@ -33,6 +49,15 @@ class ProbeCase(TestCase):
 
     def probed(self, text, mode, *options):
         return self.succeed("run", "-u", self.source(text), *options, "--", program("c_probed.cc"), mode)
+
+    def attach(self, probes, server):
+        tracer = self.start(DOWSE, "run", "-u", probes, "--pid", server.pid, cwd=self.folder)
+        self.assertIn("probing pid", tracer.stderr.readline())
+        return tracer
+
+    def ask(self, server, number=1):
+        print(number, file=server.stdin, flush=True)
+        return int(server.stdout.readline())
 
 
 class Examples(ProbeCase):
@@ -76,12 +101,48 @@ class Examples(ProbeCase):
         self.assertEqual(self.example("fail_malloc.apc", "-p", "2"),
                          LABELS.replace("2: printed", "2: no memory") + "total 7.50\n")
 
+    def test_switch_on(self):
+        self.assertEqual(self.example("switch_on.apc"), LABELS + "wrap(1) after packing\ntotal 7.50\n")
+
+    def test_all(self):
+        self.assertEqual(self.example("all.apc"), LABELS + "into main of shop\ninto price of shop\nwithin price of shop\n"
+                         "out of price of shop\ntotal 7.50\nout of main of shop\n")
+
+    def test_batches(self):
+        self.example("batches.apc", "-p", "unused")
+        self.assertEqual(self.succeed("report", "shop.apd").stdout, "batch: 3 2 1\nbatch: 1\n")
+        self.assertEqual(self.succeed("report", "shop.apd", "-u", EXAMPLES / "batches.apc", "-p", "boxes:").stdout,
+                         "boxes: 3 2 1\nboxes: 1\n")
+
+    def test_aprobes_own_names_for_commands_and_libraries(self):
+        def command(name, *arguments):
+            (self.folder / name).symlink_to(DOWSE)
+            result = run([self.folder / name, *arguments], cwd=self.folder)
+            self.assertEqual(result.returncode, 0, result.stderr)
+            return result.stdout
+
+        self.source('probe program { on_entry log(ap_UalArgv[0], ap_UalArgv[1], ap_UalArgc); }')
+        command("apc", "probe.apc")
+        command("aprobe", "-u", "probe.dll", "-p", "word", "-u", "trace.dll", "-p", "price()", "-d", "fred.apd", shop())
+        self.assertEqual(command("apformat", "fred.apd"), "probe.dll word 2\n-> price\n<- price\n")
+
 
 class Predefined(ProbeCase):
     def test_trace_with_a_configuration_file(self):
-        (self.folder / "trace.cfg").write_text("include p*\ninclude main  # and this\nexclude pack\n")
-        self.succeed("run", "-u", "trace", "-p", "-c trace.cfg", "--", shop())
-        self.assertEqual(self.succeed("report", "shop.apd").stdout, "-> main\n  -> price\n  <- price\n<- main\n")
+        (self.folder / "windows.cfg").write_text('\ufeffINCLUDE "p*" // and\r\ninclude main# this\r\nexclude "pack()" in shop\r\n')
+        for path in (EXAMPLES / "trace.cfg", "windows.cfg"):
+            self.succeed("run", "-u", "trace", "-p", f"-c '{path}'", "--", shop())
+            self.assertEqual(self.succeed("report", "shop.apd").stdout, "-> main\n  -> price\n  <- price\n<- main\n")
+
+    def test_a_bad_line_is_named(self):
+        (self.folder / "trace.cfg").write_text("\nSaveTraceDataTo NOWHERE\n")
+        result = dowse("run", "-u", "trace", "-p", "-c trace.cfg", "--", shop(), cwd=self.folder)
+        self.assertEqual((result.returncode, result.stdout), (1, ""))
+        self.assertIn("trace.cfg:2: a trace is saved only to APD_FILE", result.stderr)
+
+    def test_a_pattern_that_chooses_nothing_is_named(self):
+        told = self.succeed("run", "-u", "profile", "-p", "write in libc.so paint* f in libgone", "--", shop()).stderr
+        self.assertRegex(told, r"(?s)matches paint\*.*libgone is not loaded.* 3 +[\d.]+ +[\d.]+  _*write\n")
 
     def test_profile_and_coverage_together(self):
         told = self.succeed("run", "-u", "profile", "-u", "coverage", "--", shop()).stderr
@@ -218,10 +279,35 @@ class Semantics(ProbeCase):
         self.assertEqual(self.probed('probe thread { probe "puts" { on_entry puts("first"); } }', "leave").stdout,
                          "first\ncaught\nfirst\njumped\n")
 
-    def test_a_child_is_silent_and_counted(self):
-        result = self.probed('probe thread { probe "step" { on_entry puts("fired"); } }', "fork")
-        self.assertEqual(result.stdout, "")
-        self.assertIn("1 forked child", result.stderr)
+    def test_program_thread_and_format_probes_end_as_a_thread_does(self):
+        text = "".join(f"probe {kind} {{ on_entry printf(\"%d\", ap_ProbeActionReason == ap_EntryAction);"
+                       'on_exit printf("%d", ap_ProbeActionReason == ap_ThreadExiting); }' for kind in ("program", "thread", "format"))
+        self.assertEqual(self.probed(text, "none").stdout, "1111")
+        self.assertEqual(self.succeed("report", "c_probed.apd").stdout, "11")
+
+    def test_calls_on_a_coroutines_stack_end_when_they_return(self):
+        self.assertEqual(self.probed("""
+            typedef probe { on_exit printf("%d:%d ", (int)$return, ap_ProbeActionReason == ap_ExitAction); } T;
+            probe thread { probe "main" { T paused("pause_for"); T resumed("resume"); } }""", "coroutine").stdout,
+                         "1:1 10:1 2:1 20:1 3:1 ")
+
+    def test_rcx_and_the_flags_are_kept_on_each_path(self):
+        for body in ("on_entry ap_DisableProbe(ap_ThisProbe);", "\n#pragma nofloat\non_entry calls++;", "on_exit calls++;",
+                     "on_exit ap_DisableProbe(ap_ThisProbe);"):
+            with self.subTest(body):
+                text = 'probe thread { int calls; probe "carry" { probe "add_with_carry" { %s } } }' % body
+                self.assertEqual(self.probed(text, "carry").stdout, "-1,0 0,1 1,1 ")
+        self.assertEqual(self.probed('probe thread { probe "add_with_carry" { on_entry $4 = 5; } }', "carry").stdout, "6,0 7,0 8,0 ")
+
+    def test_the_further_arguments_of_a_variadic_function(self):
+        self.assertEqual(self.probed("""probe thread { probe "scaled_sum" {
+            on_entry { printf("%g %d %ld %ld %ld ", $1, $2, $3, $7, $9); $8 += 100; }
+        } }""", "variadic").stdout, "2 7 1 5 7 256\n")
+
+    def test_an_argument_that_one_of_all_functions_lacks_is_said_and_counted(self):
+        result = self.probed('probe thread { probe "step" {} probe all { on_entry printf("%ld ", $2); } }', "calls")
+        self.assertEqual(result.stdout, "0 0 0 25\n")
+        self.assertRegex(result.stderr, r"(?s)no \$2 in step, which takes 1 argument;.*3 uses of a \$ name")
 
     def test_the_environment_is_the_programs_own(self):
         for environment in ({}, {"LD_PRELOAD": "libm.so.6"}):
@@ -235,7 +321,8 @@ class Semantics(ProbeCase):
             ('probe thread { probe "nothing" {} }', shop(), "no function nothing"),
             ('probe thread { probe "wrap" { on_line(2); } }', shop(), "no code at that line"),
             ('probe thread { probe "wrap" { on_entry $nothing++; } }', shop(), "cannot find $nothing"),
-            ("", program("static_glibc.c"), "linked statically"),
+            ('probe thread { probe "price" { on_entry $3++; } }', shop(), "no $3 in price, which takes 2 arguments"),
+            ('probe thread { probe "wrap" { on_exit $return++; } }', shop(), "no $return in wrap, which returns nothing"),
         ]:
             with self.subTest(message):
                 result = dowse("run", "-u", self.source(text), "--", command, cwd=self.folder)
@@ -243,7 +330,105 @@ class Semantics(ProbeCase):
                 self.assertIn(message, result.stderr)
 
 
+class Unprobed(ProbeCase):
+    def test_a_child_is_silent_and_counted(self):
+        result = self.probed('probe thread { probe "step" { on_entry puts("fired"); } }', "fork")
+        self.assertEqual(result.stdout, "")
+        self.assertRegex(result.stderr, "1 child process;.*-x follow")
+
+    def test_a_spawned_child_and_an_exec(self):
+        self.assertRegex(self.probed("", "spawn").stderr, r"(?s)called exec.*to probe \S+/true, run.*1 child process;")
+
+    def test_inlined_calls_and_clones(self):
+        told = self.probed('probe thread { probe "twice" {} }', "copies").stderr
+        self.assertRegex(told, r"1 inlined call \(twice\); build with -fno-inline")
+        (self.folder / "cloned.c").write_text("""
+            __attribute__((noinline)) static int f(int a, int b) { int s = 0; for (int i = 0; i < b; i++) s += a / (i + b); return s; }
+            int (*volatile kept)(int, int) = f;
+            int main(int n, char **v) { for (int i = 0; i < 999; i++) n += f(n, 1); return n == -1; }""")
+        run(["cc", "-O3", "-o", "cloned", "cloned.c"], cwd=self.folder).check_returncode()
+        if b"f.constprop" not in (self.folder / "cloned").read_bytes():
+            self.skipTest("this compiler made no clone")
+        told = self.succeed("run", "-u", self.source('probe thread { probe "f" {} }'), "--", "./cloned").stderr
+        self.assertIn("1 specialised clone (f.constprop.0)", told)
+
+    def refuse(self, path, reason):
+        launched = dowse("run", "-u", "trace", "--", path, cwd=self.folder)
+        self.assertEqual((launched.returncode, launched.stdout), (1, ""))
+        self.assertRegex(launched.stderr, f"(?s){reason}.*D script")
+        target = self.start(path)
+        self.assertEqual(target.stdout.readline(), "done\n")
+        before = code_of(target.pid)
+        attached = dowse("run", "-u", "trace", "--pid", target.pid, cwd=self.folder)
+        self.assertEqual(attached.returncode, 1)
+        self.assertRegex(attached.stderr, f"(?s){reason}.*D script")
+        self.assertTrue(code_of(target.pid) == before)
+        self.assertEqual((*target.communicate("call 3\n", timeout=30), target.returncode), ("done\nok\n", "", 0))
+        self.assertEqual(os.listdir(self.folder), [])
+
+    def test_static_programs_are_refused_untouched(self):
+        for ending in ("", "-musl"):
+            self.refuse(f"{program('attachee_static.c')}{ending}", "linked statically")
+
+    def test_go_is_refused_untouched(self):
+        self.refuse(program("attachee_go.go"), "is a Go program")
+
+    def test_musl_is_refused_untouched(self):
+        self.refuse(program("c_musl.c"), "its loader is .*musl.*needs glibc")
+
+
+class LaterLibraries(ProbeCase):
+    def plugged(self, text, numbers):
+        return self.succeed("run", "-u", self.source(text), "--", program("c_plugins.c"), input=numbers)
+
+    def test_probed_before_its_constructor_and_again_wherever_it_is_reloaded(self):
+        result = self.plugged("""
+            static void show(ap_FunctionIdT *f, long *n) { printf("%s(%ld) ", ap_SymbolName(ap_FunctionToSymbol(*f)), *n); }
+            probe thread {
+                probe "square" in "plugin.so" { on_entry log(ap_FunctionId, $n) with show; }
+                probe "work" in "plugin" { on_exit $return += 100; }
+                probe "dlopen" { on_exit; }
+                probe "dlsym" { on_exit; }
+            }""", "2 0 -3 4")
+        self.assertEqual(result.stdout, "109\n101\n104\n125\n")
+        self.assertEqual(self.succeed("report", "c_plugins.apd").stdout,
+                         "square(0) square(3) square(1) square(0) square(-2) square(0) square(5) ")
+
+    def test_two_names_for_one_function_a_line_and_probe_all(self):
+        result = self.plugged("""
+            probe program { on_entry ap_InstrumentSymbolByName("square", "plugin.so", ap_NoName); }
+            probe thread {
+                probe "work" in "plugin.so" { on_entry { printf("w "); ap_DisableProbe(ap_ThisProbe); } on_exit printf("W "); }
+                probe "labour" in "plugin.so" { on_line(14) printf("%ld ", $n); on_exit printf("L "); }
+                probe all { on_entry printf("a "); }
+            }""", "2 3")
+        self.assertEqual(result.stdout, "a w a 2 a L W 9\na 3 a L 16\n")
+
+    def test_what_is_never_found_is_said(self):
+        result = self.plugged('probe thread { probe "rest" in "plugin.so" {} probe "work" in "absent.so" {} }', "0 0")
+        self.assertEqual(result.stdout, "1\n1\n")
+        self.assertEqual(result.stderr.count("plugin.so has no function rest"), 1)
+        self.assertIn("never loaded absent.so, so work was not probed", result.stderr)
+
+    def test_attached_it_is_probed_when_reloaded_and_restored_at_the_end(self):
+        self.succeed("cc", self.source('probe thread { probe "work" in "plugin.so" { on_exit $return += 100; } }'))
+        server = self.start(program("c_plugins.c"))
+        self.assertEqual(self.ask(server, 1), 4)
+        for ending in (signal.SIGKILL, signal.SIGINT):
+            tracer = self.attach("probe.so", server)
+            self.assertEqual([self.ask(server, n) for n in (0, -1, 1)], [101, 100, 104])
+            tracer.send_signal(ending)
+            tracer.wait(30)
+            self.assertEqual(self.ask(server, 1), 4)
+        self.assertEqual(changed_files(server.pid), [])
+        self.assertEqual([self.ask(server, n) for n in (0, 1)], [1, 4])
+
+
 class Logs(ProbeCase):
+    def test_a_log_of_version_2_opens(self):
+        self.assertEqual(self.succeed("report", ROOT / "tests" / "data" / "version-2.apd").stdout,
+                         "boxes 3 -2 1.5 text\nboxes 2 -2 1.5 text\nboxes 1 -2 1.5 text\n")
+
     def test_a_log_survives_a_crash_and_the_probe_is_named(self):
         result = dowse("run", "-u", self.source("""probe thread {
             probe "pack" { on_entry { log("boxes ", $1, -2L, 1.5, (char *)"text", (void *)16); *(volatile int *)0 = 1; } }
@@ -270,9 +455,15 @@ class Logs(ProbeCase):
 
 
 class Attaching(ProbeCase):
-    def ask(self, server):
-        print(1, file=server.stdin, flush=True)
-        return int(server.stdout.readline())
+    def test_again_and_again_while_another_thread_allocates(self):
+        self.succeed("cc", self.source('probe thread { probe "malloc" { on_exit; } probe "step" { on_exit $return += 100; } }'))
+        server = self.start(program("c_probed.cc"), "serve", "allocating")
+        for _ in range(3):
+            self.assertEqual(self.ask(server), 2)
+            tracer = self.attach("probe.so", server)
+            self.assertEqual(self.ask(server), 102)
+            tracer.send_signal(signal.SIGINT)
+            self.assertEqual(tracer.wait(30), 0)
 
     def test_detach_kill_and_attach_again(self):
         self.succeed("cc", "-o", "add.so", self.source("""probe thread {
@@ -283,8 +474,7 @@ class Attaching(ProbeCase):
         server = self.start(program("c_probed.cc"), "serve")
         self.assertEqual(self.ask(server), 2)
         for ending in (signal.SIGINT, signal.SIGKILL, signal.SIGINT):
-            tracer = self.start(DOWSE, "run", "-u", "add.so", "--pid", server.pid, cwd=self.folder)
-            self.assertIn("probing pid", tracer.stderr.readline())
+            tracer = self.attach("add.so", server)
             self.assertEqual([self.ask(server), self.ask(server)], [102, 102])
             self.assertIn("another dowse", dowse("-n", "pid$target::step:entry", "-p", server.pid).stderr)
             tracer.send_signal(ending)

@@ -205,3 +205,12 @@ int log_report_main(int argc, char **argv) {
     arena_free(&arena);
     return status;
 }
+
+command_main *aprobe_command(const char *path) {
+    const char *name = path ? path_basename(path) : "";
+    if (string_equals(name, "apc"))
+        return cc_main;
+    if (string_equals(name, "aprobe"))
+        return run_main;
+    return string_equals(name, "apformat") ? log_report_main : NULL;
+}

@@ -17,6 +17,8 @@ static const struct subcommand {
 
 int main(int argc, char **argv) {
     launch_remember_inheritance();
+    if (aprobe_command(argv[0]))
+        return aprobe_command(argv[0])(argc, argv);
     if (argc < 2) {
         struct error err;
         error_set(&err, "nothing to do: give a script with -n 'TEXT' or -s FILE");

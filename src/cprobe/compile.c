@@ -1,19 +1,15 @@
 /* `dowse cc`: the system's preprocessor, the translator, then the system's compiler. */
 #include "base/file.h"
-#include "base/map.h"
 #include "cprobe/library.h"
 #include "cprobe/shared.h"
 #include "cprobe/syntax.h"
 #include "process/launch.h"
 
-#include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-enum { LARGEST_FILE = 1 << 28 };
 
 /* Each function of the API is a jump through the table. x86-64 */
 #define X(name) "AP_IMPORT(" #name ")\n"
@@ -129,7 +125,7 @@ static const char *translate(struct workshop *shop, const struct cprobe_build *b
     text_printf(&code, "#define AP_UNIT (%zuU << 20)\n", shop->files.count);
     ADD_WORDS(shop, &words, "-E", "-include", "stdio.h", "-include", "aprobe.h", "-x", "c", input, "-o", path);
     bool ok = (access(input, R_OK) == 0 || error_from_errno(err, errno, "cannot read %s", input)) &&
-              run_compiler(shop, &words, err) && file_read(path, LARGEST_FILE, &expanded, err) &&
+              run_compiler(shop, &words, err) && file_read(path, LARGEST_PROBE_FILE, &expanded, err) &&
               apc_translate(text_string(&expanded), shop->program, &code, err) &&
               workshop_write(shop, name, code.bytes, err);
     text_free(&expanded);
@@ -158,54 +154,13 @@ bool cprobe_compile(const struct cprobe_build *build, struct error *err) {
     return ok;
 }
 
-bool library_identify(struct probe_library *library, struct arena *arena, const struct cprobe_library *given,
-                      struct error *err) {
-    const char *predefined = embedded_probe(given->name);
-    struct text contents = {0};
-    VECTOR(char *) words = {0};
-    VECTOR_PUSH_IN(arena, &words, arena_strdup(arena, given->name));
-    bool has_words = given->parameters && given->parameters[strspn(given->parameters, " \t")];
-    char **word = has_words ? launch_split(arena, given->parameters, err) : NULL;
-    if (has_words && !word)
-        return error_wrap(err, "the parameters of %s", given->name);
-    for (; word && *word; word++)
-        VECTOR_PUSH_IN(arena, &words, *word);
-    library->argc = (int)words.count;
-    VECTOR_PUSH_IN(arena, &words, NULL);
-    library->argv = words.items;
-    if (predefined)
-        text_append_string(&contents, predefined);
-    bool ok = predefined || file_read(given->name, LARGEST_FILE, &contents, err) ||
-              error_remedy(err, "-u takes a library from dowse cc, an .apc file, or trace, profile or coverage");
-    char *path = predefined ? NULL : realpath(given->name, NULL);
-    library->origin = arena_strdup(arena, path ?: given->name);
-    library->hash = hash_bytes(text_string(&contents), contents.length);
-    free(path);
-    text_free(&contents);
-    return ok;
-}
-
-bool library_open(struct probe_library *library, const char *program, struct error *err) {
+bool compile_source(const char *path, const char *text, const char *program, struct text *library, struct error *err) {
     struct workshop shop = {0};
-    struct text contents = {0};
-    const char *name = library->argv[0], *predefined = embedded_probe(name), *path = name;
-    bool ok = true;
-    if (predefined || string_ends_with(name, ".apc")) {
-        ok =
-            workshop_open(&shop, program, err) &&
-            (!predefined || (name = workshop_write(&shop, arena_printf(&shop.arena, "%s.apc", name), predefined, err)));
-        path = ok ? workshop_path(&shop, "probes.so") : NULL;
-        ok = ok && build_in(&shop, &(struct cprobe_build){.inputs = {&name, 1, 1}, .output = path}, err);
-    }
-    ok = ok && file_read(path, LARGEST_FILE, &contents, err);
-    if (ok && (!string_starts_with(text_string(&contents), ELFMAG) ||
-               !memmem(contents.bytes, contents.length, "ap_Library", sizeof("ap_Library")))) {
-        error_set(err, "%s is not a library of probes", path);
-        ok = error_remedy(err, "build one with dowse cc, or give an .apc file");
-    }
-    name = arena_printf(&shop.arena, "dowse-%.100s", path_basename(library->origin));
-    ok = ok && memory_file_open(&library->file, name, contents.bytes, contents.length, err);
-    text_free(&contents);
+    bool ok = workshop_open(&shop, program, err) &&
+              (!text || (path = workshop_write(&shop, arena_printf(&shop.arena, "%s.apc", path), text, err)));
+    const char *output = ok ? workshop_path(&shop, "probes.so") : NULL;
+    ok = ok && build_in(&shop, &(struct cprobe_build){.inputs = {&path, 1, 1}, .output = output}, err) &&
+         file_read(output, LARGEST_PROBE_FILE, library, err);
     workshop_close(&shop);
     return ok;
 }

@@ -2,10 +2,14 @@
  * does no harm, and attaching twice starts afresh. */
 #pragma once
 
+#include "base/text.h"
 #include "cprobe/cprobe.h"
 #include "cprobe/embedded.h"
 
+enum { LARGEST_PROBE_FILE = 1 << 28 };
+
 struct probe_library {
+    const char *path; /* as it was found, or the name of a predefined probe */
     struct memory_file file;
     const char *origin; /* an absolute path, or the name of a predefined probe */
     uint64_t hash;      /* of the file at `origin` */
@@ -18,3 +22,7 @@ bool library_identify(struct probe_library *library, struct arena *arena, const 
                       struct error *err);
 /* Fills `file`. A source is compiled first, for `program` unless that is NULL. */
 bool library_open(struct probe_library *library, const char *program, struct error *err);
+
+/* compile.c: the bytes of the library for one .apc file; or for `text`, unless that is NULL, which `path` then names.
+ */
+bool compile_source(const char *path, const char *text, const char *program, struct text *library, struct error *err);

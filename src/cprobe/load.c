@@ -14,24 +14,25 @@ bool load_check_program(const struct image_facts *program, struct error *err) {
     else if (!program->interpreter)
         error_set(err, "it is linked statically, so it cannot load a library of probes");
     else if (!strstr(program->interpreter, "ld-linux"))
-        error_set(err, "it does not use glibc, which a library of probes needs");
+        error_set(err, "its loader is %s, and a library of probes needs glibc's", program->interpreter);
     else
         return true;
     return error_remedy(err, "trace it with a D script instead");
 }
 
-bool load_scan_modules(struct probe_run *run, struct error *err) {
+bool load_scan_modules(struct probe_run *run, module_vector *modules, struct error *err) {
+    struct arena arena = {0};
     mapping_vector all = {0}, mappings = {0};
-    if (!process_facts(&run->process, &run->facts, err) || !process_mappings(&run->process, &run->arena, &all, err))
-        return false;
+    bool ok = process_mappings(&run->process, &arena, &all, err);
     /* The probes' own libraries are not to be probed. */
     VECTOR_EACH (mapping, &all)
         if (!string_starts_with(mapping->path, "/memfd:dowse-"))
-            VECTOR_PUSH_IN(&run->arena, &mappings, *mapping);
-    run->modules.count = 0;
-    modules_scan(&run->files, &run->process, &run->facts, &mappings, &run->modules);
-    return (run->modules.count > 0 && run->modules.items[0].is_executable) ||
-           error_set(err, "its executable cannot be read");
+            VECTOR_PUSH_IN(&arena, &mappings, *mapping);
+    modules->count = 0;
+    modules_scan(&run->files, &run->process, &run->facts, &mappings, modules);
+    arena_free(&arena);
+    return ok &&
+           ((modules->count > 0 && modules->items[0].is_executable) || error_set(err, "its executable cannot be read"));
 }
 
 uint64_t load_libc_function(const struct probe_run *run, const char *name) {

@@ -50,7 +50,7 @@ static bool create_one(struct probe_run *run, struct log_header *header, struct 
 
 bool log_file_create(struct probe_run *run, struct error *err) {
     const struct cprobe_request *request = run->request;
-    struct log_header header = {.version = ap_InterfaceVersion,
+    struct log_header header = {.version = LOG_VERSION,
                                 .file_count = (uint32_t)request->log_count,
                                 .chunk_size = request->log_size >= LARGE_LOG ? LARGE_CHUNK : SMALL_CHUNK,
                                 .pid = (uint32_t)run->process.pid,
@@ -86,11 +86,28 @@ bool log_file_add_names(struct probe_run *run, struct error *err) {
     run->log->catalogue_count = count = MIN(count, LOG_SITE_LIMIT);
     run->log->text_size = text_size = (uint32_t)align_up(MIN(text_size, TEXT_LIMIT), sizeof(uint64_t));
     run->log->symbols_size = (uint32_t)run->symbols.length;
+    run->log_symbols_at = (off_t)(run->log_size + count * sizeof(*control->catalogue) + text_size);
     lseek(file, (off_t)run->log_size, SEEK_SET);
     return (file_write_all(file, control->catalogue, count * sizeof(*control->catalogue), err) &&
             file_write_all(file, control->text, text_size, err) &&
             file_write_all(file, run->symbols.bytes, run->symbols.length, err)) ||
            error_wrap(err, "cannot write %s", run->log_path);
+}
+
+static bool write_at(int file, off_t offset, const char *bytes, size_t size, struct error *err) {
+    lseek(file, offset, SEEK_SET);
+    return file_write_all(file, bytes, size, err);
+}
+
+/* In an order that leaves a log that opens, should dowse be killed. */
+bool log_file_add_symbols(struct probe_run *run, size_t old_size, struct error *err) {
+    int file = run->log_files[0];
+    const struct text *table = &run->symbols;
+    off_t start = run->log_symbols_at;
+    if (!write_at(file, start + (off_t)old_size, table->bytes + old_size, table->length - old_size, err))
+        return error_wrap(err, "cannot write %s", run->log_path);
+    run->log->symbols_size = (uint32_t)table->length;
+    return write_at(file, start, table->bytes, table_head_size(run_table(run)), err);
 }
 
 void log_file_tend(struct probe_run *run) {

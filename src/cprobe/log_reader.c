@@ -36,19 +36,21 @@ static bool map_file(struct log_reader *reader, const char *path, struct error *
 
 static bool symbols_are_sound(const struct symbol_table *table, uint64_t size) {
     if (size < sizeof(*table) || ((const char *)table)[size - 1] ||
-        sizeof(*table) + table->module_count * sizeof(struct table_module) +
-                table->symbol_count * sizeof(struct table_symbol) >
-            size)
+        (table->module_room && table->module_room < table->module_count) ||
+        table_head_size(table) + table->symbol_count * sizeof(struct table_symbol) > size)
         return false;
-    const struct table_module *modules = (const struct table_module *)(table + 1);
-    const struct table_symbol *symbols = (const struct table_symbol *)(modules + table->module_count);
-    for (const struct table_module *module = modules; module < modules + table->module_count; module++)
-        if (module->name >= size || module->function_count > module->symbol_count ||
-            (uint64_t)module->first_symbol + module->symbol_count > table->symbol_count)
+    uint64_t end = 0;
+    for (uint64_t id = 1; id <= table->module_count; id++) {
+        const struct table_module *module = table_module(table, (ap_ModuleIdT)id);
+        if (module->name >= size || module->function_count > module->symbol_count || module->first_symbol < end)
             return false;
-    for (uint32_t i = 0; i < table->symbol_count; i++)
-        if (symbols[i].name >= size || symbols[i].file >= size)
+        end = (uint64_t)module->first_symbol + module->symbol_count;
+        if (end > table->symbol_count)
             return false;
+        for (uint32_t i = 0; i < module->symbol_count; i++)
+            if (table_symbol(table, id << 32 | i)->name >= size || table_symbol(table, id << 32 | i)->file >= size)
+                return false;
+    }
     return true;
 }
 
@@ -62,7 +64,8 @@ static bool read_names(struct log_reader *reader, uint64_t at) {
         return false;
     reader->catalogue = (const struct catalogue_entry *)(file->bytes + at);
     reader->text = arena_strndup(&reader->arena, file->bytes + text_at, header->text_size);
-    reader->symbols = (const struct symbol_table *)(file->bytes + text_at + header->text_size);
+    /* A copy, since the table of a log that is being written may grow. */
+    reader->symbols = arena_copy(&reader->arena, file->bytes + text_at + header->text_size, header->symbols_size);
     for (uint32_t i = 0; i < header->catalogue_count; i++)
         if (reader->catalogue[i].count > ap_LogValueLimit || reader->catalogue[i].library >= header->library_count)
             return false;
@@ -100,7 +103,9 @@ bool log_reader_open(struct log_reader *reader, const char *path, struct error *
         return false;
     const struct log_header *header = memcpy(&reader->header, reader->files.items[0].bytes, sizeof(*header));
     uint64_t end = LOG_HEADER_SIZE + (uint64_t)header->chunks_in_file * header->chunk_size;
-    if (header->version != ap_InterfaceVersion)
+    if (memcmp(header->magic, LOG_MAGIC, sizeof(header->magic)) != 0)
+        return error_set(err, "%s is not a log of probes in C", path);
+    if (header->version < OLDEST_LOG_VERSION || header->version > LOG_VERSION)
         return error_set(err, "%s was written by another version of dowse", path);
     if (header->file_index) {
         error_set(err, "%s is a later file of a ring", path);

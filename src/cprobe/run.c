@@ -2,7 +2,6 @@
 #include "cprobe/run.h"
 
 #include "base/clock.h"
-#include "engine/calls.h"
 #include "process/find.h"
 #include "process/launch.h"
 
@@ -14,7 +13,7 @@
 
 #define FINISH_PATIENCE (10 * SECOND)
 
-enum { POLL_MILLISECONDS = 50, SIGNAL_STATUS = 128 };
+enum { POLL_MILLISECONDS = 20, SIGNAL_STATUS = 128 };
 
 static uint32_t step_of(const struct probe_run *run) {
     return __atomic_load_n(&run->control->step, __ATOMIC_ACQUIRE);
@@ -66,8 +65,8 @@ static bool open_libraries(struct probe_run *run, struct error *err) {
 
 /* Nothing has been done to the process yet. */
 static bool prepare(struct probe_run *run, struct error *err) {
-    bool is_fit =
-        load_scan_modules(run, err) && load_check_program(image_facts(run->modules.items[0].file->image), err);
+    bool is_fit = process_facts(&run->process, &run->facts, err) && load_scan_modules(run, &run->modules, err) &&
+                  load_check_program(image_facts(run->modules.items[0].file->image), err);
     return (is_fit || error_wrap(err, "cannot probe %s in C", run->facts.name)) && open_libraries(run, err) &&
            log_file_create(run, err);
 }
@@ -105,9 +104,8 @@ static bool explain_failure(struct probe_run *run, struct error *err) {
 }
 
 static bool answer(struct probe_run *run, uint32_t step, struct error *err) {
-    bool ok = step == STEP_WANTS_SYMBOLS
-                  ? load_scan_modules(run, err) && symbol_table_publish(run, err) && log_file_add_names(run, err)
-                  : sites_arm(run, err);
+    bool ok = step == STEP_WANTS_SYMBOLS ? load_scan_modules(run, &run->modules, err) && symbol_table_publish(run, err)
+                                         : slots_read(run, err) && sites_arm(run, err);
     __atomic_store_n(&run->control->step, ok ? step + 1 : STEP_FAILED, __ATOMIC_RELEASE);
     return ok;
 }
@@ -141,7 +139,10 @@ static void await_end(struct probe_run *run) {
         is_passed_on |= signal != 0;
         log_file_tend(run);
         hold_release_stragglers();
-        poll(&(struct pollfd){.fd = run->process.pidfd, .events = POLLIN}, 1, POLL_MILLISECONDS);
+        if (step_of(run) == STEP_RUNNING)
+            late_await(run, POLL_MILLISECONDS);
+        else
+            poll(&(struct pollfd){.fd = run->process.pidfd, .events = POLLIN}, 1, POLL_MILLISECONDS);
     }
 }
 
@@ -174,7 +175,7 @@ static void remove_patches(struct probe_run *run) {
     struct stat file = {0};
     pid_vector pids = {0};
     fstat(run->control_file.descriptor, &file);
-    if (!has_ended(run) || run->control->children)
+    if (!has_ended(run) || run->control->forks)
         find_mappers(file.st_dev, file.st_ino, &pids);
     VECTOR_EACH (pid, &pids) {
         struct process process;
@@ -193,7 +194,11 @@ static void report_end(struct probe_run *run) {
     if (run->request->command && WIFSIGNALED(run->status))
         notice(run->notices, "pid %d terminated by SIG%s", run->process.pid,
                sigabbrev_np(WTERMSIG(run->status)) ?: "RT");
-    else if (step_of(run) == STEP_RUNNING && run->has_ended)
+    if (step_of(run) == STEP_RUNNING && control->exec_path[0])
+        notice(run->notices,
+               "pid %d called exec, which ends its probes with no on_exit; to probe %.*s, run that itself",
+               run->process.pid, (int)sizeof(control->exec_path), control->exec_path);
+    else if (step_of(run) == STEP_RUNNING && run->has_ended && !WIFSIGNALED(run->status))
         notice(run->notices, "pid %d called exec or _exit, or was killed, so its last on_exit actions did not run",
                run->process.pid);
     for (size_t i = 0; i < RUNNING_LIMIT && run->has_ended && step_of(run) != STEP_FINISHED; i++) {
@@ -202,14 +207,7 @@ static void report_end(struct probe_run *run) {
             notice(run->notices, "thread %u was running the probe at %s",
                    control->running[i].tid ?: (uint32_t)run->process.pid, control_text(run, control->types[type - 1]));
     }
-    if (control->early_exits)
-        notice(run->notices, "%u calls left by a jump that could not be followed, so on_exit ran early, with $return 0",
-               control->early_exits);
-    if (control->children)
-        notice(run->notices, "probes did not run in %u forked child%s", control->children,
-               control->children == 1 ? "" : "ren");
-    if (control->errors)
-        notice(run->notices, "probes did not run in %u threads, for lack of memory", control->errors);
+    unprobed_tell_at_end(run);
 }
 
 static void run_close(struct probe_run *run) {
@@ -224,6 +222,7 @@ static void run_close(struct probe_run *run) {
     VECTOR_FREE(&run->modules);
     module_files_close(&run->files);
     text_free(&run->symbols);
+    map_free(&run->told);
     arena_free(&run->arena);
 }
 
@@ -237,10 +236,14 @@ bool cprobe_run(const struct cprobe_request *request, int *status, struct error 
     bool is_loading = control_open(&run, err) && embedded_runtime(&run.runtime, run.control_file.path, err) &&
                       (request->command ? start_command(&run, err) : attach(&run, err));
     bool ok = is_loading && start_probes(&run, err);
-    if (ok && !request->command)
+    if (ok && !request->command) {
+        late_update(&run); /* other threads ran on while the probes started */
         notice(run.notices, "probing pid %d; Ctrl-C detaches", run.process.pid);
-    if (ok)
+    }
+    if (ok) {
         await_end(&run);
+        late_stop(&run);
+    }
     if (ok && !run.has_ended)
         run_exit_actions(&run);
     if (run.is_patched && (ok || !request->command))

@@ -4,8 +4,18 @@
 #include "base/text.h"
 #include "cprobe/library.h"
 #include "cprobe/shared.h"
-#include "engine/modules.h"
+#include "engine/calls.h"
 #include "process/errand.h"
+
+/* What the probes want of one function, or of one name in a library that is not loaded yet. */
+struct slot {
+    ap_FunctionIdT function; /* none for such a name */
+    const char *module;      /* with `query`, it finds the function in each library that is loaded later */
+    struct symbol_query query;
+    bool wants_exits, wants_lines;
+    bool has_met_module;
+    address_vector lines;
+};
 
 struct probe_run {
     const struct cprobe_request *request;
@@ -14,7 +24,13 @@ struct probe_run {
     struct process process;
     struct process_facts facts;
     struct module_files files;
-    module_vector modules;
+    module_vector modules; /* by id, less one. One that has been unloaded keeps its place, with an empty extent */
+    VECTOR(struct call_module) module_states;
+    VECTOR(struct slot) slots;
+    string_vector variables;
+    size_t site_count, location_count;
+    address_vector landings;
+    struct map told; /* notices that a library would repeat each time it is loaded */
     struct probe_library libraries[LIBRARY_LIMIT];
     struct memory_file runtime, control_file;
     struct control *control;
@@ -28,8 +44,13 @@ struct probe_run {
     uint32_t log_count;
     struct log_header *log;
     uint64_t log_size;
+    off_t log_symbols_at;
     bool has_told_of_full_log;
 };
+
+static inline const struct symbol_table *run_table(const struct probe_run *run) {
+    return (const struct symbol_table *)run->symbols.bytes;
+}
 
 /* control.c */
 bool control_open(struct probe_run *run, struct error *err);
@@ -41,21 +62,52 @@ const char *control_text(struct probe_run *run, uint32_t offset);
 
 /* load.c */
 bool load_check_program(const struct image_facts *program, struct error *err);
-bool load_scan_modules(struct probe_run *run, struct error *err);
+/* Fills a vector on the heap. */
+bool load_scan_modules(struct probe_run *run, module_vector *modules, struct error *err);
 /* Sends `run->errand` with the first thread that is found where it holds none of libc's locks. */
 bool load_send_errand(struct probe_run *run, struct error *err);
 /* The address of one of libc's functions, or 0. */
 uint64_t load_libc_function(const struct probe_run *run, const char *name);
 
-/* symbol_table.c */
+/* symbol_table.c: adds the modules that it lacks, for the program and in the log. */
 bool symbol_table_publish(struct probe_run *run, struct error *err);
 
-/* sites.c: arms what the run-time library has asked for. */
+/* slots.c */
+/* Copies what the run-time library has asked for. */
+bool slots_read(struct probe_run *run, struct error *err);
+
+/* A function that a slot stands for. With no function, it only holds the slot's place among the sites. */
+struct placed_slot {
+    uint32_t slot;
+    size_t module;
+    const struct image_function *function;
+};
+
+typedef VECTOR(struct placed_slot) placed_slot_vector;
+
+/* In the modules that are new. The first time, there is one for each slot, in order. */
+void slots_place(struct probe_run *run, struct arena *arena, placed_slot_vector *placed);
+
+/* sites.c: arms the modules that are new. */
 bool sites_arm(struct probe_run *run, struct error *err);
+void sites_forget(struct probe_run *run, size_t module);
+
+/* late.c: libraries that come and go while the probes run. */
+void late_update(struct probe_run *run);
+/* Answers the loader, if it asks within this time. */
+void late_await(struct probe_run *run, int milliseconds);
+void late_stop(struct probe_run *run);
+
+/* unprobed.c: says what the probes do not see. */
+void unprobed_tell(struct probe_run *run, const char *format, ...) PRINTF_LIKE(2, 3);
+void unprobed_tell_of_copies(struct probe_run *run, const placed_slot_vector *placed);
+void unprobed_tell_at_end(struct probe_run *run);
 
 /* log_file.c */
 bool log_file_create(struct probe_run *run, struct error *err);
 bool log_file_add_names(struct probe_run *run, struct error *err);
+/* The table of symbols has grown from `old_size`. */
+bool log_file_add_symbols(struct probe_run *run, size_t old_size, struct error *err);
 /* Keeps the log's clock up, and says so once if it is full. */
 void log_file_tend(struct probe_run *run);
 void log_file_close(struct probe_run *run);

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "abi/location.h"
+#include "cprobe/table.h"
 
-#include <aprobe.h>
 #include <pthread.h>
 
 /* A library reaches these through a table that the run-time library fills, so none is a global symbol. */
@@ -60,26 +60,8 @@ enum {
     LOG_SITE_LIMIT = 4096,
     RUNNING_LIMIT = 1024,
     TEXT_LIMIT = 1 << 20,
+    LANDING_LIMIT = 1 << 20,
     SYMBOLS_LIMIT = 128 << 20,
-};
-
-/* The table of symbols: this, the modules, every module's symbols, then the names. Module 1 is the application. */
-struct symbol_table {
-    uint32_t size, module_count, symbol_count, unused;
-};
-
-/* Its first `function_count` symbols are its functions, by address. */
-struct table_module {
-    uint32_t name, first_symbol, symbol_count, function_count;
-};
-
-enum { NO_FUNCTION = INT32_MAX };
-
-struct table_symbol {
-    uint64_t address, size;
-    uint32_t name, file; /* from the table's start; `file` is 0 unless it is a static */
-    uint32_t function;   /* or NO_FUNCTION */
-    uint32_t is_ifunc;
 };
 
 enum gate { GATE_ENTRY, GATE_RETURN, GATE_OTHER, GATES };
@@ -92,23 +74,42 @@ enum control_site_kind {
     AT_THREAD_START,
     AT_LANDING_PAD,
     AT_LONGJMP,
-    AT_FORCED_UNWIND
+    AT_FORCED_UNWIND,
+    AT_LOADER,
+    AT_EXEC
 };
 
-/* The first sites are the entries of the instrumented functions: a function's index among them is its slot. */
+/* The words of each thread's table, which trampolines test (`struct patch_guard`). Those of the slots follow. */
+enum { GUARD_HAS_CALLS, GUARD_ALWAYS, GUARD_SLOTS };
+
+/* The first sites are the entries of the instrumented functions: a function's index among them is its slot.
+ * A library that is loaded later adds sites, whose entries belong to those slots. */
 struct control_site {
-    ap_FunctionIdT function;
+    ap_FunctionIdT function; /* none for the slot of a `late_function` */
     uint8_t kind;
     bool wants_exits, wants_lines, is_refused;
     bool lands; /* a jump to `destination` ends at an armed return */
     uint32_t slot, line;
+    uint32_t sibling;   /* 0, or the site of another slot at the same entry */
     uint32_t locations; /* the first of one for each variable */
     uint64_t destination, count;
     uint64_t ranges[2][2]; /* of the function that jumps */
 };
 
-/* As `abi_location.unused`. */
-enum { LOCATION_IS_FLOAT = 1 };
+/* As `abi_location.unused`. Of an argument or result that the function lacks, `value` is how many arguments it has. */
+enum { LOCATION_IS_FLOAT = 1, LOCATION_IS_UNDECLARED };
+
+/* A name in a library that is not loaded yet. These are offsets into `text`; `file` is 0 for any. */
+struct late_function {
+    uint32_t slot, module, function, file;
+};
+
+/* The entries of the functions whose exits are armed are a set with linear probing, which changes while it is read. */
+enum { LANDING_FREE, LANDING_REMOVED };
+
+static inline uint32_t landing_place(uint64_t address, uint32_t tries) {
+    return (uint32_t)(address / 8 + tries) % LANDING_LIMIT;
+}
 
 /* Text is given as an offset into `text`. */
 struct catalogue_entry {
@@ -140,12 +141,18 @@ struct control {
         uint32_t path, word_count, words; /* the words follow each other */
     } libraries[LIBRARY_LIMIT];
     uint32_t log_paths[LOG_FILE_LIMIT];
-    uint32_t site_count, landing_count;
+    uint32_t site_count;
+    uint32_t loads_answered, ignores_loads;
 
     /* From the program. */
     uint64_t gates[GATES], finish;
-    uint32_t slot_count, line_count, variable_count, type_count, catalogue_count, text_size;
-    uint32_t children, early_exits, errors;
+    int32_t guard_table;
+    uint32_t slot_count, late_count, line_count, variable_count, type_count, catalogue_count, text_size;
+    uint32_t loads_asked, loads_unanswered; /* the loader's changes, and those after which it did not wait */
+    uint32_t children, forks, early_exits, errors;
+    uint64_t faults; /* uses of a `$` name that could not be read or changed */
+    char exec_path[256];
+    struct late_function late[TYPE_LIMIT];
     uint32_t variables[VARIABLE_LIMIT], types[TYPE_LIMIT];
     struct {
         _Alignas(64) uint32_t type; /* whose action a thread is in, plus one */
@@ -158,7 +165,7 @@ struct control {
     char text[TEXT_LIMIT];
 
     struct control_site sites[SITE_LIMIT];
-    uint64_t landings[SITE_LIMIT]; /* sorted entries of the functions whose exits are armed */
+    uint64_t landings[LANDING_LIMIT];
     struct abi_location locations[LOCATION_LIMIT];
     _Alignas(8) char symbols[SYMBOLS_LIMIT];
 };
@@ -167,7 +174,7 @@ struct control {
  * ends with the names: the catalogue, its text, and the table of symbols. */
 #define LOG_MAGIC "dowseAPD"
 
-enum { LOG_HEADER_SIZE = 4096 };
+enum { LOG_HEADER_SIZE = 4096, LOG_VERSION = 3, OLDEST_LOG_VERSION = 2 };
 
 struct log_header {
     char magic[8];

@@ -1,7 +1,6 @@
 /* Turns the functions and lines that the run-time library asks for into patches, and describes each site to it. */
 #include "cprobe/run.h"
 #include "cprobe/variables.h"
-#include "engine/calls.h"
 #include "engine/lookup.h"
 
 enum { REFUSALS_NAMED = 10 };
@@ -9,136 +8,176 @@ enum { REFUSALS_NAMED = 10 };
 static const struct hook {
     const char *function, *module, *what;
     enum control_site_kind kind;
+    const char *helper; /* a symbol that the hook needs, as its site's `destination` */
 } hooks[] = {
-    {"__ctype_init", "libc.so", "a thread's start", AT_THREAD_START},
-    {"siglongjmp", "libc.so", "a longjmp", AT_LONGJMP},
-    {"__longjmp_chk", "libc.so", "a longjmp", AT_LONGJMP},
-    {"_Unwind_SetIP", "", "an exception", AT_LANDING_PAD},
-    {"_Unwind_ForcedUnwind", "libgcc_s.so", "a thread's exit", AT_FORCED_UNWIND},
+    {"__ctype_init", "libc.so", "a thread's start", AT_THREAD_START, NULL},
+    {"siglongjmp", "libc.so", "a longjmp", AT_LONGJMP, NULL},
+    {"__longjmp_chk", "libc.so", "a longjmp", AT_LONGJMP, NULL},
+    {"_Unwind_SetIP", "", "an exception", AT_LANDING_PAD, "_Unwind_GetCFA"},
+    {"_Unwind_ForcedUnwind", "libgcc_s.so", "a thread's exit", AT_FORCED_UNWIND, NULL},
+    {"_dl_debug_state", "ld-linux", "libraries that are loaded later", AT_LOADER, "_r_debug"},
+    {"execve", "libc.so", "a child or an exec", AT_EXEC, NULL},
 };
 
 struct line_site {
-    uint64_t key; /* the slot, then the line */
+    uint64_t key; /* the entry's place among this arming's sites, then the line */
     uint64_t address;
 };
 
+/* Its sites and locations follow those that the run has already. The first sites are those of `placed`. */
 struct arming {
     struct probe_run *run;
+    struct arena arena;
     struct calls calls; /* its points have the numbers of their sites */
+    placed_slot_vector placed;
     VECTOR(struct control_site) sites;
     VECTOR(struct abi_location) locations;
-    string_vector variables;
-    uint32_t slot_count;
-    struct map slots;            /* by function: plus one */
-    address_vector wanted_lines; /* sorted keys, as above */
+    struct map entries; /* by module and function: the first of its sites, plus one */
     VECTOR(struct line_site) lines;
-    const struct module *module; /* whose lines are being looked up */
+    size_t module; /* whose lines are being looked up */
 };
+
+struct entry_key {
+    size_t module;
+    const struct image_function *function;
+};
+
+static struct control_site *site_numbered(const struct arming *arming, size_t number) {
+    return &arming->sites.items[number - arming->run->site_count];
+}
 
 static uint32_t add_locations(struct arming *arming, const struct call_point *point) {
     const struct module *module = &arming->run->modules.items[point->module];
     uint64_t address = point->instruction ? point->instruction - module->bias : point->function->ranges[0].start;
-    uint32_t first = (uint32_t)arming->locations.count;
-    VECTOR_EACH (name, &arming->variables) {
+    uint32_t first = (uint32_t)(arming->run->location_count + arming->locations.count);
+    VECTOR_EACH (name, &arming->run->variables) {
         struct debug_value value = variable_find(module->file->image, point->function, address, *name);
-        value.location.unused = value.type && value.type->kind == FOREIGN_FLOAT ? LOCATION_IS_FLOAT : 0;
+        if (value.type)
+            value.location.unused = value.type->kind == FOREIGN_FLOAT ? LOCATION_IS_FLOAT : 0;
         if (value.location.base == ABI_MODULE_BASE) {
             value.location.base = ABI_NO_REGISTER;
             value.location.value += (int64_t)module->bias;
         }
         if (!value.location.size)
             value.location.size = sizeof(uint64_t);
-        VECTOR_PUSH_IN(&arming->run->arena, &arming->locations, value.location);
+        VECTOR_PUSH_IN(&arming->arena, &arming->locations, value.location);
     }
     return first;
 }
 
 static void add_site(struct arming *arming, struct control_site site, struct call_point point) {
-    point.site = (uint32_t)arming->sites.count;
+    point.site = (uint32_t)(arming->run->site_count + arming->sites.count);
     point.handler = arming->run->control->gates[site.kind == AT_ENTRY ? GATE_ENTRY : GATE_OTHER];
     if (site.kind <= AT_LINE)
         site.locations = add_locations(arming, &point);
-    VECTOR_PUSH_IN(&arming->run->arena, &arming->sites, site);
-    VECTOR_PUSH_IN(&arming->run->arena, &arming->calls.points, point);
+    VECTOR_PUSH_IN(&arming->arena, &arming->sites, site);
+    VECTOR_PUSH_IN(&arming->arena, &arming->calls.points, point);
 }
 
-static bool add_entries(struct arming *arming, struct error *err) {
-    const module_vector *modules = &arming->run->modules;
-    for (uint32_t slot = 0; slot < arming->slot_count; slot++) {
-        const struct control_site *asked = &arming->run->control->sites[slot];
-        struct control_site site = {.function = asked->function, .slot = slot};
-        size_t module = (site.function >> 32) - 1;
-        const struct image_functions *functions =
-            module < modules->count ? image_functions(modules->items[module].file->image) : NULL;
-        if (!functions || (uint32_t)site.function >= functions->count)
-            return error_set(err, "it has damaged the list of functions to probe");
-        const struct image_function *function = &functions->items[(uint32_t)site.function];
-        site.wants_lines = *(const uint8_t *)&asked->wants_lines != 0;
-        map_put(&arming->slots, (const void *)&function, sizeof(uintptr_t), (void *)(uintptr_t)(slot + 1));
-        add_site(arming, site,
-                 (struct call_point){module, function, .with_exits = *(const uint8_t *)&asked->wants_exits != 0});
+/* Several slots may name one function of a later library. It gets one point, which must not be skipped. */
+static void add_sibling(struct arming *arming, struct call_point *point, struct control_site site, bool wants_exits) {
+    struct control_site *last = site_numbered(arming, point->site);
+    while (last->sibling)
+        last = site_numbered(arming, last->sibling);
+    last->sibling = (uint32_t)(arming->run->site_count + arming->sites.count);
+    site.locations = last->locations;
+    point->guard.word = GUARD_ALWAYS;
+    point->with_exits |= wants_exits;
+    VECTOR_PUSH_IN(&arming->arena, &arming->sites, site);
+}
+
+static void add_entry(struct arming *arming, const struct placed_slot *placed) {
+    const struct probe_run *run = arming->run;
+    const struct slot *slot = &run->slots.items[placed->slot];
+    struct control_site site = {.slot = placed->slot};
+    if (!placed->function) {
+        VECTOR_PUSH_IN(&arming->arena, &arming->sites, site);
+        return;
     }
-    return true;
+    const struct image_function *first = image_functions(run->modules.items[placed->module].file->image)->items;
+    site.function = (placed->module + 1) << 32 | (size_t)(placed->function - first);
+    struct map_entry *known =
+        map_insert(&arming->entries, &(struct entry_key){placed->module, placed->function}, sizeof(struct entry_key));
+    if (known->value) {
+        add_sibling(arming, &arming->calls.points.items[(uintptr_t)known->value - 1], site, slot->wants_exits);
+        return;
+    }
+    /* The gate's quickest path takes a site's number for its slot. */
+    uint32_t word = run->is_patched && slot->function ? GUARD_ALWAYS : GUARD_SLOTS + placed->slot;
+    add_site(arming, site,
+             (struct call_point){placed->module, placed->function, .guard = {run->control->guard_table, word},
+                                 .with_exits = slot->wants_exits});
+    known->value = (void *)arming->calls.points.count;
 }
 
 /* A line of a function that was inlined here is not this function's. */
 static void found_line(void *self, const struct provider_probe *probe) {
     struct arming *arming = self;
+    const struct module *module = &arming->run->modules.items[arming->module];
     uint64_t line = strtoul(strrchr(probe->name.name, '@') + 1, NULL, 10);
     for (const struct site *site = probe->sites; site && site < probe->sites + probe->site_count; site++) {
-        uint64_t slot = (uintptr_t)map_get(&arming->slots, (const void *)&site->function, sizeof(uintptr_t));
-        uint64_t key = (slot - 1) << 32 | line;
-        if (!slot || !(arming->sites.items[slot - 1].wants_lines || addresses_contain(&arming->wanted_lines, key)))
+        uintptr_t point = (uintptr_t)map_get(&arming->entries, &(struct entry_key){arming->module, site->function},
+                                             sizeof(struct entry_key));
+        const struct debug_scope *scope = point ? debug_scope_at(module->file->image, site->address) : NULL;
+        if (!point ||
+            (scope && scope->caller && !string_equals(debug_scope_outermost(scope)->name, probe->name.function)))
             continue;
-        const struct debug_scope *scope = debug_scope_at(arming->module->file->image, site->address);
-        if (!scope || !scope->caller || string_equals(debug_scope_outermost(scope)->name, probe->name.function))
-            VECTOR_PUSH_IN(&arming->run->arena, &arming->lines, {key, site->address + arming->module->bias});
+        for (const struct control_site *entry = site_numbered(arming, arming->calls.points.items[point - 1].site);
+             entry; entry = entry->sibling ? site_numbered(arming, entry->sibling) : NULL) {
+            const struct slot *slot = &arming->run->slots.items[entry->slot];
+            if (slot->wants_lines || addresses_contain(&slot->lines, line))
+                VECTOR_PUSH_IN(&arming->arena, &arming->lines,
+                               {(uint64_t)(entry - arming->sites.items) << 32 | line, site->address + module->bias});
+        }
     }
 }
 
 static void find_lines(struct arming *arming) {
     struct probe_run *run = arming->run;
-    bool *is_wanted = ARENA_ARRAY(&run->arena, bool, run->modules.count);
-    VECTOR_EACH (key, &arming->wanted_lines)
-        is_wanted[arming->calls.points.items[*key >> 32].module] = true;
-    for (uint32_t slot = 0; slot < arming->slot_count; slot++)
-        is_wanted[arming->calls.points.items[slot].module] |= arming->sites.items[slot].wants_lines;
-    VECTOR_EACH (module, &run->modules) {
+    bool *is_wanted = ARENA_ARRAY(&arming->arena, bool, run->modules.count);
+    VECTOR_EACH (placed, &arming->placed)
+        if (placed->function)
+            is_wanted[placed->module] |=
+                run->slots.items[placed->slot].wants_lines || run->slots.items[placed->slot].lines.count;
+    for (arming->module = 0; arming->module < run->modules.count; arming->module++) {
+        const struct module *module = &run->modules.items[arming->module];
         struct probe_name description = {{{"pid", module_name(module), "", "*@*"}}};
         struct lookup lookup = {.description = &description,
                                 .notices = run->notices,
-                                .arena = &run->arena,
+                                .arena = &arming->arena,
                                 .found = found_line,
                                 .self = arming};
-        arming->module = module;
-        if (is_wanted[module - run->modules.items])
+        if (is_wanted[arming->module])
             lookup_probes(&lookup, module);
     }
     VECTOR_SORT(&arming->lines, compare_leading_address);
 }
 
-static bool add_lines(struct arming *arming, struct error *err) {
-    const struct control *control = arming->run->control;
-    for (uint32_t i = 0, count = control->line_count; i < MIN(count, TYPE_LIMIT); i++) {
-        uint64_t slot = control->lines[i].slot;
-        if (slot < arming->slot_count)
-            VECTOR_PUSH_IN(&arming->run->arena, &arming->wanted_lines, slot << 32 | control->lines[i].line);
-    }
-    addresses_sort(&arming->wanted_lines);
-    find_lines(arming);
-    VECTOR_EACH (key, &arming->wanted_lines) {
-        size_t at = VECTOR_LOWER_BOUND(&arming->lines, *key);
-        if (at < arming->lines.count && arming->lines.items[at].key == *key)
+/* Once the program is running, a missing line is no reason to leave the rest unprobed. */
+static bool check_lines(struct arming *arming, size_t index, struct error *err) {
+    const struct placed_slot *placed = &arming->placed.items[index];
+    VECTOR_EACH (line, &arming->run->slots.items[placed->slot].lines) {
+        size_t at = VECTOR_LOWER_BOUND(&arming->lines, index << 32 | *line);
+        if (!placed->function || (at < arming->lines.count && arming->lines.items[at].key == (index << 32 | *line)))
             continue;
-        error_set(err, "on_line(%u): %s has no code at that line", (uint32_t)*key,
-                  arming->calls.points.items[*key >> 32].function->names[0].shown);
-        return error_remedy(err, "check the number, and build the program with -g");
+        error_set(err, "on_line(%u): %s has no code at that line", (uint32_t)*line, placed->function->names[0].shown);
+        error_remedy(err, "check the number, and build the program with -g");
+        if (!arming->run->is_patched)
+            return false;
+        unprobed_tell(arming->run, "%s; %s", err->message, err->remedy);
     }
+    return true;
+}
+
+static bool add_lines(struct arming *arming, struct error *err) {
+    find_lines(arming);
+    for (size_t i = 0; i < arming->placed.count; i++)
+        if (!check_lines(arming, i, err))
+            return false;
     VECTOR_EACH (line, &arming->lines) {
-        uint32_t slot = (uint32_t)(line->key >> 32);
-        const struct call_point *entry = &arming->calls.points.items[slot];
+        const struct placed_slot *entry = &arming->placed.items[line->key >> 32];
         add_site(arming,
-                 (struct control_site){arming->sites.items[slot].function, AT_LINE, .slot = slot,
+                 (struct control_site){arming->sites.items[line->key >> 32].function, AT_LINE, .slot = entry->slot,
                                        .line = (uint32_t)line->key},
                  (struct call_point){entry->module, entry->function, .instruction = line->address});
     }
@@ -152,12 +191,12 @@ static void add_hooks(struct arming *arming, size_t index) {
         uint64_t address =
             string_starts_with(module_name(module), hook->module) ? image_symbol(image, hook->function) : 0;
         const struct image_function *function = address ? image_function_at(image, address) : NULL;
-        uint64_t frame_reader = function && hook->kind == AT_LANDING_PAD ? image_symbol(image, "_Unwind_GetCFA") : 0;
+        uint64_t helper = function && hook->helper ? image_symbol(image, hook->helper) : 0;
         if (function)
             add_site(arming,
                      (struct control_site){.kind = hook->kind,
                                            .line = (uint32_t)(hook - hooks),
-                                           .destination = frame_reader ? frame_reader + module->bias : 0},
+                                           .destination = helper ? helper + module->bias : 0},
                      (struct call_point){.module = index, .function = function});
     }
 }
@@ -172,69 +211,117 @@ static void add_jumps(struct arming *arming) {
             site.ranges[i][0] = jump->function->ranges[i].start + bias;
             site.ranges[i][1] = jump->function->ranges[i].end + bias;
         }
-        VECTOR_PUSH_IN(&arming->run->arena, &arming->sites, site);
+        VECTOR_PUSH_IN(&arming->arena, &arming->sites, site);
     }
 }
 
 static void report_refusals(struct arming *arming) {
-    const struct notices *notices = arming->run->notices;
     size_t count = 0;
     VECTOR_EACH (point, &arming->calls.points) {
-        struct control_site *site = &arming->sites.items[point->site];
+        struct control_site *site = site_numbered(arming, point->site);
         const char *name = point->function->names[0].shown;
         site->is_refused = point->refusal != NULL;
         if (site->is_refused && site->kind > AT_LINE)
-            notice(notices, "cannot watch %s, so may miss %s: %s", name, hooks[site->line].what, point->refusal);
+            unprobed_tell(arming->run, "cannot watch %s, so may miss %s: %s", name, hooks[site->line].what,
+                          point->refusal);
         else if (site->is_refused && ++count <= REFUSALS_NAMED)
-            notice(notices, "cannot probe %s%s: %s",
-                   site->kind == AT_LINE ? arena_printf(&arming->run->arena, "line %u of ", site->line) : "", name,
-                   point->refusal);
+            unprobed_tell(arming->run, "cannot probe %s%s: %s",
+                          site->kind == AT_LINE ? arena_printf(&arming->arena, "line %u of ", site->line) : "", name,
+                          point->refusal);
     }
     if (count > REFUSALS_NAMED)
-        notice(notices, "cannot probe %zu more places", count - REFUSALS_NAMED);
+        unprobed_tell(arming->run, "cannot probe %zu more places", count - REFUSALS_NAMED);
+}
+
+/* Half of the set stays free, so that a search ends soon. */
+static bool has_room(const struct arming *arming) {
+    const struct probe_run *run = arming->run;
+    return run->site_count + arming->sites.count < SITE_LIMIT &&
+           run->landings.count + arming->calls.landings.count < LANDING_LIMIT / 2 &&
+           run->location_count + arming->locations.count <= LOCATION_LIMIT;
+}
+
+/* Puts `value` in the first place along the address's search that holds at most `most`, or the address itself. */
+static void set_landing(struct control *control, uint64_t address, uint64_t most, uint64_t value) {
+    for (uint32_t tries = 0; tries < LANDING_LIMIT; tries++) {
+        uint64_t *place = &control->landings[landing_place(address, tries)];
+        if (*place <= most || *place == address) {
+            __atomic_store_n(place, value, __ATOMIC_RELAXED);
+            return;
+        }
+    }
 }
 
 static bool publish(const struct arming *arming, struct error *err) {
-    struct control *control = arming->run->control;
-    const address_vector *landings = &arming->calls.landings;
-    if (MAX(arming->sites.count, landings->count) >= SITE_LIMIT || arming->locations.count > LOCATION_LIMIT)
+    struct probe_run *run = arming->run;
+    if (!has_room(arming))
         return error_set(err, "there are too many places to probe");
     for (size_t i = 0; i < arming->sites.count; i++)
-        control->sites[i] = arming->sites.items[i];
+        run->control->sites[run->site_count + i] = arming->sites.items[i];
     for (size_t i = 0; i < arming->locations.count; i++)
-        control->locations[i] = arming->locations.items[i];
-    for (size_t i = 0; i < landings->count; i++)
-        control->landings[i] = landings->items[i];
-    control->site_count = (uint32_t)arming->sites.count;
-    control->landing_count = (uint32_t)landings->count;
+        run->control->locations[run->location_count + i] = arming->locations.items[i];
+    VECTOR_EACH (address, &arming->calls.landings) {
+        set_landing(run->control, *address, LANDING_REMOVED, *address);
+        VECTOR_PUSH_IN(&run->arena, &run->landings, *address);
+    }
     return true;
+}
+
+/* The entries are described before they are patched, since the program may have stopped waiting. */
+static bool arm(struct arming *arming, struct error *err) {
+    struct probe_run *run = arming->run;
+    slots_place(run, &arming->arena, &arming->placed);
+    VECTOR_EACH (placed, &arming->placed)
+        add_entry(arming, placed);
+    if (!add_lines(arming, err))
+        return false;
+    for (size_t i = 0; i < run->modules.count; i++)
+        if (run->module_states.items[i].state == CALLS_NEW)
+            add_hooks(arming, i);
+    if (!publish(arming, err))
+        return false;
+    unprobed_tell_of_copies(run, &arming->placed);
+    arming->calls.first_jump_site = (uint32_t)(run->site_count + arming->sites.count);
+    run->is_patched = true;
+    bool ok = calls_arm(&arming->calls, err);
+    add_jumps(arming);
+    report_refusals(arming);
+    ok = ok && publish(arming, err);
+    run->site_count = MIN(run->site_count + arming->sites.count, SITE_LIMIT - 1);
+    run->location_count += arming->locations.count;
+    __atomic_store_n(&run->control->site_count, (uint32_t)run->site_count, __ATOMIC_RELEASE);
+    return ok;
 }
 
 bool sites_arm(struct probe_run *run, struct error *err) {
     const struct control *control = run->control;
-    uint32_t slot_count = control->slot_count, variable_count = control->variable_count;
-    struct arming arming = {.run = run, .slot_count = MIN(slot_count, SITE_LIMIT)};
-    arming.calls = (struct calls){&run->process,
-                                  &run->modules,
-                                  run->notices,
-                                  &run->arena,
-                                  run->control_file.descriptor,
-                                  control->gates[GATE_RETURN],
-                                  control->gates[GATE_OTHER],
-                                  .first_jump_site = 0};
-    for (uint32_t i = 0; i < MIN(variable_count, VARIABLE_LIMIT); i++)
-        VECTOR_PUSH_IN(&run->arena, &arming.variables, control_text(run, control->variables[i]));
-    bool ok = add_entries(&arming, err) && add_lines(&arming, err);
-    map_free(&arming.slots);
-    if (!ok)
-        return false;
-    for (size_t i = 0; i < run->modules.count; i++)
-        add_hooks(&arming, i);
-    arming.calls.first_jump_site = (uint32_t)arming.sites.count;
-    run->is_patched = true;
-    if (!calls_arm(&arming.calls, err))
-        return false;
-    add_jumps(&arming);
-    report_refusals(&arming);
-    return publish(&arming, err);
+    struct arming arming = {.run = run};
+    while (run->module_states.count < run->modules.count)
+        VECTOR_PUSH_IN(&run->arena, &run->module_states, {CALLS_NEW});
+    arming.calls = (struct calls){.process = &run->process,
+                                  .modules = &run->modules,
+                                  .states = run->module_states.items,
+                                  .notices = run->notices,
+                                  .arena = &arming.arena,
+                                  .owner = run->is_patched ? -1 : run->control_file.descriptor,
+                                  .return_handler = control->gates[GATE_RETURN],
+                                  .jump_handler = control->gates[GATE_OTHER],
+                                  .return_guard = {control->guard_table, GUARD_HAS_CALLS}};
+    bool ok = arm(&arming, err);
+    map_free(&arming.entries);
+    arena_free(&arming.arena);
+    return ok;
+}
+
+void sites_forget(struct probe_run *run, size_t module) {
+    struct address_range extent = run->modules.items[module].extent;
+    size_t kept = 0;
+    VECTOR_EACH (address, &run->landings) {
+        if (*address >= extent.start && *address < extent.end)
+            set_landing(run->control, *address, LANDING_FREE, LANDING_REMOVED);
+        else
+            run->landings.items[kept++] = *address;
+    }
+    run->landings.count = kept;
+    calls_forget(&run->process, &run->module_states.items[module]);
 }

@@ -1,5 +1,7 @@
 #include "cprobe/variables.h"
 
+#include "cprobe/shared.h"
+
 #include <ctype.h>
 
 /* x86-64 */
@@ -25,10 +27,16 @@ struct debug_value variable_find(struct image *image, const struct image_functio
     if (is_named)
         return scope && debug_variable_at(image, scope, address, name, &value) ? value : none;
     bool is_described = scope && debug_parameters_at(image, scope, address, &parameters);
-    if (is_described && number == 0)
-        return parameters.result.type ? parameters.result : none;
-    if (is_described && number <= parameters.count)
+    if (is_described && number == 0 && parameters.result.type)
+        return parameters.result;
+    if (is_described && number - 1 < (parameters.is_variadic ? DEBUG_PARAMETER_LIMIT : parameters.count))
         return parameters.items[number - 1];
+    if (is_described && (number == 0 || parameters.count < DEBUG_PARAMETER_LIMIT) && !parameters.is_variadic) {
+        none.location.unused = LOCATION_IS_UNDECLARED;
+        none.location.value = (int64_t)parameters.count;
+    }
+    if (is_described)
+        return none;
     if (is_entry && number <= MOST_ARGUMENTS)
         value.location = by_convention(number);
     return value;

@@ -3,6 +3,13 @@
 #pragma once
 
 #include "engine/modules.h"
+#include "x86/patch.h"
+
+/* What has been done to a module. */
+struct call_module {
+    enum { CALLS_NEW, CALLS_ARMED, CALLS_UNLOADED } state;
+    uint64_t trampolines, trampolines_size;
+};
 
 /* Addresses here are the process's. */
 struct call_point {
@@ -11,6 +18,7 @@ struct call_point {
     uint64_t instruction; /* 0 for the function's entry */
     uint64_t handler;
     uint32_t site;
+    struct patch_guard guard;
     bool with_exits;     /* its exits too, and those of the functions that it leaves by jumping to */
     const char *refusal; /* set by `calls_arm`, unless it is armed */
 };
@@ -27,20 +35,25 @@ struct call_jump {
 struct calls {
     const struct process *process;
     const module_vector *modules;
+    struct call_module *states; /* one for each module; points lie only in the new ones */
     const struct notices *notices;
     struct arena *arena; /* owns the vectors and the refusals */
-    /* A file whose first word is a robust futex that this thread holds. It keeps another dowse out. */
+    /* A file whose first word is a robust futex that this thread holds. It keeps another dowse out.
+     * It is -1 after the first arming. */
     int owner;
     uint64_t return_handler, jump_handler;
+    struct patch_guard return_guard;
     uint32_t first_jump_site; /* the jumps are numbered from here */
     VECTOR(struct call_point) points;
     /* Set by `calls_arm`. */
     VECTOR(struct call_jump) jumps;
-    address_vector landings; /* sorted entries of the functions whose exits are armed */
+    address_vector landings; /* the entries of the functions whose exits are armed */
 };
 
 /* Fails if another dowse is tracing the process, and takes out what a killed one left. */
 bool calls_make_way(const struct process *process, const struct notices *notices, struct error *err);
 bool calls_arm(struct calls *calls, struct error *err);
+/* Drops the record of a module that has been unloaded. The next arming unmaps its trampolines. */
+void calls_forget(const struct process *process, struct call_module *module);
 /* Restores the code. The trampolines stay mapped, since a handler may still return to one. */
 bool calls_remove(const struct process *process, const struct notices *notices, struct error *err);

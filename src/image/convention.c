@@ -79,7 +79,7 @@ static struct abi_location next_on_stack(struct convention *used, enum abi_locat
     return location_of_kind(kind, ABI_RSP, (int64_t)(offset + WORD_BYTES));
 }
 
-static struct abi_location next_word(struct convention *used) {
+struct abi_location convention_next_word(struct convention *used) {
     if (used->integers < COUNT_OF(integer_registers))
         return location_of_kind(ABI_LOCATION_REGISTER, integer_registers[used->integers++], 0);
     return next_on_stack(used, ABI_LOCATION_MEMORY, WORD_BYTES, WORD_BYTES);
@@ -89,7 +89,7 @@ struct abi_location convention_next_argument(struct convention *used, const stru
     const struct foreign_type *shape = &type->public;
     struct classes classes = classes_of(type);
     if (classes.is_pinned || (type_is_scalar(shape) && shape->kind != FOREIGN_FLOAT))
-        return next_word(used);
+        return convention_next_word(used);
     size_t integers = 0, vectors = 0;
     for (size_t word = 0; word < 2; word++) {
         integers += classes.has_integer[word];

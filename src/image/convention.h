@@ -14,6 +14,8 @@ struct convention {
 struct abi_location convention_result(struct convention *used, const struct debug_type *type);
 /* At the function's entry. */
 struct abi_location convention_next_argument(struct convention *used, const struct debug_type *type);
+/* The same for an integer or a pointer. */
+struct abi_location convention_next_word(struct convention *used);
 
 /* Whether a D expression holds the value itself, not its address. */
 static inline bool type_is_scalar(const struct foreign_type *type) {

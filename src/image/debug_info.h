@@ -85,6 +85,7 @@ enum { DEBUG_PARAMETER_LIMIT = ABI_ARGUMENT_LIMIT - ABI_PLAIN_ARGUMENTS };
 struct debug_parameters {
     struct debug_value items[DEBUG_PARAMETER_LIMIT];
     size_t count;
+    bool is_variadic; /* then the other items are its further arguments, with no type, as if all were integers */
     struct debug_value result; /* at the function's exits; its type is NULL if it returns nothing */
 };
 

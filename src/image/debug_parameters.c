@@ -161,6 +161,7 @@ static Dwarf_Die origin_of(Dwarf_Die die) {
 struct parameter_list {
     Dwarf_Die items[DEBUG_PARAMETER_LIMIT];
     size_t count;
+    bool is_variadic;
 };
 
 static void list_parameters(Dwarf_Die *parent, struct parameter_list *list, bool is_pack) {
@@ -169,11 +170,18 @@ static void list_parameters(Dwarf_Die *parent, struct parameter_list *list, bool
         const char *name = tag == DW_TAG_formal_parameter ? dwarf_diename(child) : NULL;
         /* gcc declares these two for constructors and destructors, but does not pass them to an ordinary one. */
         bool is_notional = name && (strcmp(name, "__in_chrg") == 0 || strcmp(name, "__vtt_parm") == 0);
+        list->is_variadic |= tag == DW_TAG_unspecified_parameters;
         if (tag == DW_TAG_GNU_formal_parameter_pack && !is_pack)
             list_parameters(child, list, true);
         else if (tag == DW_TAG_formal_parameter && !is_notional && list->count < DEBUG_PARAMETER_LIMIT)
             list->items[list->count++] = *child;
     }
+}
+
+static struct place place_in(struct image *image, const struct debug_scope *scope, uint64_t address) {
+    const struct image_function *function = image_function_at(image, address);
+    return (struct place){image, ((const struct scope *)debug_scope_outermost(scope))->die, address,
+                          function && function->ranges[0].start == address};
 }
 
 static Dwarf_Die *copy_of(struct parameter_list *copies, Dwarf_Die *declared) {
@@ -202,9 +210,7 @@ static void add_go_result(const struct debug_type *type, struct debug_parameters
 bool debug_parameters_at(struct image *image, const struct debug_scope *scope, uint64_t address,
                          struct debug_parameters *parameters) {
     const struct scope *own = (const struct scope *)scope;
-    const struct image_function *function = image_function_at(image, address);
-    struct place place = {image, ((const struct scope *)debug_scope_outermost(scope))->die, address,
-                          function && function->ranges[0].start == address};
+    struct place place = place_in(image, scope, address);
     int language = dwarf_srclang(&own->unit->contents);
     Dwarf_Die die = own->die, origin = origin_of(die);
     struct parameter_list declared = {0}, copies = {0};
@@ -234,6 +240,9 @@ bool debug_parameters_at(struct image *image, const struct debug_scope *scope, u
             location = passed;
         parameters->items[parameters->count++] = value_of(type, location);
     }
+    parameters->is_variadic = declared.is_variadic;
+    for (size_t i = parameters->count; declared.is_variadic && i < DEBUG_PARAMETER_LIMIT; i++)
+        parameters->items[i].location = is_conventional ? convention_next_word(&used) : unreadable();
     return language != DW_LANG_Mips_Assembler;
 }
 
@@ -273,9 +282,7 @@ bool debug_variable_at(struct image *image, const struct debug_scope *scope, uin
     }
     if (!is_local && !find_variable(&unit, address, name, &found, 0))
         return false;
-    const struct image_function *function = image_function_at(image, address);
-    struct place place = {image, ((const struct scope *)debug_scope_outermost(scope))->die, address,
-                          function && function->ranges[0].start == address};
+    struct place place = place_in(image, scope, address);
     const struct debug_type *type = debug_type_of(image, &found);
     bool is_tracked = false;
     *value = value_of(type, described_location(&place, &found, type_is_scalar(&type->public), &is_tracked));

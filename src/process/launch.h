@@ -9,6 +9,8 @@ void launch_remember_inheritance(void);
 /* Splits a string into an argv by a shell's quoting rules, expanding nothing. An unquoted operator such as `|` is an
  * error whose remedy is `sh -c`. */
 char **launch_split(struct arena *arena, const char *command, struct error *err);
+/* The same for what is no command, so that only blanks and quotes are special. */
+char **launch_split_words(struct arena *arena, const char *words, struct error *err);
 
 struct launch_request {
     char **argv;           /* looked up in PATH */

@@ -38,11 +38,12 @@ static const char *read_double_quoted(const char *next, struct text *word) {
     return next + 1;
 }
 
-static const char *read_word(const char *command, const char *next, struct text *word, struct error *err) {
+static const char *read_word(const char *command, const char *operators, const char *next, struct text *word,
+                             struct error *err) {
     while (next && *next && !strchr(blanks, *next)) {
         char character = *next++;
         size_t column = (size_t)(next - command);
-        if (strchr("|&;<>()`", character)) {
+        if (strchr(operators, character)) {
             error_set(err, "the '%c' at column %zu of the command needs a shell, and dowse runs none", character,
                       column);
             error_remedy(err, "quote it, or run a shell and follow its children: -x follow -c \"sh -c '...'\"");
@@ -70,11 +71,11 @@ static const char *skip_blanks(const char *next) {
     return next;
 }
 
-char **launch_split(struct arena *arena, const char *command, struct error *err) {
+static char **split(struct arena *arena, const char *command, const char *operators, struct error *err) {
     VECTOR(char *) words = {0};
     for (const char *next = skip_blanks(command); *next; next = skip_blanks(next)) {
         struct text word = {0};
-        next = read_word(command, next, &word, err);
+        next = read_word(command, operators, next, &word, err);
         VECTOR_PUSH_IN(arena, &words, arena_strdup(arena, text_string(&word)));
         text_free(&word);
         if (!next)
@@ -87,4 +88,12 @@ char **launch_split(struct arena *arena, const char *command, struct error *err)
     }
     VECTOR_PUSH_IN(arena, &words, NULL);
     return words.items;
+}
+
+char **launch_split(struct arena *arena, const char *command, struct error *err) {
+    return split(arena, command, "|&;<>()`", err);
+}
+
+char **launch_split_words(struct arena *arena, const char *words, struct error *err) {
+    return split(arena, words, "", err);
 }

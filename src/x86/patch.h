@@ -23,6 +23,13 @@ enum patch_moment {
 
 #define PATCH_NO_FUNCTION SIZE_MAX
 
+/* Lets a thread pass a point without calling its handler: while a 32-bit word in a table of that thread's is 0.
+ * A guarded handler finds that word in rcx, which it need not keep, and the program's rcx at rsp + 16. */
+struct patch_guard {
+    int32_t table; /* from the thread pointer to the table's address; 0 for no guard */
+    uint32_t word;
+};
+
 struct patch_point {
     uint64_t address;
     size_t function; /* index in the code's source; PATCH_NO_FUNCTION only at a nop or a system call */
@@ -31,7 +38,8 @@ struct patch_point {
     uint32_t handler; /* index into the handlers given to `patch_emit` */
     /* Points with the same group, other than 0, are armed all or none: a count from some exits would be wrong. */
     uint32_t group;
-    bool tells_arrivals; /* PATCH_AFTER: the handler itself ignores control that comes by some other way */
+    bool tells_arrivals;      /* PATCH_AFTER: the handler itself ignores control that comes by some other way */
+    struct patch_guard guard; /* only at an entry or a `ret`, and ahead of the unguarded points there */
     /* Set by the planner. */
     const char *refusal; /* NULL if it is armed, else why not */
     uint64_t fires_at;   /* the address whose unwind rule and registers hold when the handler is called */

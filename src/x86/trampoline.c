@@ -104,7 +104,37 @@ static void push_destination(struct emitter *emitter, const struct instruction *
     }
 }
 
+/* With jrcxz, which leaves the flags alone. */
+static void call_guarded(struct emitter *emitter, const struct patch_point *point) {
+    static const uint8_t load_table[] = {0x64, 0x48, 0x8b, 0x0c, 0x25}, load_word[] = {0x8b, 0x89};
+    enum { PUSH_RCX = 0x51, POP_RCX = 0x59, JRCXZ = 0xe3 };
+    struct writer *writer = &emitter->writer;
+    stand_for(emitter, point->fires_at, 0);
+    writer_move_stack(writer, -RED_ZONE);
+    stand_for(emitter, point->fires_at, RED_ZONE);
+    writer_put_byte(writer, PUSH_RCX);
+    stand_for(emitter, point->fires_at, RED_ZONE + WORD);
+    writer_put(writer, load_table, sizeof(load_table));
+    writer_put_int32(writer, point->guard.table);
+    writer_put(writer, load_word, sizeof(load_word));
+    writer_put_int32(writer, (int32_t)(point->guard.word * sizeof(uint32_t)));
+    writer_put(writer, (uint8_t[]){JRCXZ, 0}, 2);
+    size_t skipped = writer->size;
+    writer_push(writer, (int32_t)point->site);
+    stand_for(emitter, point->fires_at, RED_ZONE + 2 * WORD);
+    call_handler(emitter, point->handler);
+    writer_put_byte(writer, POP_RCX);
+    writer->bytes[skipped - 1] = (uint8_t)(writer->size - skipped);
+    stand_for(emitter, point->fires_at, RED_ZONE + WORD);
+    writer_put_byte(writer, POP_RCX);
+    stand_for(emitter, point->fires_at, RED_ZONE);
+    writer_move_stack(writer, RED_ZONE);
+    stand_for(emitter, point->fires_at, 0);
+}
+
 static void call_hooks(struct emitter *emitter, struct hooks hooks, struct destination destination) {
+    for (; hooks.first < hooks.end && hooks.first->point->guard.table; hooks.first++)
+        call_guarded(emitter, hooks.first->point);
     if (hooks.first == hooks.end)
         return;
     struct writer *writer = &emitter->writer;

@@ -1,12 +1,14 @@
 // What tests/test_c_probes.py probes. The argument picks a mode.
 // build: g++ -O2 -g -pthread -o $OUT $SRC
 #include <csetjmp>
+#include <cstdarg>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <immintrin.h>
 #include <pthread.h>
 #include <sys/wait.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 #define OPAQUE extern "C" __attribute__((noipa))
@@ -35,6 +37,63 @@ OPAQUE int leave(int how) {
     if (how == 4)
         exit(0);
     return 0;
+}
+
+OPAQUE long scaled_sum(double scale, int count, ...) {
+    va_list more;
+    va_start(more, count);
+    long sum = 0;
+    while (count--)
+        sum += va_arg(more, long);
+    va_end(more);
+    return sum * scale;
+}
+
+extern "C" int twice(int n) {
+    return 2 * step(n);
+}
+
+static ucontext_t caller, coroutine;
+
+OPAQUE int pause_for(int n) {
+    swapcontext(&coroutine, &caller);
+    return n;
+}
+
+OPAQUE int resume(int n) {
+    swapcontext(&caller, &coroutine);
+    return n;
+}
+
+static void switch_stacks() {
+    static char stack[1 << 16];
+    getcontext(&coroutine);
+    coroutine.uc_stack = {stack, 0, sizeof(stack)};
+    coroutine.uc_link = &caller;
+    makecontext(&coroutine, [] { pause_for(pause_for(10) + 10); }, 0);
+    for (int n = 1; n <= 3; n++)
+        resume(n);
+}
+
+// Four arguments, so that one is in rcx; and the carry flag goes in and comes out.
+asm(".text; .p2align 4; .type add_with_carry, @function\n"
+    "add_with_carry: .cfi_startproc; nopl 0(%rax,%rax); adc %rdi, %rcx; nopl 0(%rax,%rax); ret; .cfi_endproc\n"
+    ".size add_with_carry, . - add_with_carry");
+
+OPAQUE void carry() {
+    for (long i = 0; i < 3; i++) {
+        long sum = -2;
+        bool carried;
+        asm volatile("lea -128(%%rsp), %%rsp; stc; call add_with_carry; lea 128(%%rsp), %%rsp" : "+c"(sum), "=@ccc"(carried) : "D"(i));
+        printf("%ld,%d ", sum, carried);
+    }
+}
+
+static void *allocate(void *) {
+    for (size_t size = 0;; size = (size + 1000) % 300000) {
+        void *volatile block = malloc(size);
+        free(block);
+    }
 }
 
 static void *leave_thread(void *) {
@@ -78,7 +137,7 @@ static void leave_in_each_way() {
     leave(4);
 }
 
-int main(int, char **argv) {
+int main(int argc, char **argv) {
     pthread_t threads[100];
     char line[32];
     if (!strcmp(argv[1], "leave"))
@@ -89,6 +148,18 @@ int main(int, char **argv) {
         printf("%d\n", descend(2) + tail(10));
     if (!strcmp(argv[1], "fork"))
         fork() ? (void)wait(nullptr) : exit(step(-1));
+    if (!strcmp(argv[1], "spawn") && system("true") == 0)
+        execlp("true", "true", nullptr);
+    if (!strcmp(argv[1], "variadic"))
+        printf("%ld\n", scaled_sum(2, 7, 1L, 2L, 3L, 4L, 5L, 6L, 7L));
+    if (!strcmp(argv[1], "copies"))
+        printf("%d\n", twice(argc));
+    if (!strcmp(argv[1], "coroutine"))
+        switch_stacks();
+    if (!strcmp(argv[1], "carry"))
+        carry();
+    if (argc > 2)
+        pthread_create(threads, nullptr, allocate, nullptr);
     for (long i = 0; !strcmp(argv[1], "threads") && i < 200; i++)
         i < 100 ? pthread_create(&threads[i], nullptr, count_up, (void *)(i + 1)) : pthread_join(threads[i - 100], nullptr);
     while (!strcmp(argv[1], "serve") && fgets(line, sizeof(line), stdin)) {

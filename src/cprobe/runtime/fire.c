@@ -1,15 +1,17 @@
 /* What happens at a site. A call is known by its stack pointer at the entry, which it has again at each exit, so no
  * return address is changed. Hooks on the unwinder and on longjmp end the calls that will never return. */
+#include "cprobe/runtime/activation.h"
 #include "cprobe/runtime/offsets.h"
-#include "cprobe/runtime/runtime.h"
 
 #include <locale.h>
 
 /* x86-64 glibc and libgcc */
 enum { FIRST_ARGUMENT = 5, JUMP_BUFFER_STACK = 6, POINTER_ROTATION = 17, CONTEXT_FRAME_AT = 144 };
-enum { USUAL_STACK_SIZE = 8 << 20 };
 
 #define CHECK_OFFSET(type, member, offset) _Static_assert(offsetof(struct type, member) == (offset), #offset)
+CHECK_OFFSET(activation, stack_pointer, ACTIVATION_STACK_POINTER);
+CHECK_OFFSET(thread, calls, THREAD_CALLS);
+CHECK_OFFSET(thread, stack_top, THREAD_STACK_TOP);
 CHECK_OFFSET(thread, instances, THREAD_INSTANCES);
 CHECK_OFFSET(thread, is_busy, THREAD_IS_BUSY);
 CHECK_OFFSET(thread, keeps_floats, THREAD_KEEPS_FLOATS);
@@ -67,6 +69,12 @@ static bool is_on_own_stack(const struct thread *thread, uint64_t address) {
     return thread->stack_top - address < USUAL_STACK_SIZE;
 }
 
+/* Whether code with this stack pointer runs within the call. gates.S has the same test. */
+static bool is_under(const struct thread *thread, const struct activation *call, uint64_t address) {
+    return call->stack_pointer > address && call->stack_pointer <= thread->stack_top &&
+           is_on_own_stack(thread, address);
+}
+
 /* Ends the calls below `address`, which the thread has left in some way that no hook saw. */
 static void close_abandoned(struct thread *thread, uint64_t address) {
     while (thread->calls && thread->calls->stack_pointer < address && is_on_own_stack(thread, address) &&
@@ -78,10 +86,9 @@ static void close_abandoned(struct thread *thread, uint64_t address) {
 static struct activation **find_call(struct thread *thread, uint64_t address) {
     close_abandoned(thread, address);
     for (struct activation **link = &thread->calls; *link; link = &(*link)->older) {
-        uint64_t other = (*link)->stack_pointer;
-        if (other == address)
+        if ((*link)->stack_pointer == address)
             return link;
-        if (other > address && is_on_own_stack(thread, other) && is_on_own_stack(thread, address))
+        if (is_under(thread, *link, address))
             break;
     }
     return NULL;
@@ -92,23 +99,33 @@ static void close_call(struct thread *thread, uint64_t address, ap_ProbeActionRe
         activation_close(thread, link, reason);
 }
 
-static inline void activate(struct thread *thread, struct ap_ProbeInstance *instance, uint32_t slot, uint64_t newest) {
+__attribute__((always_inline)) static inline void activate(struct thread *thread, struct ap_ProbeInstance *instance,
+                                                           const struct control_site *site, uint64_t newest) {
     for (; instance && instance->serial <= newest; instance = instance->next) {
         const struct ap_ProbeType *type = instance->type;
         if (!instance->is_enabled)
             continue;
+        thread->site = site;
         if (!type->is_momentary) {
-            activation_open(thread, instance, slot, &thread->calls);
+            activation_open(thread, instance, site);
         } else if (type->on_entry) {
             instance->activations++;
-            action_run(thread, type->on_entry, (void *)&instance->outer, instance, thread->site->function,
-                       ap_EntryAction);
+            action_run(thread, type->on_entry, (void *)&instance->outer, instance, site->function, ap_EntryAction);
             instance->activations--;
         }
     }
 }
 
-static void meet_earlier_calls(struct thread *thread, uint64_t address) {
+__attribute__((noinline)) static void activate_others(struct thread *thread, const struct control_site *site,
+                                                      uint64_t newest) {
+    while (site->sibling) {
+        site = &runtime.control->sites[site->sibling];
+        activate(thread, thread->instances[site->slot].first, site, newest);
+    }
+    activate(thread, thread->instances[runtime.slot_count].first, site, newest);
+}
+
+__attribute__((noinline)) static void meet_earlier_calls(struct thread *thread, uint64_t address) {
     struct activation **link = find_call(thread, address);
     if (link && !(*link)->is_jumping)
         close_call(thread, address, ap_UnknownReason);
@@ -120,14 +137,14 @@ void fire_entry(struct frame *frame) {
     struct thread *thread = firing_begin(frame);
     if (!thread)
         return;
-    uint32_t slot = (uint32_t)frame->site;
-    if (thread->calls)
+    if (thread->calls && !is_under(thread, thread->calls, (uintptr_t)frame->stack))
         meet_earlier_calls(thread, (uintptr_t)frame->stack);
     /* A probe that this very call brings into being waits for the next. */
     uint64_t newest = thread->serial;
-    thread->site = &runtime.control->sites[slot];
-    activate(thread, thread->instances[slot].first, slot, newest);
-    activate(thread, thread->instances[runtime.slot_count].first, slot, newest);
+    const struct control_site *site = &runtime.control->sites[frame->site];
+    activate(thread, thread->instances[site->slot].first, site, newest);
+    if (__builtin_expect(site->sibling || thread->instances[runtime.slot_count].first, 0))
+        activate_others(thread, site, newest);
     firing_end(thread);
 }
 
@@ -140,21 +157,19 @@ void fire_return(struct frame *frame) {
     struct thread *thread = firing_begin(frame);
     if (!thread)
         return;
-    close_call(thread, (uintptr_t)frame->stack, ap_ExitAction);
+    uint64_t address = (uintptr_t)frame->stack;
+    while (thread->calls && thread->calls->stack_pointer == address)
+        activation_close(thread, &thread->calls, ap_ExitAction);
+    if (thread->calls && !is_under(thread, thread->calls, address))
+        close_call(thread, address, ap_ExitAction);
     firing_end(thread);
 }
 
 static bool is_landing(uint64_t address) {
-    const struct control *control = runtime.control;
-    uint32_t low = 0;
-    for (uint32_t high = control->landing_count; low < high;) {
-        uint32_t middle = (low + high) / 2;
-        if (control->landings[middle] < address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low < control->landing_count && control->landings[low] == address;
+    uint64_t found = LANDING_REMOVED;
+    for (uint32_t tries = 0; found != LANDING_FREE && found != address; tries++)
+        found = __atomic_load_n(&runtime.control->landings[landing_place(address, tries)], __ATOMIC_RELAXED);
+    return found > LANDING_REMOVED;
 }
 
 /* The call goes on if the jump lands in a function whose exits are armed. Otherwise it ends here, with no result. */
@@ -184,7 +199,7 @@ static void at_line(struct thread *thread, struct control_site *site) {
     for (struct activation *call = thread->calls; call; call = call->older) {
         if (frame && call->stack_pointer != frame)
             break;
-        if (call->slot != site->slot)
+        if (call->site->slot != site->slot || call->function != site->function)
             continue;
         frame = call->stack_pointer;
         const struct ap_ProbeType *type = call->instance->type;
@@ -214,13 +229,18 @@ static uint64_t landing_pad_target(const struct control_site *site, char *contex
 
 void fire_other(struct frame *frame) {
     struct control_site *site = &runtime.control->sites[frame->site];
+    void *argument = (void *)frame->registers[FIRST_ARGUMENT];
+    /* These matter even during an action, and start no thread probe. */
+    if (site->kind == AT_LOADER || site->kind == AT_EXEC) {
+        site->kind == AT_LOADER ? event_loader(site) : event_exec(argument);
+        return;
+    }
     /* The hook is at the start of the function that does this, and the thread's on_entry may need it done. */
     if (site->kind == AT_THREAD_START && runtime.is_running && !local.thread)
         uselocale(uselocale(NULL));
     struct thread *thread = firing_begin(frame);
     if (!thread)
         return;
-    void *argument = (void *)frame->registers[FIRST_ARGUMENT];
     if (site->kind == AT_LINE) {
         __atomic_fetch_add(&site->count, 1, __ATOMIC_RELAXED);
         at_line(thread, site);

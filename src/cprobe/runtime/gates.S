@@ -1,5 +1,4 @@
-/* The handlers that trampolines call (x86/patch.h). The first two leave at once, with the flags untouched, if the
- * thread has nothing to do there. x86-64 */
+/* The handlers that trampolines call (x86/patch.h). Those of entries and returns stand behind a guard. x86-64 */
 #include "cprobe/runtime/offsets.h"
 
     .text
@@ -25,6 +24,12 @@
     lea 8(%rsp), %rsp
     pop %r8; pop %r9; pop %r10; pop %r11; pop %r12; pop %r13; pop %r14; pop %r15
     lea 8(%rsp), %rsp
+.endm
+
+.macro dispatch_guarded function
+    mov 16(%rsp), %rcx
+    dispatch \function
+    mov %rcx, 16(%rsp)
     ret
 .endm
 
@@ -36,7 +41,7 @@
 .macro leave_quick
     add $127, %al
     sahf
-    pop %rdx; pop %rsi; pop %rdi; pop %rax; pop %rcx
+    pop %rdx; pop %rsi; pop %rdi; pop %rax
 .endm
 
 .macro gate name
@@ -47,28 +52,14 @@
 \name:
 .endm
 
-/* These come before their gate, since jrcxz reaches only 128 bytes. */
-    .balign 64
-1:  pop %rax; pop %rcx
-    ret
-2:  pop %rcx
-    jmp 3f
-
 gate gate_entry
-    push %rcx
-    load_thread %rcx
-    jrcxz 2b
-    push %rax
-    mov 8(%rcx), %rcx
-    mov 24(%rsp), %rax
-    mov (%rcx,%rax,4), %ecx
-    jrcxz 1b
-    push %rdi; push %rsi; push %rdx
-    mov %rax, %rsi
+    lea -1(%rcx), %ecx
+    jrcxz 1f
+    jmp 3f
+1:  push %rax; push %rdi; push %rsi; push %rdx
+    mov 40(%rsp), %rsi
     lahf
     seto %al
-    dec %ecx
-    jnz 6f
 /* The only enabled probe is a quick one. Its action aligns the stack, and keeps every register but its arguments, so the
  * flags can wait in %rax. This does what firing_begin, action_run and firing_end do, and leaves the unusual to them. */
     load_thread %rdi
@@ -107,23 +98,35 @@ gate gate_entry
     leave_quick
     ret
 6:  leave_quick
-3:  dispatch fire_entry
+3:  dispatch_guarded fire_entry
 7:  leave_quick
-    dispatch fire_quick_end
+    dispatch_guarded fire_quick_end
 
+/* Most returns are of calls that have no activation, made within one that has: see is_under. */
 gate gate_return
-    push %rcx
-    load_thread %rcx
-    jrcxz 1f
-    mov (%rcx), %rcx
-    jrcxz 1f
-    pop %rcx
-    jmp 2f
-1:  pop %rcx
+    push %rax; push %rdi; push %rsi; push %rdx
+    lahf
+    seto %al
+    load_thread %rdi
+    mov THREAD_CALLS(%rdi), %rdx
+    test %rdx, %rdx
+    jz 1f
+    mov THREAD_STACK_TOP(%rdi), %rcx
+    mov %rcx, %rsi
+    sub ACTIVATION_STACK_POINTER(%rdx), %rsi
+    lea 32+24+128(%rsp), %rdx
+    sub %rdx, %rcx
+    cmp %rcx, %rsi
+    jae 2f
+    cmp $USUAL_STACK_SIZE, %rcx
+    jae 2f
+1:  leave_quick
     ret
-2:  dispatch fire_return
+2:  leave_quick
+    dispatch_guarded fire_return
 
 gate gate_other
     dispatch fire_other
+    ret
 
     .section .note.GNU-stack, "", @progbits

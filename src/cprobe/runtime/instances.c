@@ -1,51 +1,5 @@
-/* Probe objects and their activations. All belong to one thread, and come from that thread's pool. */
-#include "cprobe/runtime/runtime.h"
-
-#include <stdlib.h>
-#include <sys/mman.h>
-
-enum { SMALLEST_CLASS = 7, POOL_STEP = 64 * 1024, DATA_ALIGNMENT = 64 };
-
-static unsigned class_of(size_t size) {
-    return size <= 1U << SMALLEST_CLASS ? SMALLEST_CLASS : 64 - (unsigned)__builtin_clzll(size - 1);
-}
-
-static bool pool_grow(struct thread *thread, size_t size) {
-    size = (size > POOL_STEP ? size : POOL_STEP) + DATA_ALIGNMENT;
-    floats_keep(thread);
-    void **mapping = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (mapping == MAP_FAILED) {
-        ap_Error(ap_FatalSev, "there is no memory left for the probes' data");
-        return false;
-    }
-    mapping[0] = thread->mappings;
-    mapping[1] = (void *)size;
-    thread->mappings = (void *)mapping;
-    thread->room = (char *)mapping + DATA_ALIGNMENT;
-    thread->room_end = (char *)mapping + size;
-    return true;
-}
-
-void *pool_take(struct thread *thread, size_t size) {
-    unsigned class = class_of(size);
-    uint64_t *block = thread->free_blocks[class];
-    if (block) {
-        thread->free_blocks[class] = *(void **)block;
-        for (size_t i = 0; i < (size + 7) / 8; i++)
-            block[i] = 0;
-        return block;
-    }
-    size = (size_t)1 << class;
-    if ((size_t)(thread->room_end - thread->room) < size && !pool_grow(thread, size))
-        return NULL;
-    thread->room += size;
-    return thread->room - size;
-}
-
-void pool_give(struct thread *thread, void *block, size_t size) {
-    *(void **)block = thread->free_blocks[class_of(size)];
-    thread->free_blocks[class_of(size)] = block;
-}
+/* Probe objects. Each belongs to one thread, and comes from that thread's pool. */
+#include "cprobe/runtime/activation.h"
 
 /* Atomic, since one thread may switch another's probe. */
 static void set_enabled(struct ap_ProbeInstance *instance, bool is_enabled) {
@@ -55,7 +9,8 @@ static void set_enabled(struct ap_ProbeInstance *instance, bool is_enabled) {
     uint32_t weight = instance->quick_action ? 1 : 2;
     bool is_all = instance->slot == runtime.slot_count;
     for (uint32_t slot = is_all ? 0 : instance->slot; slot < instance->slot + !is_all; slot++)
-        __atomic_fetch_add(&instance->thread->wanted[slot], is_enabled ? weight : -weight, __ATOMIC_RELAXED);
+        __atomic_fetch_add(&instance->thread->guards[GUARD_SLOTS + slot], is_enabled ? weight : -weight,
+                           __ATOMIC_RELAXED);
 }
 
 void ap_EnableProbe(ap_ProbeInstancePtrT instance) {
@@ -89,7 +44,8 @@ struct ap_ProbeInstance *instance_create(struct thread *thread, struct ap_ProbeT
     instance->slot = slot;
     instance->outer = outer;
     instance->serial = ++thread->serial;
-    if (slot < runtime.slot_count && type->is_momentary && type->is_nofloat && !type->variable_count) {
+    if (slot < runtime.slot_count && type->is_momentary && type->is_nofloat && !type->variable_count &&
+        runtime.control->sites[slot].function) {
         instance->number = type->number;
         instance->quick_action = type->on_entry;
         instance->function = runtime.control->sites[slot].function;
@@ -122,7 +78,7 @@ void instances_sweep(struct thread *thread) {
         *link = instance->sibling;
         *(instance->previous ? &instance->previous->next : &list->first) = instance->next;
         *(instance->next ? &instance->next->previous : &list->last) = instance->previous;
-        pool_give(thread, instance, sizeof(*instance));
+        pool_give(thread, instance, pool_class(sizeof(*instance)));
     }
 }
 
@@ -155,7 +111,7 @@ void ap_Delete(ap_ProbeInstancePtrT instance) {
     ap_Error(ap_ErrorSev, "%s: only a probe that new made in the same thread can be deleted", instance->type->where);
 }
 
-static void declare_objects(struct thread *thread, struct activation *call) {
+void instances_declare(struct thread *thread, struct activation *call) {
     const struct ap_ProbeType *type = call->instance->type;
     for (const struct ap_Object *object = type->objects; object < type->objects + type->object_count; object++) {
         struct ap_ProbeInstance *twin = NULL;
@@ -173,40 +129,6 @@ static void declare_objects(struct thread *thread, struct activation *call) {
     }
 }
 
-static ap_FunctionIdT function_of(const struct activation *call) {
-    return call->slot == NO_SLOT ? ap_NoFunctionId : runtime.control->sites[call->slot].function;
-}
-
-void activation_open(struct thread *thread, struct ap_ProbeInstance *instance, uint32_t slot,
-                     struct activation **list) {
-    const struct ap_ProbeType *type = instance->type;
-    size_t data_at = (sizeof(struct activation) + type->variable_count * sizeof(uint64_t) + DATA_ALIGNMENT - 1) &
-                     ~(size_t)(DATA_ALIGNMENT - 1);
-    struct activation *call = pool_take(thread, data_at + type->data_size);
-    if (!call)
-        return;
-    call->size = data_at + type->data_size;
-    call->older = *list;
-    call->instance = instance;
-    call->slot = slot;
-    call->arguments = (uint64_t *)(call + 1);
-    call->data = (char *)call + data_at;
-    *(void **)call->data = instance->outer;
-    *list = call;
-    instance->activations++;
-    if (type->bind)
-        type->bind(call->data);
-    declare_objects(thread, call);
-    if (type->initialise)
-        action_run(thread, type->initialise, call->data, instance, function_of(call), ap_EntryAction);
-    if (type->on_entry)
-        action_run(thread, type->on_entry, call->data, instance, function_of(call), ap_EntryAction);
-    if (slot != NO_SLOT) {
-        call->stack_pointer = (uintptr_t)thread->frame->stack;
-        values_capture(thread, call);
-    }
-}
-
 /* A nested probe may still be active in a coroutine, and must not outlive the data that it sees. */
 static void close_activations_of(struct thread *thread, const struct ap_ProbeInstance *instance) {
     while (instance->activations) {
@@ -217,24 +139,26 @@ static void close_activations_of(struct thread *thread, const struct ap_ProbeIns
     }
 }
 
-void activation_close(struct thread *thread, struct activation **link, ap_ProbeActionReasonT reason) {
-    struct activation *call = *link;
-    struct ap_ProbeInstance *instance = call->instance;
-    struct frame *frame = thread->frame;
-    *link = call->older;
-    if (instance->type->on_exit) {
-        thread->frame = reason == ap_ExitAction ? frame : NULL;
-        thread->site = call->slot == NO_SLOT ? NULL : &runtime.control->sites[call->slot];
-        thread->closing = call;
-        action_run(thread, instance->type->on_exit, call->data, instance, function_of(call), reason);
-        thread->closing = NULL;
-        thread->frame = frame;
-    }
+void instances_end(struct thread *thread, struct activation *call) {
     for (struct ap_ProbeInstance *declared = call->declared, *next; declared; declared = next) {
         next = declared->sibling;
         close_activations_of(thread, declared);
         instance_retire(thread, declared);
     }
-    instance->activations--;
-    pool_give(thread, call, call->size);
+}
+
+void instances_open_all(struct thread *thread, enum ap_ProbeKind kind) {
+    EACH_TYPE(type) {
+        struct ap_ProbeInstance *instance =
+            type->kind == kind && !runtime.has_failed ? instance_create(thread, type, NO_SLOT, NULL) : NULL;
+        if (instance)
+            activation_open(thread, instance, NULL);
+    }
+}
+
+void instances_close_all(struct thread *thread) {
+    while (thread->calls)
+        activation_close(thread, &thread->calls, ap_ThreadExiting);
+    while (thread->own)
+        activation_close(thread, &thread->own, ap_ThreadExiting);
 }

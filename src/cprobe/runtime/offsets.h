@@ -1,12 +1,15 @@
 /* cprobe/runtime/offsets.h: where gates.S finds members of the structs in runtime.h. fire.c checks them. */
 #pragma once
 
+#define ACTIVATION_STACK_POINTER 24
+#define THREAD_CALLS 0
 #define THREAD_INSTANCES 16
 #define THREAD_IS_BUSY 24
 #define THREAD_KEEPS_FLOATS 28
 #define THREAD_RUNNING 40
 #define THREAD_ERRNO_AT 56
 #define THREAD_SAVED_ERRNO 64
+#define THREAD_STACK_TOP 104
 #define THREAD_DEAD 112
 #define THREAD_QUICK 120
 #define INSTANCE_NEXT 0
@@ -15,4 +18,5 @@
 #define INSTANCE_FUNCTION 80
 #define INSTANCE_NUMBER 88
 #define RUNTIME_IS_RUNNING 16
+#define USUAL_STACK_SIZE (8 << 20)
 #define OWNER_MASK 0x3fffffff

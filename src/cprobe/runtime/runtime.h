@@ -1,5 +1,5 @@
 /* cprobe/runtime/runtime.h: the library that is loaded into the program, and keeps each thread's probes.
- * Only start.c is compiled with vector registers. The rest calls `floats_keep` before anything in libc that may use
+ * Only errors.c is compiled with vector registers. The rest calls `floats_keep` before anything in libc that may use
  * them, and never calls malloc, since it may run inside it. Trampolines pass no state, so the state is global. */
 #pragma once
 
@@ -10,11 +10,12 @@
 #pragma GCC visibility push(hidden)
 
 enum { NO_SLOT = INT32_MAX, SIZE_CLASSES = 40, FLOAT_AREA_SIZE = 4096, STACK_POINTER = 7 };
+enum { SMALLEST_BLOCK = 128, DATA_ALIGNMENT = 64 };
 
 /* What gates.S saves, then what the trampoline pushed. Registers are in DWARF's order. x86-64 */
 struct frame {
     uint64_t registers[16];
-    uint64_t flags, return_address, site, destination;
+    uint64_t flags, return_address, site, destination; /* or, behind a guard, rcx */
     char red_zone[128];
     uint64_t stack[];
 };
@@ -39,10 +40,11 @@ struct activation {
     struct activation *older;
     struct ap_ProbeInstance *instance, *declared;
     uint64_t stack_pointer;
-    uint32_t slot, is_jumping;
-    uint64_t *arguments; /* as they were at the entry, for on_exit */
+    const struct control_site *site; /* its entry; NULL unless it is a call */
+    ap_FunctionIdT function;
     char *data;
-    size_t size;
+    uint32_t size_class, is_jumping;
+    uint64_t arguments[]; /* as they were at the entry, for on_exit */
 };
 
 /* A `$name` that the running action has used. */
@@ -58,8 +60,8 @@ struct instance_list {
 };
 
 struct thread {
-    struct activation *calls; /* newest first. gates.S knows this offset and the next */
-    uint32_t *wanted;         /* by slot: the enabled probes, counting a quick one as 1 and any other as 2 */
+    struct activation *calls; /* newest first */
+    uint32_t *guards;         /* a slot's word counts its enabled probes: a quick one as 1, and any other as 2 */
     struct instance_list *instances;
     uint32_t is_busy, keeps_floats, borrowed_count, is_exiting;
     uint32_t *running, spare_running;
@@ -81,6 +83,7 @@ struct thread {
 
 struct local {
     struct thread *thread; /* gates.S knows this offset */
+    const uint32_t *guards;
     struct log_chunk *chunk;
     bool is_barred; /* no probe fires in this thread */
 };
@@ -93,7 +96,10 @@ struct runtime {
     bool open_types_need_exits;
     uint32_t slot_count, library_count, callback_count;
     const struct ap_Library *libraries[LIBRARY_LIMIT];
-    uint32_t *slots; /* by a function's place in the table of symbols: its slot, plus one */
+    uint32_t *slots;        /* by a function's place in the table of symbols: its slot, plus one */
+    uint32_t first_modules; /* those that `slots` covers */
+    struct thread *program; /* program and format probes belong to no thread, and this stands in for one */
+    uint32_t pid;
     struct thread *threads;
     uint32_t threads_lock;
     pthread_key_t key;
@@ -121,6 +127,25 @@ void gate_entry(void);
 void gate_return(void);
 void gate_other(void);
 
+/* errors.c: gives dowse the reason why the probes cannot start, and returns false. */
+__attribute__((format(printf, 1, 2))) bool fail(const char *format, ...);
+
+/* libraries.c */
+bool library_adopt(const struct ap_Library *library, int argc, char **argv);
+/* Loads the probes' libraries, and describes their probes and logs to dowse. */
+bool libraries_load(void);
+/* Returns its offset in the control file's text. */
+uint32_t publish_text(const char *text);
+
+/* instrument.c: the functions that declared probes name, before and after dowse has patched them. */
+bool objects_instrument(void);
+bool objects_check(void);
+
+/* events.c */
+/* Waits while dowse probes what has been loaded. */
+void event_loader(const struct control_site *site);
+void event_exec(const char *path);
+
 /* floats.c */
 void floats_detect(void);
 /* Saves the vector and x87 state until the firing ends, unless that is done, or there is no firing. */
@@ -131,22 +156,46 @@ void *floats_register(struct thread *thread, unsigned number);
 /* values.c */
 void values_capture(struct thread *thread, struct activation *call);
 void values_return(struct thread *thread);
-const struct abi_location *values_location(const struct control_site *site, const struct ap_Variable *variable);
+/* Fails, as `fail` does, unless the name has a value at the site. */
+bool values_check(const struct control_site *site, const struct ap_Variable *variable, const char *where);
+
+/* pool.c: a thread's own memory. */
+void *pool_carve(struct thread *thread, unsigned size_class);
+/* It is zeroed. */
+void *pool_take(struct thread *thread, size_t size);
+void pool_close(struct thread *thread);
+
+static inline unsigned pool_class(size_t size) {
+    return 64 - (unsigned)__builtin_clzll((size - 1) | (SMALLEST_BLOCK - 1));
+}
+
+static inline void *pool_take_dirty(struct thread *thread, unsigned size_class) {
+    void **block = thread->free_blocks[size_class];
+    if (__builtin_expect(!block, 0))
+        return pool_carve(thread, size_class);
+    thread->free_blocks[size_class] = *block;
+    return block;
+}
+
+static inline void pool_give(struct thread *thread, void *block, unsigned size_class) {
+    *(void **)block = thread->free_blocks[size_class];
+    thread->free_blocks[size_class] = block;
+}
 
 /* instances.c */
-void *pool_take(struct thread *thread, size_t size);
-void pool_give(struct thread *thread, void *block, size_t size);
 struct ap_ProbeInstance *instance_create(struct thread *thread, struct ap_ProbeType *type, uint32_t slot, void *outer);
 void instances_sweep(struct thread *thread);
-/* Makes the probe's data and objects, puts it on `list`, and runs on_entry. */
-void activation_open(struct thread *thread, struct ap_ProbeInstance *instance, uint32_t slot, struct activation **list);
-/* Runs on_exit of `*link`, and takes it off its list. */
-void activation_close(struct thread *thread, struct activation **link, ap_ProbeActionReasonT reason);
+/* Makes the probes that an activation declares, and ends them. */
+void instances_declare(struct thread *thread, struct activation *call);
+void instances_end(struct thread *thread, struct activation *call);
+/* Activates each program, thread or format probe, and ends them all. */
+void instances_open_all(struct thread *thread, enum ap_ProbeKind kind);
+void instances_close_all(struct thread *thread);
 
 static inline void action_run(struct thread *thread, ap_ProbeActionT action, void *data,
                               struct ap_ProbeInstance *instance, ap_FunctionIdT function,
                               ap_ProbeActionReasonT reason) {
-    if (!instance->type->is_nofloat)
+    if (!instance->type->is_nofloat && !thread->keeps_floats)
         floats_keep(thread);
     *thread->running = instance->type->number;
     action(data, instance, function, reason);
@@ -156,17 +205,13 @@ static inline void action_run(struct thread *thread, ap_ProbeActionT action, voi
 }
 
 /* threads.c */
+/* Sends a thread that has no state yet to the gate of every entry. */
+void threads_prepare(void);
 /* Gives the calling thread its state, and starts its thread probes. NULL if no probe may fire in it. */
 struct thread *thread_begin(void);
 void thread_end(void *state);
 /* No probe fires any more: ends what is active in every thread. */
 void threads_finish(void);
-
-/* symbols.c */
-const struct table_symbol *symbol_of(ap_SymbolIdT id);
-/* The next symbol after `after` that fits, or none. */
-ap_SymbolIdT symbol_find(ap_ModuleIdT module, const char *name, const char *file, ap_SymbolKindT kind,
-                         ap_SymbolIdT after);
 
 /* log.c */
 void log_release(void);

@@ -13,6 +13,16 @@ enum { FINISH_PATIENCE_MS = 500 };
 
 extern void *__libc_stack_end; // NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): glibc's name
 
+static uint32_t first_guards[GUARD_SLOTS + SITE_LIMIT / 2];
+
+__thread struct local local = {.guards = first_guards};
+
+void threads_prepare(void) {
+    for (uint32_t word = GUARD_ALWAYS; word < GUARD_SLOTS + runtime.slot_count; word++)
+        first_guards[word] = 2;
+    runtime.control->guard_table = (int32_t)((char *)&local.guards - (char *)__builtin_thread_pointer());
+}
+
 static void lock_threads(void) {
     while (__atomic_exchange_n(&runtime.threads_lock, 1, __ATOMIC_ACQUIRE))
         sched_yield();
@@ -31,7 +41,7 @@ static uint32_t *claim_running(struct thread *thread) {
 
 static struct thread *thread_create(void) {
     size_t lists = (runtime.slot_count + 1) * sizeof(struct instance_list);
-    size_t size = sizeof(struct thread) + lists + runtime.slot_count * sizeof(uint32_t);
+    size_t size = sizeof(struct thread) + lists + (GUARD_SLOTS + runtime.slot_count) * sizeof(uint32_t);
     struct thread *thread = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (thread == MAP_FAILED) {
         __atomic_fetch_add(&runtime.control->errors, 1, __ATOMIC_RELAXED);
@@ -39,7 +49,8 @@ static struct thread *thread_create(void) {
     }
     thread->size = size;
     thread->instances = (struct instance_list *)(thread + 1);
-    thread->wanted = (uint32_t *)((char *)thread->instances + lists);
+    thread->guards = (uint32_t *)((char *)thread->instances + lists);
+    thread->guards[GUARD_ALWAYS] = 2;
     thread->errno_at = &errno;
     thread->tid = (uint32_t)gettid();
     thread->stack_top = thread->tid == (uint32_t)getpid() ? (uintptr_t)__libc_stack_end : pthread_self();
@@ -61,12 +72,8 @@ struct thread *thread_begin(void) {
     if (thread) {
         floats_keep(thread);
         pthread_setspecific(runtime.key, thread);
-        EACH_TYPE(type) {
-            struct ap_ProbeInstance *instance =
-                type->kind == ap_ThreadProbe ? instance_create(thread, type, NO_SLOT, NULL) : NULL;
-            if (instance)
-                activation_open(thread, instance, NO_SLOT, &thread->own);
-        }
+        local.guards = thread->guards;
+        instances_open_all(thread, ap_ThreadProbe);
         floats_restore(thread);
         __atomic_store_n(&thread->is_busy, false, __ATOMIC_RELEASE);
     }
@@ -82,10 +89,8 @@ static void close_everything(struct thread *thread) {
     thread->borrowed_count = 0;
     for (struct activation *own = thread->own; own; own = own->older)
         own->instance->type->bind(own->data);
-    while (thread->calls)
-        activation_close(thread, &thread->calls, ap_ThreadExiting);
-    while (thread->own)
-        activation_close(thread, &thread->own, ap_ThreadExiting);
+    instances_close_all(thread);
+    local.guards = first_guards;
     local.thread = NULL;
 }
 
@@ -114,12 +119,10 @@ void thread_end(void *state) {
         *link = thread->next;
     __atomic_store_n(&thread->is_busy, false, __ATOMIC_RELEASE);
     unlock_threads();
-    for (void **mapping = (void **)thread->mappings, **next; is_mine && mapping; mapping = next) {
-        next = (void **)mapping[0];
-        munmap((void *)mapping, (size_t)mapping[1]);
-    }
-    if (is_mine)
-        munmap(thread, thread->size);
+    if (!is_mine)
+        return;
+    pool_close(thread);
+    munmap(thread, thread->size);
 }
 
 void threads_finish(void) {

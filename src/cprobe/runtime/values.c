@@ -1,7 +1,9 @@
 /* `$1`, `$return` and `$name`. An action works on a widened copy, which goes back afterwards if it has changed. */
 #include "cprobe/runtime/runtime.h"
 
-const struct abi_location *values_location(const struct control_site *site, const struct ap_Variable *variable) {
+#include <stdio.h>
+
+static const struct abi_location *values_location(const struct control_site *site, const struct ap_Variable *variable) {
     return &runtime.control->locations[site->locations + variable->index];
 }
 
@@ -9,16 +11,27 @@ static uint64_t register_value(const struct frame *frame, uint8_t number) {
     return number == STACK_POINTER ? (uintptr_t)frame->stack : number < 16 ? frame->registers[number] : 0;
 }
 
-static void copy_bytes(void *to, const void *from, size_t size) {
-    for (size_t i = 0; i < size; i++)
-        ((char *)to)[i] = ((const char *)from)[i];
+static inline void copy_value(void *to, const void *from, size_t size) {
+    if (size == sizeof(uint64_t))
+        __builtin_memcpy(to, from, sizeof(uint64_t));
+    else if (size == sizeof(uint32_t))
+        __builtin_memcpy(to, from, sizeof(uint32_t));
+    else if (size == sizeof(uint16_t))
+        __builtin_memcpy(to, from, sizeof(uint16_t));
+    else
+        *(char *)to = *(const char *)from;
 }
 
-static void borrow(struct thread *thread, const struct abi_location *location, struct borrowed *copy) {
-    uint64_t address = register_value(thread->frame, location->base) + (uint64_t)location->value;
-    if (location->kind == ABI_LOCATION_REGISTER)
-        copy->home = &thread->frame->registers[location->base];
-    else if (location->kind == ABI_LOCATION_VECTOR)
+static inline uint64_t widen(uint64_t value, const struct abi_location *location) {
+    unsigned spare = (64 - 8 * location->size) % 64;
+    return location->is_signed && location->unused != LOCATION_IS_FLOAT ? (uint64_t)((int64_t)(value << spare) >> spare)
+                                                                        : value << spare >> spare;
+}
+
+__attribute__((noinline)) static void borrow_rare(struct thread *thread, const struct abi_location *location,
+                                                  struct borrowed *copy) {
+    uint64_t address = register_value(thread->frame, location->base) + (uint64_t)location->value, value = 0;
+    if (location->kind == ABI_LOCATION_VECTOR)
         copy->home = floats_register(thread, location->base);
     else if (location->kind == ABI_LOCATION_MEMORY)
         copy->home = (void *)address;
@@ -26,12 +39,19 @@ static void borrow(struct thread *thread, const struct abi_location *location, s
         copy->value = location->kind == ABI_LOCATION_CONSTANT ? (uint64_t)location->value : address;
     if (!copy->home)
         return;
+    copy_value(&value, copy->home, copy->size);
+    copy->value = widen(value, location);
+}
+
+static inline void borrow(struct thread *thread, const struct abi_location *location, struct borrowed *copy) {
     copy->size = location->size;
     copy->is_register = location->kind == ABI_LOCATION_REGISTER;
-    copy_bytes(&copy->value, copy->home, copy->size);
-    unsigned spare = (64 - 8 * copy->size) % 64;
-    if (location->is_signed && location->unused != LOCATION_IS_FLOAT)
-        copy->value = (uint64_t)((int64_t)(copy->value << spare) >> spare);
+    if (!copy->is_register) {
+        borrow_rare(thread, location, copy);
+        return;
+    }
+    copy->home = &thread->frame->registers[location->base];
+    copy->value = widen(thread->frame->registers[location->base], location);
 }
 
 /* At an exit only the result and the globals are still in place. */
@@ -42,7 +62,7 @@ static bool is_live_at_exit(const struct ap_Variable *variable, const struct abi
 void values_capture(struct thread *thread, struct activation *call) {
     const struct ap_ProbeType *type = call->instance->type;
     for (uint32_t i = 0; i < type->variable_count; i++) {
-        const struct abi_location *location = values_location(thread->site, &type->variables[i]);
+        const struct abi_location *location = values_location(call->site, &type->variables[i]);
         struct borrowed copy = {0};
         if (type->variables[i].place == ap_AtExit && !is_live_at_exit(&type->variables[i], location))
             borrow(thread, location, &copy);
@@ -50,13 +70,53 @@ void values_capture(struct thread *thread, struct activation *call) {
     }
 }
 
-static void complain(const char *problem, const char *name) {
-    static uint32_t count;
-    if (__atomic_fetch_add(&count, 1, __ATOMIC_RELAXED) > 0)
-        return;
+enum { PROBLEM_SIZE = 512 };
+
+static inline bool is_usable(const struct abi_location *location, const struct ap_Variable *variable) {
+    return location->kind != ABI_LOCATION_UNREADABLE && (location->unused == LOCATION_IS_FLOAT) == variable->is_float;
+}
+
+static void describe(char *problem, const struct control_site *site, const struct ap_Variable *variable) {
+    const struct abi_location *location = values_location(site, variable);
+    const char *name = *variable->name ? variable->name : "return", *function = ap_SymbolName(site->function);
+    if (location->unused == LOCATION_IS_UNDECLARED && !*variable->name)
+        snprintf(problem, PROBLEM_SIZE, "there is no $return in %s, which returns nothing", function);
+    else if (location->unused == LOCATION_IS_UNDECLARED)
+        snprintf(problem, PROBLEM_SIZE, "there is no $%s in %s, which takes %d argument%s", name, function,
+                 (int)location->value, location->value == 1 ? "" : "s");
+    else if (location->kind == ABI_LOCATION_UNREADABLE)
+        snprintf(problem, PROBLEM_SIZE,
+                 "cannot find $%s in %s; check the name, and build the program with -g and less optimisation", name,
+                 function);
+    else
+        snprintf(problem, PROBLEM_SIZE,
+                 "$%s of %s has another type than the probe was compiled for; give dowse cc -x the file that has it",
+                 name, function);
+}
+
+bool values_check(const struct control_site *site, const struct ap_Variable *variable, const char *where) {
+    char problem[PROBLEM_SIZE];
+    if (is_usable(values_location(site, variable), variable))
+        return true;
+    describe(problem, site, variable);
+    return fail("%s: %s", where, problem);
+}
+
+/* The first is told, and dowse gives the count at the end. */
+static bool is_first_fault(void) {
+    if (__atomic_fetch_add(&runtime.control->faults, 1, __ATOMIC_RELAXED) > 0)
+        return false;
     floats_keep(local.thread);
-    ap_Error(ap_ErrorSev, "$%s %s in %s; later faults of this kind are not reported", *name ? name : "return", problem,
-             ap_SymbolName(local.thread->site->function));
+    return true;
+}
+
+__attribute__((noinline, cold)) static void complain(const struct ap_ProbeType *type,
+                                                     const struct ap_Variable *variable) {
+    char problem[PROBLEM_SIZE];
+    if (!is_first_fault())
+        return;
+    describe(problem, local.thread->site, variable);
+    ap_Error(ap_ErrorSev, "%s: %s; it reads as 0", type->where, problem);
 }
 
 void *ap_Locate(const struct ap_ProbeType *type, uint32_t variable) {
@@ -68,10 +128,8 @@ void *ap_Locate(const struct ap_ProbeType *type, uint32_t variable) {
     struct borrowed *copy = &thread->borrowed[thread->borrowed_count++];
     const struct abi_location *location = values_location(thread->site, wanted);
     *copy = (struct borrowed){.variable = wanted->index};
-    if (location->kind == ABI_LOCATION_UNREADABLE)
-        complain("reads as 0, since it cannot be found", wanted->name);
-    else if ((location->unused == LOCATION_IS_FLOAT) != wanted->is_float)
-        complain("reads as 0, since it has another type", wanted->name);
+    if (!is_usable(location, wanted))
+        complain(type, wanted);
     else if (thread->closing && !is_live_at_exit(wanted, location))
         copy->value = thread->closing->arguments[variable];
     else if (thread->frame)
@@ -84,15 +142,17 @@ void values_return(struct thread *thread) {
     for (struct borrowed *copy = thread->borrowed; copy < thread->borrowed + thread->borrowed_count; copy++) {
         if (copy->value == copy->original)
             continue;
-        const struct control *control = runtime.control;
         if (!copy->home) {
-            complain("cannot be changed at this point", control->text + control->variables[copy->variable]);
+            const char *name = runtime.control->text + runtime.control->variables[copy->variable];
+            if (is_first_fault())
+                ap_Error(ap_ErrorSev, "$%s cannot be changed at this point in %s", *name ? name : "return",
+                         ap_SymbolName(thread->site->function));
             continue;
         }
         /* Compilers rely on a narrow integer filling 32 bits, and on the upper half being clear. */
         if (copy->is_register && copy->size < sizeof(uint64_t))
             *(uint64_t *)copy->home = 0;
-        copy_bytes(copy->home, &copy->value, copy->size);
+        copy_value(copy->home, &copy->value, copy->size);
     }
     thread->borrowed_count = 0;
 }

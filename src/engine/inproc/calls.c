@@ -23,6 +23,33 @@ bool calls_remove(const struct process *process, const struct notices *notices, 
     return undo_everything(process, notices, err);
 }
 
+void calls_forget(const struct process *process, struct call_module *module) {
+    struct error ignored;
+    if (module->trampolines)
+        undo_mapping(process, module->trampolines, &ignored);
+    module->state = CALLS_UNLOADED;
+}
+
+/* The modules that are being planned, by their place among the caller's; NULL for the others. */
+static struct module_plan **add_modules(const struct calls *calls, struct target_plan *plan) {
+    size_t count = calls->modules->count;
+    struct module_plan **plans = ARENA_ARRAY(&plan->arena, struct module_plan *, count);
+    struct target *target = plan->target;
+    plan->modules = ARENA_ARRAY(&plan->arena, struct module_plan, count);
+    target->modules.items = ARENA_ARRAY(&plan->arena, struct loaded, count);
+    for (size_t i = 0; i < count; i++) {
+        if (calls->states[i].state == CALLS_UNLOADED)
+            continue;
+        struct loaded *loaded = &target->modules.items[target->modules.count++];
+        loaded->module = calls->modules->items[i];
+        if (calls->states[i].state == CALLS_NEW) {
+            plans[i] = &plan->modules[plan->module_count++];
+            plans[i]->loaded = loaded;
+        }
+    }
+    return plans;
+}
+
 static void add_point(struct module_plan *module, const struct image_function *function, struct patch_point point,
                       uint64_t handler) {
     while (point.handler < module->handlers.count && module->handlers.items[point.handler] != handler)
@@ -44,8 +71,8 @@ static uint32_t group_of(struct module_plan *module, const struct image_function
 
 typedef VECTOR(const struct tail_jump *) tail_vector;
 
-static void add_exits(struct calls *calls, struct target_plan *plan, size_t index, tail_vector *tails) {
-    struct module_plan *module = &plan->modules[index];
+static void add_exits(struct calls *calls, struct target_plan *plan, struct module_plan *module, size_t index,
+                      tail_vector *tails) {
     MAP_EACH (entry, &module->exit_functions) {
         const struct exit_function *function = entry->value;
         for (size_t i = 0; i < function->exits.count; i++) {
@@ -53,6 +80,7 @@ static void add_exits(struct calls *calls, struct target_plan *plan, size_t inde
             struct patch_point point = {function->exits.items[i].address, .moment = PATCH_EXIT,
                                         .group = group_of(module, function->function)};
             if (kind == CODE_EXIT_RETURN) {
+                point.guard = calls->return_guard;
                 add_point(module, function->function, point, calls->return_handler);
                 continue;
             }
@@ -67,10 +95,10 @@ static void add_exits(struct calls *calls, struct target_plan *plan, size_t inde
 }
 
 /* Returns where each of the caller's points is among its module's. */
-static size_t *add_wanted(struct calls *calls, struct target_plan *plan) {
+static size_t *add_wanted(struct calls *calls, struct target_plan *plan, struct module_plan **plans) {
     size_t *places = ARENA_ARRAY(&plan->arena, size_t, calls->points.count);
     VECTOR_EACH (wanted, &calls->points) {
-        struct module_plan *module = &plan->modules[wanted->module];
+        struct module_plan *module = plans[wanted->module];
         const struct image_function *function = wanted->function;
         wanted->refusal = function->is_signal_stub ? "signal handlers return through it" : function->hazard;
         if (wanted->with_exits && !wanted->refusal) {
@@ -81,6 +109,7 @@ static size_t *add_wanted(struct calls *calls, struct target_plan *plan) {
         if (wanted->refusal)
             continue;
         struct patch_point point = {function->ranges[0].start, .moment = PATCH_ENTRY, .site = wanted->site,
+                                    .guard = wanted->guard,
                                     .group = wanted->with_exits ? group_of(module, function) : 0};
         if (wanted->instruction) {
             point.address = wanted->instruction - module->loaded->module.bias;
@@ -121,44 +150,62 @@ static bool claim(const struct calls *calls, struct hold *hold, const mapping_ve
     return ok;
 }
 
+static void unmap_unloaded(struct calls *calls, struct hold *hold, const mapping_vector *mappings) {
+    struct error ignored;
+    struct injector *injector = inject_open(hold, mappings, &ignored);
+    if (!injector)
+        return;
+    for (struct call_module *module = calls->states; module < calls->states + calls->modules->count; module++) {
+        if (module->state != CALLS_UNLOADED || !module->trampolines)
+            continue;
+        inject_unmap(injector, module->trampolines, module->trampolines_size, &ignored);
+        module->trampolines = 0;
+    }
+    inject_close(injector);
+}
+
 static bool commit(struct calls *calls, struct target_plan *plan, struct error *err) {
     struct hold hold = {0};
     mapping_vector mappings = {0};
     bool ok = hold_all(&hold, calls->process, calls->notices, err) &&
-              process_mappings(calls->process, &plan->arena, &mappings, err) && claim(calls, &hold, &mappings, err) &&
-              arm_calls(plan, &hold, &mappings, err);
+              process_mappings(calls->process, &plan->arena, &mappings, err) &&
+              (calls->owner < 0 || claim(calls, &hold, &mappings, err));
+    if (ok && calls->owner < 0)
+        unmap_unloaded(calls, &hold, &mappings);
+    ok = ok && arm_calls(plan, &hold, &mappings, err);
     hold_release(&hold);
     return ok;
 }
 
 bool calls_arm(struct calls *calls, struct error *err) {
     struct target target = {.process = *calls->process};
-    struct target_plan plan = {.target = &target, .module_count = calls->modules->count};
+    struct target_plan plan = {.target = &target};
     tail_vector tails = {0};
-    VECTOR_EACH (module, calls->modules)
-        VECTOR_PUSH_IN(&plan.arena, &target.modules, {.module = *module});
-    plan.modules = ARENA_ARRAY(&plan.arena, struct module_plan, plan.module_count);
-    for (size_t i = 0; i < plan.module_count; i++)
-        plan.modules[i].loaded = &target.modules.items[i];
-    const size_t *places = add_wanted(calls, &plan);
+    struct module_plan **plans = add_modules(calls, &plan);
+    const size_t *places = add_wanted(calls, &plan, plans);
     plan_follow_tails(&plan);
-    for (size_t i = 0; i < plan.module_count; i++) {
-        struct module_plan *module = &plan.modules[i];
-        add_exits(calls, &plan, i, &tails);
-        if (module->points.count)
+    for (size_t i = 0; i < calls->modules->count; i++) {
+        struct module_plan *module = plans[i];
+        if (module)
+            add_exits(calls, &plan, module, i, &tails);
+        if (module && module->points.count)
             module->patches = patch_plan(&plan.arena, module_file_code(module->loaded->module.file),
                                          module->points.items, module->points.count, NULL);
     }
-    bool ok = commit(calls, &plan, err);
+    bool ok = (calls->points.count == 0 && calls->owner < 0) || commit(calls, &plan, err);
     for (size_t i = 0; i < calls->points.count; i++) {
         struct call_point *wanted = &calls->points.items[i];
-        const char *refusal = wanted->refusal ? NULL : plan.modules[wanted->module].points.items[places[i]].refusal;
+        const char *refusal = wanted->refusal ? NULL : plans[wanted->module]->points.items[places[i]].refusal;
         if (refusal)
             wanted->refusal = arena_strdup(calls->arena, refusal);
     }
-    for (size_t i = 0; i < plan.module_count; i++)
-        settle_landings(calls, &plan.modules[i]);
-    addresses_sort(&calls->landings);
+    for (size_t i = 0; i < calls->modules->count; i++) {
+        if (!plans[i])
+            continue;
+        const struct loaded *loaded = plans[i]->loaded;
+        calls->states[i] = (struct call_module){CALLS_ARMED, loaded->trampolines, loaded->trampolines_size};
+        settle_landings(calls, plans[i]);
+    }
     for (size_t i = 0; i < tails.count; i++)
         calls->jumps.items[i].lands = plan_tail_lands(tails.items[i]);
     VECTOR_EACH (loaded, &target.modules)
