@@ -10,6 +10,8 @@ DOWSE_EVENTS, BPFTRACE_EVENTS, UFTRACE_EVENTS = 5_000_000, 100_000, 1_000_000
 ENTRY, RETURN = "pid$target:a.out:hot_work:entry", "pid$target:a.out:hot_work:return"
 UPROBE, URETPROBE = "uprobe:./hot:hot_work", "uretprobe:./hot:hot_work"
 
+REJECTING = "/arg0 == 1000/ { @ = count(); }"
+
 LATENCY = (f"{ENTRY} {{ self->t = timestamp; }} "
            f"{RETURN} /self->t/ {{ @ = quantize(timestamp - self->t); self->t = 0; }}")
 BPFTRACE_LATENCY = (f"{UPROBE} {{ @s[tid] = nsecs; }} "
@@ -31,6 +33,9 @@ def rows(bench: Bench) -> Iterator[Row]:
             yield Row(name, bench.per_event("dowse", bench.dowse(ours), mode, DOWSE_EVENTS, threads, total_of_counts),
                       bench.per_event("bpftrace", bench.bpftrace(theirs), mode, BPFTRACE_EVENTS, threads, total_of_counts),
                       bar, threads)
+        yield Row("rejected", bench.per_event("dowse", bench.dowse(f"{ENTRY} {REJECTING}"), "call", DOWSE_EVENTS, threads),
+                  bench.per_event("bpftrace", bench.bpftrace(f"{UPROBE} {REJECTING}"), "call", BPFTRACE_EVENTS, threads),
+                  None, threads)
         latency = bench.per_event("dowse", bench.dowse(LATENCY), "call", DOWSE_EVENTS, threads, total_of_histogram)
         yield Row("latency", latency,
                   bench.per_event("bpftrace", bench.bpftrace(BPFTRACE_LATENCY), "call", BPFTRACE_EVENTS, threads), 55, threads)

@@ -3,12 +3,13 @@
 Where D and C differ, the expression is left out: signed overflow and shifts past a type's width, which C leaves
 undefined. The C side finds those cases itself, under UBSan. DOWSE_SEED picks other expressions."""
 
+import math
 import os
 import random
 import re
 
 from language import LanguageCase
-from support import need, run
+from support import need, program, run
 
 SEED = int(os.environ.get("DOWSE_SEED", "1"))
 TYPES = ["int8_t", "uint8_t", "int16_t", "uint16_t", "int32_t", "uint32_t", "int64_t", "uint64_t"]
@@ -169,3 +170,32 @@ class RandomExpressions(LanguageCase):
 
     def test_second_seed(self):
         self.check(2 * SEED + 1)
+
+
+class RandomPredicates(LanguageCase):
+    """A handler tests what it can of its predicates before it has a context, and the rest after."""
+
+    def predicate(self, pick, depth):
+        """In D and in Python."""
+        if depth == 0:
+            term = pick(["arg0", "(arg0 & 12)", "arg0 * 3 % 7", "(arg0 >> 2)", "arg0 - limit", "arg0 + (tid == 0)"])
+            text = f"{term} {pick(['==', '!=', '<', '>='])} {pick(range(16))}"
+            return text, text
+        (a, x), (b, y), (c, z) = (self.predicate(pick, pick(range(depth))) for _ in range(3))
+        return pick([(f"({a} && {b})", f"({x} and {y})"), (f"({a} || {b})", f"({x} or {y})"),
+                     (f"!({a})", f"(not {x})"), (f"({a} ? {b} : {c})", f"({y} if {x} else {z})")])
+
+    def test_each_clause_fires_for_just_its_calls(self):
+        pick = random.Random(SEED).choice
+        for _ in range(12):
+            script, expected = "BEGIN { limit = 20; }", []
+            for function in "r_leaf", "r_tail", "r_pair":
+                predicates = [self.predicate(pick, 3) for _ in range(pick([1, 1, 2, 3]))]
+                for number, (d, python) in enumerate(predicates):
+                    script += f' pid$target::{function}:entry /{d}/ {{ printf("{function} {number} %d\\n", arg0); }}'
+                    arguments = [-1, *range(40), *range(1, 41)] if function == "r_leaf" else range(40)
+                    python = python.replace("arg0 * 3 % 7", "int(math.fmod(arg0 * 3, 7))")
+                    expected += [f"{function} {number} {arg0}" for arg0 in arguments
+                                 if eval(python, {"arg0": arg0, "limit": 20, "tid": 1, "math": math})]
+            printed = self.output(script, "--", program("recorded.c"), "pairs", 40)
+            self.assertEqual(sorted(filter(None, printed.splitlines())), sorted(expected), script)

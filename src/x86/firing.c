@@ -57,12 +57,7 @@ static uint32_t home_registers(const struct clause_plan *plan) {
 }
 
 static void emit_clause(struct emitter *e, const struct ir_clause *clause, asm_label firing_end) {
-    e->clause = clause;
-    e->plan = &e->compiler->plans[clause->id];
-    e->clause_end = asm_new_label(e->as);
-    e->first_label = e->clause_end + 1;
-    for (uint32_t i = 0; i < clause->label_count; i++)
-        asm_new_label(e->as);
+    emit_clause_start(e, clause);
     if (e->plan->clock_reads > 1)
         ASM(e->as, MOV, CONTEXT(now), IMMEDIATE(0));
     for (size_t at = 0; at <= clause->instructions.count; at++) {
@@ -221,6 +216,7 @@ static void emit_handler(struct emitter *e, const struct clause_plan *all) {
     ASM_BARE(as, LAHF);
     ASM(as, SETO, asm_sized_register(RAX, 1));
     ASM(as, MOV, flags, R32(RAX));
+    emit_filter(e, leave);
     emit_context_lookup(e, slow);
     asm_bind(as, found);
     ASM(as, MOV, CONTEXT_POINTER(busy), R64(RSP));

@@ -215,6 +215,15 @@ static void emit_user_register(struct emitter *e) {
     emit_result(e, RAX);
 }
 
+void emit_clause_start(struct emitter *e, const struct ir_clause *clause) {
+    e->clause = clause;
+    e->plan = &e->compiler->plans[clause->id];
+    e->clause_end = asm_new_label(e->as);
+    e->first_label = e->clause_end + 1;
+    for (uint32_t i = 0; i < clause->label_count; i++)
+        asm_new_label(e->as);
+}
+
 void emit_instruction(struct emitter *e) {
     const struct ir_instruction *instruction = e->instruction;
     switch (instruction->opcode) {

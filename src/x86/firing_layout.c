@@ -89,31 +89,40 @@ static void note_needs(const struct ir_program *program, const struct ir_instruc
     plan->exits |= opcode == IR_EXIT;
 }
 
-/* Whether the clause records only scalars, and no branch passes over one of its actions. */
-static bool has_fixed_record(const struct ir_clause *clause) {
+static void find_jumps(struct arena *arena, const struct ir_clause *clause, struct clause_plan *plan) {
     uint32_t *jumps_to = memory_alloc(clause->label_count + 1, sizeof(*jumps_to));
     uint32_t open_jumps = 0;
-    bool is_fixed = !clause->omits_empty_record;
-    VECTOR_EACH (instruction, &clause->instructions) {
+    plan->is_jumped_over = ARENA_ARRAY(arena, bool, clause->instructions.count + 1);
+    for (size_t at = 0; at < clause->instructions.count; at++) {
+        const struct ir_instruction *instruction = &clause->instructions.items[at];
         if (instruction->opcode == IR_JUMP || instruction->opcode == IR_BRANCH) {
             jumps_to[instruction->id]++;
             open_jumps++;
         } else if (instruction->opcode == IR_LABEL) {
             open_jumps -= jumps_to[instruction->id];
-        } else if (instruction->opcode == IR_RECORD) {
-            is_fixed &= open_jumps == 0;
-            for (uint32_t i = 0; i < instruction->operand_count; i++)
-                is_fixed &= ir_is_scalar(instruction->operands[i]);
         }
+        plan->is_jumped_over[at + 1] = open_jumps > 0;
     }
     free(jumps_to);
-    return is_fixed;
+}
+
+static bool has_fixed_record(const struct ir_clause *clause, const struct clause_plan *plan) {
+    for (size_t at = 0; at < clause->instructions.count; at++) {
+        const struct ir_instruction *instruction = &clause->instructions.items[at];
+        if (instruction->opcode == IR_RECORD && plan->is_jumped_over[at])
+            return false;
+        for (uint32_t i = 0; instruction->opcode == IR_RECORD && i < instruction->operand_count; i++)
+            if (!ir_is_scalar(instruction->operands[i]))
+                return false;
+    }
+    return !clause->omits_empty_record;
 }
 
 static void plan_clause(struct firing_compiler *compiler, const struct ir_clause *clause, struct clause_plan *plan) {
     assign_homes(&compiler->arena, clause, plan);
     plan->record_size = sizeof(struct abi_record);
-    plan->has_fixed_record = has_fixed_record(clause);
+    find_jumps(&compiler->arena, clause, plan);
+    plan->has_fixed_record = has_fixed_record(clause, plan);
     plan->needs_probe = clause->records;
     plan->clock_reads = clause->records;
     for (size_t at = 0; at < clause->instructions.count; at++) {

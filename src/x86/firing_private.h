@@ -20,7 +20,8 @@ struct clause_plan {
     uint32_t clock_reads;
     uint64_t arguments_read; /* a bit for each; the last stands for all above it */
     size_t body_start;       /* the first instruction after the predicate */
-    bool has_fixed_record;   /* every firing records the same number of words */
+    bool *is_jumped_over; /* for each instruction, and the end: whether a branch goes from before it to it or past it */
+    bool has_fixed_record; /* every firing records the same number of words */
     bool needs_probe, needs_site, needs_all_registers, aggregates, allocates, exits;
 };
 
@@ -98,7 +99,12 @@ void emit_fault_check(struct emitter *e);
 /* From a handler's frame into the context. Changes rax. */
 void emit_note_site(struct emitter *e, bool with_probe);
 
+/* firing_filter.c. Before a handler has its context: jumps to `rejected` if no clause's predicate can hold. */
+void emit_filter(struct emitter *e, asm_label rejected);
+
 /* firing_instruction.c */
+/* Makes `clause` the one under way, with fresh labels. */
+void emit_clause_start(struct emitter *e, const struct ir_clause *clause);
 void emit_instruction(struct emitter *e);
 
 /* firing_probe.c: what a clause reads of the probe and the program. */
