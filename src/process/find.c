@@ -1,5 +1,6 @@
 #include "process/find.h"
 
+#include "process/lineage.h"
 #include "process/mappings.h"
 #include "process/proc.h"
 
@@ -46,11 +47,7 @@ void find_by_name(const char *name, pid_vector *pids) {
 
 static bool descends_from(pid_t pid, pid_t tid, const void *ancestor) {
     (void)tid;
-    struct proc_status status;
-    for (; pid > 0 && proc_status(pid, &status); pid = status.parent)
-        if (status.parent == *(const pid_t *)ancestor)
-            return true;
-    return false;
+    return pid != *(const pid_t *)ancestor && lineage_descends_from(pid, *(const pid_t *)ancestor);
 }
 
 void find_descendants(pid_t ancestor, pid_vector *pids) {

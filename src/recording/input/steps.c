@@ -10,6 +10,7 @@
  * the recorded one took, and this much more; or, if it keeps busy, after the second limit. */
 #define IDLE_PATIENCE SECOND
 #define BUSY_PATIENCE (10 * SECOND)
+#define MEASURING_INTERVAL (200 * MILLISECOND) /* each time reads all of /proc */
 #define LONGEST_PAUSE (UINT64_C(1) << 56)
 
 enum { IDLE_FACTOR = 2, BUSY_FACTOR = 10 };
@@ -154,11 +155,25 @@ void input_close(struct input *input) {
     text_free(&input->unsaved);
 }
 
+/* A wrapper script uses no time of its own while it waits for the program that it started. */
+static uint64_t family_time(pid_t target) {
+    uint64_t time = snapshot_process_time(target);
+    pid_vector descendants = {0};
+    find_descendants(target, &descendants);
+    VECTOR_EACH (pid, &descendants)
+        time += snapshot_process_time(*pid);
+    VECTOR_FREE(&descendants);
+    return time;
+}
+
 static bool is_overdue(struct input *input, const struct step *step, uint64_t now) {
-    uint64_t cpu_time = snapshot_process_time(input->target);
+    if (now - MAX(input->measured_at, input->waiting_since) < MEASURING_INTERVAL)
+        return false;
+    uint64_t cpu_time = family_time(input->target);
     if (cpu_time != input->cpu_time)
         input->quiet_since = now;
     input->cpu_time = cpu_time;
+    input->measured_at = now;
     return now - MAX(input->quiet_since, input->waiting_since) > IDLE_FACTOR * step->pause + IDLE_PATIENCE ||
            now - input->waiting_since > BUSY_FACTOR * step->pause + BUSY_PATIENCE;
 }

@@ -47,8 +47,9 @@ struct input {
 
     const step_vector *script; /* NULL unless this is a replay */
     size_t next;
-    uint64_t waiting_since, quiet_since, cpu_time;
-    size_t missed; /* awaited outputs that never came */
+    uint64_t waiting_since, quiet_since;
+    uint64_t cpu_time, measured_at; /* of the target and its descendants */
+    size_t missed;                  /* awaited outputs that never came */
     pid_t target;
 };
 
