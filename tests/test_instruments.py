@@ -4,6 +4,7 @@ import collections
 import os
 import re
 import signal
+import sys
 from pathlib import Path
 
 import live
@@ -168,6 +169,14 @@ class System(InstrumentCase):
 
 
 class Languages(InstrumentCase):
+    def test_an_instrument_that_matches_late_is_not_reported_as_unmatched(self):
+        path = self.record("-i", "sqlite", "--", sys.executable, "-c", "import sqlite3; sqlite3.connect(':memory:').execute('select 1')")
+        self.assertIn("sqlite matches no probe so far", self.said)
+        self.assertIn("select 1", self.report(path, "--view", "events"))
+        self.assertNotIn("so far", self.report(path))
+        if self.json(path)["duration"] < 3e9:  # a slower start earns a note that says what was true then
+            self.assertNotIn("matches no probe", self.report(path))
+
     def test_sqlite(self):
         need("sqlite3")
         statements = ["create table t(x);", "insert into t values(1),(2),(3);", "select x from t;"]

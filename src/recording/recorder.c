@@ -10,6 +10,7 @@
 #define FLUSH_INTERVAL (200 * MILLISECOND)
 #define PROGRESS_INTERVAL (100 * MILLISECOND)
 #define FAULTS_INTERVAL SECOND
+#define LOADING_TIME (3 * SECOND)
 
 enum { NOTE_LIMIT = 100000, BUFFER_SIZE = 4 << 20, DEEPEST_STACK = 512 };
 
@@ -198,8 +199,7 @@ static bool check_symbols(struct recorder *recorder, struct error *err) {
     return true;
 }
 
-static void tell_if_unmatched(struct recorder *recorder, uint32_t script) {
-    const struct instrument *instrument = recorder->instruments.items[script].instrument;
+static bool is_unmatched(const struct recorder *recorder, uint32_t script) {
     bool wants_probes = false;
     VECTOR_EACH (clause, &recorder->session.program->clauses) {
         const struct probe_name *first = &clause->descriptions.items[0].name;
@@ -209,12 +209,30 @@ static void tell_if_unmatched(struct recorder *recorder, uint32_t script) {
         if (string_equals(first->provider, "proc") && recorder->session.matched[clause->id])
             continue;
         if (recorder->session.matched[clause->id])
-            return;
+            return false;
         wants_probes = true;
     }
-    if (wants_probes)
-        notice(&recorder->notices, "%s matches no probe so far; it records only if a library loaded later has some",
-               instrument->id);
+    return wants_probes;
+}
+
+static bool has_events(const struct recorder *recorder, const struct instrument_state *state) {
+    bool has_any = state->log && track_writer_count(state->log) > 0;
+    for (size_t i = 0; i < state->instrument->tracks.count; i++)
+        has_any |= track_writer_count(recorder->tracks.items[state->first_track + i]) > 0;
+    return has_any;
+}
+
+/* The file gets this note only once the program has had time to load its libraries. */
+static void note_unmatched(struct recorder *recorder) {
+    VECTOR_EACH (state, &recorder->instruments) {
+        if (state->was_unmatched && !has_events(recorder, state)) {
+            const char *text =
+                arena_printf(&recorder->arena, "%s matches no probe in the code that was loaded at the start",
+                             state->instrument->id);
+            writer_add_note(recorder->writer, &(struct recording_note){.text = text});
+        }
+        state->was_unmatched = false;
+    }
 }
 
 static struct recording_run describe_run(struct recorder *recorder) {
@@ -251,7 +269,10 @@ static void add_tracks(struct recorder *recorder, uint32_t script) {
             writer_add_track(recorder->writer, state->index, &instrument->tracks.items[i]);
     if (instrument_prints(recorder, script))
         state->log = writer_add_track(recorder->writer, state->index, &log_shape);
-    tell_if_unmatched(recorder, script);
+    state->was_unmatched = is_unmatched(recorder, script);
+    if (state->was_unmatched && recorder->request.notices)
+        notice(recorder->request.notices,
+               "%s matches no probe so far; it records only if a library loaded later has some", instrument->id);
 }
 
 static bool open_file(struct recorder *recorder, struct error *err) {
@@ -346,6 +367,8 @@ static void save_progress(struct recorder *recorder, uint64_t now) {
         recorder->totals_saved_at = now;
     }
     names_refresh_threads(recorder);
+    if (now >= LOADING_TIME)
+        note_unmatched(recorder);
     writer_flush(recorder->writer, now);
     recorder->flushed_at = now;
 }
@@ -393,6 +416,7 @@ bool recorder_run(struct recorder *recorder, recorder_progress *progress, void *
             use->native->finish(use->self);
     sink_report_faults(recorder);
     totals_save(recorder, true);
+    note_unmatched(recorder);
     recorder->status.elapsed = recorder_now(recorder);
     writer_finish(recorder->writer, recorder->status.elapsed);
     return has_run && writer_is_sound(recorder->writer, err);

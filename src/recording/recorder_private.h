@@ -19,7 +19,8 @@ struct instrument_state {
     uint32_t first_track;
     struct track_writer *log; /* NULL if it prints nothing */
     bool with_stacks;
-    bool is_gate; /* the hidden one of --under */
+    bool was_unmatched; /* at the start, and the file has no note of that yet */
+    bool is_gate;       /* the hidden one of --under */
 };
 
 struct thread_state {

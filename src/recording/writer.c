@@ -221,10 +221,14 @@ bool writer_is_sound(const struct writer *writer, struct error *err) {
     return !writer->has_failed;
 }
 
+uint64_t track_writer_count(const struct track_writer *track) {
+    return track->first_serial + track->count;
+}
+
 struct writer_totals writer_totals(const struct writer *writer) {
     struct writer_totals totals = {.bytes = writer->size + writer->ring_size};
     VECTOR_EACH (track, &writer->tracks) {
-        uint64_t count = (*track)->first_serial + (*track)->count;
+        uint64_t count = track_writer_count(*track);
         totals.events += count;
         totals.assertions += (*track)->shape->kind == TRACK_ASSERTION ? count : 0;
     }
