@@ -226,13 +226,16 @@ class Object(WordsCase):
                 work = f"lib{archive}.a" if archive else "work.o"
                 if archive:
                     self.tool("ar", archive, work, "work.o")
-                self.dtrace("-G", "-s", "probes.d", work)
+                self.assertEqual(self.dtrace("-G", "-s", "probes.d", work).stderr, "")
                 self.assert_fires(self.compile(command, "main.c", work, "probes.o"))
 
     def test_a_call_of_an_undeclared_probe_is_named(self):
         self.write("work.c", CLASSIC.replace("start__word", "stop"))
         self.tool("gcc", "-c", "work.c")
         self.assertIn("probe stop(", self.dtrace("-G", "-s", "probes.d", "work.o").stderr)
+
+    def test_a_source_file_among_the_inputs_is_named(self):
+        self.assertIn("work.c is not an object", self.dtrace("-G", "-s", "probes.d", "work.c").stderr)
 
     def test_it_defines_the_semaphores_that_systemtaps_header_wants(self):
         self.write("main.c", """#define _SDT_HAS_SEMAPHORES 1
@@ -303,6 +306,21 @@ class Listing(WordsCase):
         self.assertEqual(self.listed("-n", "dowseBuild*:::idle", library), probes[:1])
         self.assertEqual(self.listed("-n", "dowseBuild$target:::idle", library), probes[:1])
         self.assertEqual(self.listed("-n", "pid::work:entry", library), [("pid", "libwork.so", "work", "entry")])
+
+    def test_the_providers_stability_attributes_are_reported(self):
+        def attributes(*arguments):
+            return " ".join(re.findall(r"(?:Names|Semantics|Class): +(\w+)", self.dtrace(*arguments).stdout))
+
+        self.assertEqual(attributes("-lvn", "dowseBuild*:::idle", self.compile("gcc", "work.c", "main.c")),
+                         "Private Private Unknown Private Private Unknown")
+        parts = {"module": "Stable/Stable/ISA", "function": "unstable/Stable", "name": "Stable", "args": "Stable/External/CPU"}
+        self.header(PROVIDER + "".join(f"#pragma D attributes {parts[part]} provider dowseBuild {part}\n" for part in parts) +
+                    "#pragma D attributes Internal provider other args\n")
+        executable = self.compile("gcc -s", "work.c", "main.c")
+        self.assert_fires(executable)
+        self.assertEqual(attributes("-evn", WORDS, "-c", executable), "Evolving Evolving Common Stable External CPU")
+        self.assertEqual(attributes("-lvn", "dowseBuild*:::idle", self.compile("gcc", "work.c", "main.c")),
+                         "Unstable Evolving ISA Stable External CPU")
 
     def test_files_that_have_nothing_to_list(self):
         self.assertIn("no static probes", self.dtrace("-l", shutil.which("true")).stderr)

@@ -2,6 +2,8 @@
  * Types form a graph with cycles, owned by whoever read them. Equal pointers are the same type. */
 #pragma once
 
+#include "base/stability.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -45,5 +47,6 @@ struct foreign_argument {
 struct foreign_signature {
     const struct foreign_argument *arguments;
     size_t count;
-    const char *declarations; /* NULL, or D declarations that the FOREIGN_TEXT names need */
+    const char *declarations;                   /* NULL, or D declarations that the FOREIGN_TEXT names need */
+    const struct provider_stability *stability; /* NULL, or what the provider's file declared */
 };

@@ -32,7 +32,7 @@ static void list_as_text(void *self, const struct engine_probe *probe) {
     text_printf(line, "%5" PRIu32 " %10s %17s %33s %s\n", probe->id, name->provider, name->module, name->function,
                 name->name);
     if (listing->with_types) {
-        stability_describe_probe(name, line);
+        stability_describe_probe(probe, line);
         text_append_string(line, "\n\tArgument Types\n");
         for (size_t i = 0; i < argument_count(probe); i++)
             text_printf(line, "\t\targs[%zu]: %s\n", i, argument_type(probe, i));

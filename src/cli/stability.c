@@ -1,22 +1,18 @@
 #include "cli/stability.h"
 
+#include "base/stability.h"
+
 #include <string.h>
 
-enum level { PRIVATE, UNSTABLE, EVOLVING, STABLE };
-enum dependency { UNKNOWN, ISA, COMMON };
+#define STABILITY(level, dependency)                                                                                   \
+    { STABILITY_##level, STABILITY_##level, DEPENDENCY_##dependency }
 
-struct stability {
-    enum level level; /* of both the names and the data */
-    enum dependency dependency;
-};
-
-/* Modules and functions are private in every provider: they are the traced program's, or the kernel's. */
-struct provider_stability {
-    const char *name;
+/* Of a description and of its probes' arguments. */
+struct promise {
     struct stability probes, arguments;
 };
 
-static const struct stability private = {PRIVATE, UNKNOWN};
+static const struct stability private = STABILITY(PRIVATE, UNKNOWN), stable = STABILITY(STABLE, COMMON);
 
 static bool names_provider(const char *field, const char *provider) {
     if (!string_starts_with(field, provider))
@@ -25,57 +21,103 @@ static bool names_provider(const char *field, const char *provider) {
     return !pid[strspn(pid, "0123456789")];
 }
 
-/* A program's own probes promise nothing, since their notes carry no attributes. */
-static struct provider_stability provider_stability(const char *field) {
-    static const struct provider_stability known[] = {
-        {"dtrace", {STABLE, COMMON}, {STABLE, COMMON}},  {"profile", {EVOLVING, COMMON}, {EVOLVING, COMMON}},
-        {"syscall", {EVOLVING, COMMON}, {PRIVATE, ISA}}, {"pid", {EVOLVING, ISA}, {PRIVATE, UNKNOWN}},
-        {"objc", {EVOLVING, ISA}, {PRIVATE, UNKNOWN}},   {"plockstat", {EVOLVING, ISA}, {EVOLVING, ISA}},
-        {"proc", {EVOLVING, ISA}, {EVOLVING, ISA}},      {"sched", {EVOLVING, ISA}, {EVOLVING, ISA}},
-        {"io", {EVOLVING, ISA}, {EVOLVING, ISA}},
+/* NULL for a program's own provider. */
+static const struct promise *built_in_promise(const char *field) {
+    static const struct promise of_pattern = {STABILITY(UNSTABLE, COMMON), STABILITY(UNSTABLE, COMMON)};
+    static const struct {
+        const char *name;
+        struct promise promise;
+    } known[] = {
+        {"dtrace", {STABILITY(STABLE, COMMON), STABILITY(STABLE, COMMON)}},
+        {"profile", {STABILITY(EVOLVING, COMMON), STABILITY(EVOLVING, COMMON)}},
+        {"syscall", {STABILITY(EVOLVING, COMMON), STABILITY(PRIVATE, ISA)}},
+        {"pid", {STABILITY(EVOLVING, ISA), STABILITY(PRIVATE, UNKNOWN)}},
+        {"objc", {STABILITY(EVOLVING, ISA), STABILITY(PRIVATE, UNKNOWN)}},
+        {"plockstat", {STABILITY(EVOLVING, ISA), STABILITY(EVOLVING, ISA)}},
+        {"proc", {STABILITY(EVOLVING, ISA), STABILITY(EVOLVING, ISA)}},
+        {"sched", {STABILITY(EVOLVING, ISA), STABILITY(EVOLVING, ISA)}},
+        {"io", {STABILITY(EVOLVING, ISA), STABILITY(EVOLVING, ISA)}},
     };
-    if (probe_field_is_pattern(field))
-        return (struct provider_stability){field, {UNSTABLE, COMMON}, {UNSTABLE, COMMON}};
     for (size_t i = 0; i < COUNT_OF(known); i++)
         if (names_provider(field, known[i].name))
-            return known[i];
-    return (struct provider_stability){field, private, private};
+            return &known[i].promise;
+    return probe_field_is_pattern(field) ? &of_pattern : NULL;
 }
 
 static struct stability lower_of(struct stability a, struct stability b) {
-    return (struct stability){MIN(a.level, b.level), MIN(a.dependency, b.dependency)};
+    return (struct stability){MIN(a.names, b.names), MIN(a.data, b.data), MIN(a.dependency, b.dependency)};
 }
 
-static struct stability description_stability(const struct probe_name *name) {
+/* A description is as stable as the least of the fields that it spells out. */
+static struct promise declared_promise(const struct probe_name *name, const struct provider_stability *declared) {
+    struct promise promise = {declared->parts[PROBE_PROVIDER], declared->parts[STABILITY_OF_ARGUMENTS]};
+    for (int field = PROBE_MODULE; field <= PROBE_NAME; field++)
+        if (!probe_field_is_pattern(name->fields[field]))
+            promise.probes = lower_of(promise.probes, declared->parts[field]);
+    return promise;
+}
+
+/* Modules and functions are private in every built-in provider: they are the traced program's, or the kernel's. */
+static struct promise promise_of(const struct probe_name *name, const struct foreign_signature *signature) {
+    if (signature && signature->stability)
+        return declared_promise(name, signature->stability);
+    const struct promise *built_in = built_in_promise(name->provider);
+    struct promise promise = built_in ? *built_in : (struct promise){private, private};
     bool is_specific = !probe_field_is_pattern(name->module) || !probe_field_is_pattern(name->function);
-    if (is_specific && !probe_field_is_pattern(name->provider))
-        return (struct stability){PRIVATE, names_provider(name->provider, "syscall") ? ISA : UNKNOWN};
-    return provider_stability(name->provider).probes;
+    if (is_specific && !probe_field_is_pattern(name->provider)) {
+        promise.probes = private;
+        promise.probes.dependency = names_provider(name->provider, "syscall") ? DEPENDENCY_ISA : DEPENDENCY_UNKNOWN;
+    }
+    return promise;
 }
 
 static void describe(const char *title, struct stability stability, struct text *out) {
-    static const char *const levels[] = {"Private", "Unstable", "Evolving", "Stable"};
-    static const char *const dependencies[] = {"Unknown", "ISA", "Common"};
     text_printf(out, "\n\t%s\n\t\tIdentifier Names: %s\n\t\tData Semantics:   %s\n\t\tDependency Class: %s\n", title,
-                levels[stability.level], levels[stability.level], dependencies[stability.dependency]);
+                stability_level_words[stability.names], stability_level_words[stability.data],
+                dependency_class_words[stability.dependency]);
 }
 
-void stability_describe_probe(const struct probe_name *name, struct text *out) {
-    describe("Probe Description Attributes", description_stability(name), out);
-    describe("Argument Attributes", provider_stability(name->provider).arguments, out);
+void stability_describe_probe(const struct engine_probe *probe, struct text *out) {
+    struct promise promise = promise_of(probe->name, probe->signature);
+    describe("Probe Description Attributes", promise.probes, out);
+    describe("Argument Attributes", promise.arguments, out);
+}
+
+struct survey {
+    const struct probe_name *description;
+    struct promise least;
+    bool has_probes;
+};
+
+static void survey_probe(void *self, const struct engine_probe *probe) {
+    struct survey *survey = self;
+    struct promise promise = promise_of(survey->description, probe->signature);
+    struct promise least = survey->has_probes ? survey->least : promise;
+    survey->least =
+        (struct promise){lower_of(least.probes, promise.probes), lower_of(least.arguments, promise.arguments)};
+    survey->has_probes = true;
+}
+
+/* What a program's own provider promises is in the notes of its probes. */
+static struct promise promise_of_description(struct engine *engine, const struct probe_name *description) {
+    struct survey survey = {description, promise_of(description, NULL), false};
+    struct error ignored;
+    if (!built_in_promise(description->provider))
+        engine_list(engine, description, true, survey_probe, &survey, &ignored);
+    return survey.least;
 }
 
 /* The language's own names are stable; args[] is as stable as its provider says. */
-void stability_describe_script(const struct ir_program *program, size_t script, struct text *out) {
-    struct stability descriptions = {STABLE, COMMON};
-    struct stability statements = descriptions;
-    VECTOR_EACH (clause, &program->clauses) {
+void stability_describe_script(const struct session *session, size_t script, struct text *out) {
+    struct stability descriptions = stable, statements = stable;
+    VECTOR_EACH (clause, &session->program->clauses) {
         if (clause->source != script)
             continue;
         VECTOR_EACH (description, &clause->descriptions) {
-            descriptions = lower_of(descriptions, description_stability(&description->name));
-            if (ir_reads_typed_arguments(clause))
-                statements = lower_of(statements, provider_stability(description->name.provider).arguments);
+            struct promise promise = promise_of_description(session->engine, &description->name);
+            descriptions = lower_of(descriptions, promise.probes);
+            if (clause->uses_args)
+                statements = lower_of(statements, promise.arguments);
         }
     }
     describe("Minimum Probe Description Attributes", descriptions, out);

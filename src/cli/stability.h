@@ -2,9 +2,9 @@
 #pragma once
 
 #include "base/text.h"
-#include "ir/ir.h"
+#include "session/session.h"
 
 /* The attributes of a probe's description and of its arguments. */
-void stability_describe_probe(const struct probe_name *name, struct text *out);
+void stability_describe_probe(const struct engine_probe *probe, struct text *out);
 /* The lowest attributes among the descriptions, and among the statements, of one script. */
-void stability_describe_script(const struct ir_program *program, size_t script, struct text *out);
+void stability_describe_script(const struct session *session, size_t script, struct text *out);

@@ -28,7 +28,7 @@ static void announce_scripts(const struct tracing *tracing, const struct flags *
                    count == 1 ? "" : "s");
         if (flags->verbose && session->options.oformat == OUTPUT_TEXT) {
             text_printf(out, "\nStability attributes for %s %.*s:\n", kind, length, name);
-            stability_describe_script(session->program, i, out);
+            stability_describe_script(session, i, out);
             text_append_char(out, '\n');
         }
     }

@@ -156,6 +156,7 @@ struct ir_clause {
     bool reads_aggregations;  /* it has printa(), clear(), trunc() or the like */
     bool uses_firing_storage; /* it touches the first `firing_storage_size` bytes of the frame */
     bool mentions_process;    /* its predicate reads pid, tid, ppid or execname, or calls progenyof() */
+    bool uses_args;           /* args[], not only arg0 and the like */
 };
 
 /* A `self->` variable, an associative array, or both. */

@@ -132,6 +132,7 @@ static void lower_clause(struct lowering *lowering, const struct clause *clause)
                                 .source_name = span.file,
                                 .line = span.line,
                                 .records = clause->body_syntax->children.count == 0,
+                                .uses_args = clause->uses_args,
                                 .mentions_process = clause->predicate && clause->predicate->mentions_process};
     VECTOR_EACH (description, &clause->descriptions)
         VECTOR_PUSH_IN(lowering->arena, &lowered.descriptions, {description->name, description->text});

@@ -151,6 +151,7 @@ void check_clauses(struct unit *unit) {
             struct checker checker = {.unit = unit, .description = description};
             struct clause clause = *original;
             check_clause(&checker, &clause);
+            clause.uses_args = checker.met_args;
             if (checker.met_args) {
                 clause.descriptions.items = description;
                 clause.descriptions.count = clause.descriptions.capacity = 1;

@@ -1,9 +1,9 @@
 /* Lines that start with #: pragmas, the preprocessor's line markers, and the #! line. */
+#include "base/stability.h"
 #include "lang/lexer.h"
 #include "lang/library.h"
 
 #include <ctype.h>
-#include <strings.h>
 
 struct directive {
     struct lexer *lexer;
@@ -102,43 +102,34 @@ static void run_option(struct directive *directive) {
         diagnostics_hint(&unit->diagnostics, "%s", err.remedy);
 }
 
-static bool is_one_of(const char *word, const char *const *choices) {
-    while (*choices && strcasecmp(word, *choices) != 0)
-        choices++;
-    return *choices != NULL;
-}
-
-static bool attributes_are_valid(char *attributes) {
-    static const char *const levels[] = {"Internal", "Private", "Obsolete", "External", "Unstable",
-                                         "Evolving", "Stable",  "Standard", NULL};
-    static const char *const classes[] = {"Unknown", "CPU", "Platform", "Group", "ISA", "Common", NULL};
-    for (int i = 0; i < 3 && attributes; i++)
-        if (!is_one_of(strsep(&attributes, "/"), i < 2 ? levels : classes))
-            return false;
-    return attributes == NULL;
-}
-
 static void note_subject(struct directive *directive, const struct token *word) {
     struct unit *unit = directive->lexer->unit;
     if (!string_equals(word->text, "translator"))
         VECTOR_PUSH_IN(unit->arena, &unit->pragma_subjects, {word->text, word->span});
 }
 
-/* Stability attributes and version bindings are checked, and have no further effect. */
+static void note_provider_attributes(struct directive *directive) {
+    struct unit *unit = directive->lexer->unit;
+    const struct token *words = directive->words;
+    if (stability_part_named(words[3].text) == STABILITY_PARTS)
+        lexer_fail(directive->lexer, words[3].span, "D_PRAGMA_INVAL",
+                   "a provider's parts are provider, module, function, name and args");
+    else
+        VECTOR_PUSH_IN(unit->arena, &unit->provider_attributes, {words[2].text, words[3].text, words[0].text});
+}
+
+/* Only a provider's attributes are kept. Others, and version bindings, are checked and have no further effect. */
 static void run_attributes(struct directive *directive) {
-    static const char *const parts[] = {"provider", "module", "function", "name", "args", NULL};
     const struct token *words = directive->words;
     if (!expect_form(directive, directive->count >= 2, "#pragma D attributes NAME/DATA/CLASS IDENTIFIER"))
         return;
-    if (!attributes_are_valid(arena_strdup(directive->lexer->unit->arena, words[0].text)))
+    if (!stability_parse(words[0].text, &(struct stability){0}))
         lexer_fail(directive->lexer, words[0].span, "D_PRAGMA_INVAL",
                    "these are not stability attributes, such as Evolving/Evolving/Common");
     else if (!string_equals(words[1].text, "provider"))
         note_subject(directive, &words[1]);
-    else if (expect_form(directive, directive->count >= 4, "#pragma D attributes NAME/DATA/CLASS provider NAME PART") &&
-             !is_one_of(words[3].text, parts))
-        lexer_fail(directive->lexer, words[3].span, "D_PRAGMA_INVAL",
-                   "a provider's parts are provider, module, function, name and args");
+    else if (expect_form(directive, directive->count >= 4, "#pragma D attributes NAME/DATA/CLASS provider NAME PART"))
+        note_provider_attributes(directive);
 }
 
 static void run_binding(struct directive *directive) {

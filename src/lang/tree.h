@@ -127,6 +127,7 @@ struct clause {
     const struct syntax *predicate_syntax, *body_syntax;
     const struct node *predicate; /* NULL if it has none */
     const struct node *body;      /* a block */
+    bool uses_args;
 };
 
 /* `probe name(arguments) : (translated);` */

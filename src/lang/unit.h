@@ -30,6 +30,11 @@ struct pragma_subject {
     struct span span;
 };
 
+/* `#pragma D attributes ATTRIBUTES provider NAME PART`, as written. */
+struct provider_attributes {
+    const char *provider, *part, *attributes;
+};
+
 /* The names of one script, while another's are in use. */
 struct parked_names {
     struct scope script;
@@ -54,6 +59,7 @@ struct unit {
     VECTOR(struct variable *) variables;
     VECTOR(struct aggregation *) aggregations;
     VECTOR(struct provider_declaration) providers;
+    VECTOR(struct provider_attributes) provider_attributes;
     VECTOR(struct definition) definitions; /* only if the request keeps them */
     size_t parameter_count;
     bool uses_strtok;

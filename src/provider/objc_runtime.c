@@ -6,7 +6,7 @@ static const char *const lookups[] = {"objc_msg_lookup", "objc_msg_lookup_super"
 #define TEXT(type) (&(const struct foreign_type){.kind = FOREIGN_TEXT, .name = (type)})
 
 static const struct foreign_argument arguments[] = {{TEXT("string"), NULL, 0}, {TEXT("void *"), NULL, 1}};
-static const struct foreign_signature signature = {arguments, COUNT_OF(arguments), NULL};
+static const struct foreign_signature signature = {.arguments = arguments, .count = COUNT_OF(arguments)};
 
 static bool objc_runtime_serves(const char *provider_field) {
     return probe_field_matches(provider_field, "objc_runtime");

@@ -26,16 +26,16 @@ static const struct lock_probe {
     const char *name;
     struct foreign_signature signature;
 } lock_probes[2][ABI_LOCK_EVENT_COUNT] = {
-    {{"mutex-acquire", {arguments, 3, NULL}},
-     {"mutex-release", {arguments, 2, NULL}},
-     {"mutex-block", {arguments, 1, NULL}},
-     {"mutex-blocked", {arguments, 2, NULL}},
-     {"mutex-error", {arguments, 2, NULL}}},
-    {{"rw-acquire", {arguments, 2, NULL}},
-     {"rw-release", {arguments, 2, NULL}},
-     {"rw-block", {arguments, 2, NULL}},
-     {"rw-blocked", {arguments, 3, NULL}},
-     {"rw-error", {arguments, 3, NULL}}},
+    {{"mutex-acquire", {arguments, .count = 3}},
+     {"mutex-release", {arguments, .count = 2}},
+     {"mutex-block", {arguments, .count = 1}},
+     {"mutex-blocked", {arguments, .count = 2}},
+     {"mutex-error", {arguments, .count = 2}}},
+    {{"rw-acquire", {arguments, .count = 2}},
+     {"rw-release", {arguments, .count = 2}},
+     {"rw-block", {arguments, .count = 2}},
+     {"rw-blocked", {arguments, .count = 3}},
+     {"rw-error", {arguments, .count = 3}}},
 };
 
 static bool plockstat_serves(const char *provider_field) {

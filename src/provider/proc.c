@@ -27,7 +27,7 @@ static const char declarations[] =
     "};";
 
 #define TEXT(type) (&(const struct foreign_type){.kind = FOREIGN_TEXT, .name = (type)})
-#define SIGNATURE(arguments) (&(const struct foreign_signature){arguments, COUNT_OF(arguments), declarations})
+#define SIGNATURE(arguments) (&(const struct foreign_signature){arguments, COUNT_OF(arguments), declarations, NULL})
 
 static const struct foreign_argument child[] = {{TEXT("struct __child *"), TEXT("psinfo_t *"), 0}};
 static const struct foreign_argument path[] = {{TEXT("string"), NULL, 0}};

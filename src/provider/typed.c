@@ -88,6 +88,6 @@ const struct foreign_signature *common_types_signature(const struct provider_que
         VECTOR_PUSH_IN(query->arena, &arguments, {parameters->result.type, NULL, ABI_PLAIN_ARGUMENTS});
     for (uint32_t i = 0; !is_return && i < parameters->count; i++)
         VECTOR_PUSH_IN(query->arena, &arguments, {parameters->items[i].type, NULL, ABI_PLAIN_ARGUMENTS + i});
-    struct foreign_signature signature = {arguments.items, arguments.count, NULL};
+    struct foreign_signature signature = {.arguments = arguments.items, .count = arguments.count};
     return arena_copy(query->arena, &signature, sizeof(signature));
 }

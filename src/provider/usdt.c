@@ -184,7 +184,7 @@ static const struct foreign_signature *signature_of(const struct provider_query 
     struct foreign_argument *arguments = ARENA_ARRAY(query->arena, struct foreign_argument, probe->argument_count);
     for (size_t i = 0; i < probe->argument_count; i++)
         arguments[i] = (struct foreign_argument){type_of_shape(&probe->shapes[i]), NULL, (uint32_t)i};
-    struct foreign_signature signature = {arguments, probe->argument_count, NULL};
+    struct foreign_signature signature = {.arguments = arguments, .count = probe->argument_count};
     return arena_copy(query->arena, &signature, sizeof(signature));
 }
 

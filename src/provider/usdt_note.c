@@ -41,6 +41,18 @@ static const struct foreign_type *type_named(struct arena *arena, const char *na
     return name[0] ? arena_copy(arena, &type, sizeof(type)) : NULL;
 }
 
+/* After the arguments there may be an empty string, and then parts of the provider, each with its attributes. */
+static const struct provider_stability *parse_stability(struct arena *arena, struct cursor fields) {
+    struct provider_stability stability = stability_undeclared();
+    bool has_any = false;
+    for (cursor_string(&fields); cursor_left(&fields);) {
+        int part = stability_part_named(cursor_string(&fields));
+        const char *attributes = cursor_string(&fields);
+        has_any |= part < STABILITY_PARTS && stability_parse(attributes, &stability.parts[part]);
+    }
+    return has_any ? arena_copy(arena, &stability, sizeof(stability)) : NULL;
+}
+
 static const struct foreign_signature *parse_signature(struct arena *arena, struct cursor fields) {
     const char *declarations = cursor_string(&fields);
     VECTOR(struct foreign_argument) arguments = {0};
@@ -53,7 +65,8 @@ static const struct foreign_signature *parse_signature(struct arena *arena, stru
             return NULL;
         VECTOR_PUSH_IN(arena, &arguments, {native, translated, (uint32_t)index});
     }
-    struct foreign_signature signature = {arguments.items, arguments.count, declarations[0] ? declarations : NULL};
+    struct foreign_signature signature = {arguments.items, arguments.count, declarations[0] ? declarations : NULL,
+                                          parse_stability(arena, fields)};
     return fields.failed ? NULL : arena_copy(arena, &signature, sizeof(signature));
 }
 

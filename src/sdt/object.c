@@ -89,6 +89,16 @@ static void list_thin_members(struct linking *linking, const char *path, const s
     }
 }
 
+/* DTrace refuses other files and SystemTap ignores them, so a build that works with either must go on. */
+static void warn_unless_object(const struct linking *linking, const char *path, const struct text *file) {
+    static const char *const signatures[] = {"\177ELF", "!<arch>\n", "!<thin>\n", "BC\xc0\xde"};
+    for (size_t i = 0; i < COUNT_OF(signatures); i++)
+        if (string_starts_with(text_string(file), signatures[i]))
+            return;
+    notice(linking->request->notices, "%s is not an object or an archive: give -G what the compiler makes with -c",
+           path);
+}
+
 static bool read_inputs(struct linking *linking, struct error *err) {
     const string_vector *given = &linking->request->inputs;
     string_vector members = {0};
@@ -98,6 +108,8 @@ static bool read_inputs(struct linking *linking, struct error *err) {
         const char *path = i < given->count ? given->items[i] : members.items[i - given->count];
         text_truncate(&file, 0);
         ok = file_read(path, INPUT_LIMIT, &file, err);
+        if (ok)
+            warn_unless_object(linking, path, &file);
         if (ok && i < given->count && string_starts_with(text_string(&file), "!<thin>\n"))
             list_thin_members(linking, path, &file, &members);
         else if (ok)

@@ -53,7 +53,20 @@ static const char *type_in_note(struct unit *unit, const struct type *type) {
     return strstr(name, "] *") || strstr(name, "  ") ? "void *" : name;
 }
 
-/* Provider, name and declarations; then for each of args[] its place among the operands and its two types. */
+static void add_attributes(struct unit *unit, const char *provider, string_vector *signature) {
+    size_t count = signature->count;
+    VECTOR_EACH (pragma, &unit->provider_attributes) {
+        if (!string_equals(pragma->provider, provider))
+            continue;
+        if (signature->count == count)
+            VECTOR_PUSH_IN(unit->arena, signature, "");
+        VECTOR_PUSH_IN(unit->arena, signature, pragma->part);
+        VECTOR_PUSH_IN(unit->arena, signature, pragma->attributes);
+    }
+}
+
+/* Provider, name and declarations; then for each of args[] its place among the operands and its two types; then, after
+ * an empty string, each part of the provider that has stability attributes, and those. */
 static string_vector signature_of(struct unit *unit, const char *provider, const struct probe_declaration *probe) {
     string_vector fields = {0};
     const parameter_vector *shown = probe->is_translated ? &probe->translated : &probe->arguments;
@@ -68,6 +81,7 @@ static string_vector signature_of(struct unit *unit, const char *provider, const
     VECTOR_PUSH_IN(unit->arena, &signature, declarations_needed(unit, &fields));
     VECTOR_EACH (field, &fields)
         VECTOR_PUSH_IN(unit->arena, &signature, *field);
+    add_attributes(unit, provider, &signature);
     return signature;
 }
 

@@ -53,7 +53,7 @@ static const char request_declarations[] =
 #define REQUEST(type)                                                                                                  \
     { TEXT("struct __request *"), TEXT(type), ABI_PLAIN_ARGUMENTS }
 #define SIGNATURE(arguments, declarations)                                                                             \
-    (&(const struct foreign_signature){arguments, COUNT_OF(arguments), declarations})
+    (&(const struct foreign_signature){arguments, COUNT_OF(arguments), declarations, NULL})
 
 static const struct foreign_argument process[] = {THREAD("psinfo_t *")};
 static const struct foreign_argument thread[] = {THREAD("lwpsinfo_t *"), THREAD("psinfo_t *")};

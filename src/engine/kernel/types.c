@@ -175,6 +175,6 @@ const struct foreign_signature *kernel_types_signature(struct kernel_types *type
         arguments[i] = (struct foreign_argument){
             convert(types, btf_params(prototype_of(types, tracepoint))[i + 1].type, &unfinished), NULL, i};
     finish(types, &unfinished);
-    return arena_copy(&types->arena, &(struct foreign_signature){arguments, count, NULL},
+    return arena_copy(&types->arena, &(struct foreign_signature){arguments, count, NULL, NULL},
                       sizeof(struct foreign_signature));
 }
