@@ -70,6 +70,8 @@ void code_close(struct code *code);
 /* In these, `function` is an index into the source's functions, and results are appended in address order. */
 void code_instructions(struct code *code, size_t function, address_vector *starts);
 void code_steps(struct code *code, size_t function, flow_step_vector *steps);
+/* Where an entry probe fires: at the entry, or in Go after the stack check, which may run several times in a call. */
+uint64_t code_entry_point(struct code *code, uint64_t entry);
 /* The jumps by which other functions come into this one past its entry, as glibc's mempcpy does into memmove. */
 void code_jumps_in(struct code *code, size_t function, address_vector *jumps);
 /* Fails if part of the function does not decode, since an exit may lie there. */

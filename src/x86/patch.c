@@ -30,6 +30,11 @@ static struct instruction *after_stack_check(struct code *code, struct instructi
     return after;
 }
 
+uint64_t code_entry_point(struct code *code, uint64_t entry) {
+    struct instruction *first = flow_instruction_at(code, entry);
+    return first && (first->flags & IS_GO) ? after_stack_check(code, first)->address : entry;
+}
+
 /* Finds the hook's instruction, or returns why there is none. */
 static const char *anchor(struct code *code, struct hook *hook) {
     struct patch_point *point = hook->point;

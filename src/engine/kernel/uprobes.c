@@ -95,9 +95,9 @@ static uint32_t jump_test(struct code_jump jump, bool is_reversed) {
     return jump.condition < 0 ? EBPF_JUMP_ALWAYS : EBPF_JUMP_CONDITIONAL + (uint32_t)(jump.condition ^ is_reversed);
 }
 
-/* A loop may start at the entry, as Go's does after its stack has grown. Another function may jump into this one and
+/* A loop may start at the entry. Another function may jump into this one and
  * return through it, and one that was folded into it is nothing but a jump. */
-static void find_detours(struct module_file *file, const struct site *site, address_vector *jumps) {
+static void find_detours(struct module_file *file, const struct site *site, uint64_t entry, address_vector *jumps) {
     size_t function = module_file_index(file, site->function);
     flow_step_vector steps = {0};
     address_vector jumps_in = {0};
@@ -106,7 +106,7 @@ static void find_detours(struct module_file *file, const struct site *site, addr
     else if (!site->function->is_go)
         code_jumps_in(module_file_code(file), function, &jumps_in);
     VECTOR_EACH (step, &steps)
-        if (step->target == site->function->ranges[0].start && !step->is_call)
+        if (step->target == entry && !step->is_call)
             VECTOR_PUSH(jumps, step->address);
     VECTOR_EACH (jump, &jumps_in)
         if (module_file_intruder(file, *jump))
@@ -120,7 +120,7 @@ static void find_detours(struct module_file *file, const struct site *site, addr
 static enum ebpf_detour add_detours(struct arming *arming, const struct site *site, struct ebpf_site placed) {
     struct module_file *file = arming->module->module.file;
     address_vector jumps = {0};
-    find_detours(file, site, &jumps);
+    find_detours(file, site, placed.address, &jumps);
     placed.detour = EBPF_DETOUR_START;
     VECTOR_EACH (jump, &jumps) {
         placed.address = *jump;
@@ -168,12 +168,13 @@ static bool add_site(struct arming *arming, uint32_t probe, const struct site *s
                                .argument_count = site->argument_count};
     if (site->kind >= SITE_EVENT)
         return error_set(err, "only the in-process engine has it");
+    if (site->kind == SITE_ENTRY && site->function)
+        placed.address =
+            code_entry_point(module_file_code(arming->module->module.file), site->function->ranges[0].start);
     if (site->function && (site->kind == SITE_ENTRY || site->kind == SITE_EXITS))
         placed.detour = add_detours(arming, site, placed);
     if (site->kind == SITE_EXITS)
         return add_exits(arming, site, placed, err);
-    if (site->kind == SITE_ENTRY && site->function)
-        placed.address = site->function->ranges[0].start;
     add_uprobe(arming, site, placed, site->semaphore);
     return true;
 }
