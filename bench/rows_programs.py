@@ -1,18 +1,21 @@
 """Real programs: what a latency histogram on each request costs Redis and PostgreSQL, and Python with every function counted."""
 
 import contextlib
+import functools
 import os
 import re
 import signal
+import statistics
 import subprocess
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from harness import Bench, Command, Row, Side, Unusable
+from harness import Bench, Command, Row, Side, Unusable, total_of_histogram
 
 # PostgreSQL refuses to run as root.
 AS_USER = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"] if os.geteuid() == 0 else []
+PAIRS, REQUESTS = 50, {"redis": 40_000, "postgresql": 5_000}
 PYTHON_WORK = "import json\nfor i in range(100000): json.loads(json.dumps({'key': [i, str(i)]}))"
 
 
@@ -36,30 +39,43 @@ def running(bench: Bench, command: Command) -> Iterator["subprocess.Popen[str]"]
         child.communicate()
 
 
-def await_server(bench: Bench, ping: Command) -> None:
+def await_server(bench: Bench, first_request: Command) -> None:
     for _ in range(200):
         with contextlib.suppress(Unusable):
-            bench.run(ping)
+            bench.run(first_request)
             return
         time.sleep(0.05)
     raise Unusable("the server did not start")
 
 
-def under_load(bench: Bench, server: Callable[[], Command], ping: Callable[[], Command], load: Callable[[], float],
+def under_load(bench: Bench, server: Callable[[], Command], prepare: Command, load: Callable[[], float],
                function: str, name: str) -> Row:
-    """The bar is that tracing adds at most a fiftieth of a request's untraced time."""
+    """The bar is that tracing adds at most a fiftieth of a request's untraced time. A machine drifts by more than that
+    from one second to the next, so one server takes many short loads, traced and not in turn, and the medians count."""
 
-    def measure(traced: bool) -> float:
-        with contextlib.ExitStack() as stack:
-            pid = stack.enter_context(running(bench, server())).pid
-            await_server(bench, ping())
-            if traced:
-                tracer = stack.enter_context(running(bench, [bench.dowse_path, "-q", "-xfollow", "-p", str(pid), "-n", latency_of(function)]))
-                if not tracer.stdout or tracer.stdout.readline() != "armed\n":
-                    raise Unusable("dowse could not attach")
-            return 1e9 / load()
+    def traced_load(pid: int) -> float:
+        with running(bench, [bench.dowse_path, "-q", "-xfollow", "-p", str(pid), "-n", latency_of(function)]) as tracer:
+            if not tracer.stdout or tracer.stdout.readline() != "armed\n":
+                raise Unusable("dowse could not attach")
+            per_second = load()
+            tracer.send_signal(signal.SIGINT)
+            if total_of_histogram(tracer.stdout.read()) < REQUESTS[name]:
+                raise Unusable("dowse did not see every request")
+        return per_second
 
-    return Row(name, Side("dowse", lambda: measure(True), lambda: measure(False)), Side("a request", lambda: measure(False)), 50)
+    @functools.cache
+    def medians() -> tuple[float, float]:
+        """Of the time that is added to a request, and of a request's own."""
+        with running(bench, server()) as child:
+            await_server(bench, prepare)
+            plain, added = [1e9 / load()], []
+            for _ in range(PAIRS):
+                traced = 1e9 / traced_load(child.pid)
+                plain.append(1e9 / load())
+                added.append(traced - (plain[-2] + plain[-1]) / 2)
+        return statistics.median(added), statistics.median(plain)
+
+    return Row(name, Side("dowse", lambda: medians()[0]), Side("a request", lambda: medians()[1]), 50)
 
 
 def rate(pattern: str, output: str) -> float:
@@ -71,9 +87,9 @@ def rate(pattern: str, output: str) -> float:
 
 def redis(bench: Bench) -> Row:
     socket = bench.folder / "redis.socket"
-    load = ["redis-benchmark", "-s", socket, "-q", "-t", "get", "-n", "200000"]
+    load = ["redis-benchmark", "-s", socket, "-q", "-t", "get", "-n", str(REQUESTS["redis"])]
     return under_load(bench, lambda: ["redis-server", "--port", "0", "--unixsocket", socket, "--save", "", "--logfile", "/dev/null"],
-                      lambda: ["redis-cli", "-s", socket, "ping"],
+                      ["redis-cli", "-s", socket, "ping"],
                       lambda: rate(r"([\d.]+) requests per second", bench.run(load)), "processCommand", "redis")
 
 
@@ -93,10 +109,9 @@ def postgres(bench: Bench) -> Row:
         return [*AS_USER, programs / "postgres", "-D", home / "data", "-F", "-k", home, "-c", "listen_addresses="]
 
     def load() -> float:
-        bench.run(client("pgbench", "-i", "-q", "postgres"))
-        return rate(r"tps = ([\d.]+)", bench.run(client("pgbench", "-S", "-n", "-t", "30000", "postgres")))
+        return rate(r"tps = ([\d.]+)", bench.run(client("pgbench", "-S", "-n", "-t", str(REQUESTS["postgresql"]), "postgres")))
 
-    return under_load(bench, server, lambda: client("pg_isready"), load, "PortalRun", "postgresql")
+    return under_load(bench, server, client("pgbench", "-i", "-q", "postgres"), load, "PortalRun", "postgresql")
 
 
 def rows(bench: Bench) -> Iterator[Row]:

@@ -22,7 +22,11 @@ pid$target::t_*:return, pid$target::main.t_*:return { @returns[probefunc] = coun
 WITH_STACKS = "pid$target::t_*:entry, pid$target::main.t_*:entry { @stacks[ustack(4)] = count(); }"
 EVERYTHING = "pid$target:::entry, pid$target:::return { @ = count(); }"
 SYSTEM = "syscall:::, proc:::, plockstat$target:::, profile-997 { @[ustack(8)] = count(); }"
-SCRIPTS = [SCRIPT, SCRIPT, WITH_STACKS, EVERYTHING, SYSTEM]
+FILTERED = """
+pid$target:::entry /arg0 & 8/ { @[ustack(2)] = count(); }
+pid$target::t_*:return /!(arg1 & 1023)/ { printf("%.0d", 0); }
+"""
+SCRIPTS = [SCRIPT, SCRIPT, FILTERED, WITH_STACKS, EVERYTHING, SYSTEM]
 ROUNDS_PER_RUN = 4
 
 
@@ -125,7 +129,9 @@ class Soak:
         return len(visits)
 
 
-def soak(rounds, seed, names=live.TARGETS):
+def soak(rounds, seed, names=live.TARGETS, minutes=0):
+    """Goes on until it has done the rounds and the minutes have passed."""
+    end = time.monotonic() + 60 * minutes
     targets = []
     for name in names:
         try:
@@ -137,16 +143,19 @@ def soak(rounds, seed, names=live.TARGETS):
         for target in session.random.sample(targets, len(targets)):
             if rounds > 0:
                 rounds -= session.run(target, min(rounds, ROUNDS_PER_RUN))
+    while targets and time.monotonic() < end:
+        session.run(session.random.choice(targets), ROUNDS_PER_RUN)
     return session
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rounds", type=int, nargs="?", default=1000)
+    parser.add_argument("--minutes", type=float, default=0, help="go on for at least this long")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--target", action="append", choices=live.TARGETS, help="default: all")
     arguments = parser.parse_args()
-    session = soak(arguments.rounds, arguments.seed, arguments.target or live.TARGETS)
+    session = soak(arguments.rounds, arguments.seed, arguments.target or live.TARGETS, arguments.minutes)
     for kind, count in sorted(session.tally.items()):
         print(f"{count:6} {kind}")
     print(f"{session.tally.total()} rounds with seed {arguments.seed}, {len(session.problems)} problems")
