@@ -250,6 +250,14 @@ class Semantics(ProbeCase):
             probe thread { probe all { on_entry SPOIL on_exit SPOIL } }""", "floats")
         self.assertEqual(result.stdout, "1.5 2.5 " * 4 + "44 33 22 11 0.333333333333333333\n")
 
+    def test_sse_state_is_kept_and_the_rest_is_left_as_at_the_start(self):
+        spoil_x87 = '__asm__ volatile("fldcw %0; fld1" : : "m"((short){0x7f}));'
+        for more in ("", "volatile double zero = 0; zero = 1 / zero;", spoil_x87):
+            with self.subTest(more):
+                action = '{ __asm__ volatile("pcmpeqd %%xmm0, %%xmm0" : : : "xmm0"); ' + more + "}"
+                result = self.probed(f'probe thread {{ probe "third" {{ on_entry {action} on_exit {action} }} }}', "rounding")
+                self.assertEqual(result.stdout, "0x1.5555555555556p-2 5fa0 0.333333333333333333\n")
+
     def test_a_lone_nofloat_entry_probe_keeps_arguments_and_knows_its_state(self):
         result = self.probed("""probe thread { int calls; probe "step" {
             #pragma nofloat

@@ -121,6 +121,18 @@ __attribute__((target("avx"))) static void floats() {
     printf("%g %g %g %g %.18Lf\n", out[0], out[1], out[2], out[3], extended(1));
 }
 
+OPAQUE double third(double a) {
+    return a / 3;
+}
+
+// Only SSE is in use until the last call, which shows what a probe has left in the x87 unit.
+static void rounding() {
+    _mm_setcsr(0x5f80);
+    double up = third(1);
+    unsigned mode = _mm_getcsr();
+    printf("%a %x %.18Lf\n", up, mode, extended(1));
+}
+
 static void leave_in_each_way() {
     pthread_t thread;
     leave(0);
@@ -144,6 +156,8 @@ int main(int argc, char **argv) {
         leave_in_each_way();
     if (!strcmp(argv[1], "floats"))
         floats();
+    if (!strcmp(argv[1], "rounding"))
+        rounding();
     if (!strcmp(argv[1], "calls"))
         printf("%d\n", descend(2) + tail(10));
     if (!strcmp(argv[1], "fork"))

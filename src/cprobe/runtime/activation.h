@@ -4,23 +4,23 @@
 #include "cprobe/runtime/runtime.h"
 
 /* Makes the probe's data and objects, and runs on_entry. `site` is NULL unless it is a function's. */
-static inline void activation_open(struct thread *thread, struct ap_ProbeInstance *instance,
+ALWAYS_INLINE void activation_open(struct thread *thread, struct ap_ProbeInstance *instance,
                                    const struct control_site *site) {
     const struct ap_ProbeType *type = instance->type;
-    size_t data_at = (sizeof(struct activation) + type->variable_count * sizeof(uint64_t) + DATA_ALIGNMENT - 1) &
-                     ~(size_t)(DATA_ALIGNMENT - 1);
-    unsigned size_class = pool_class(data_at + type->data_size);
-    struct activation *call = pool_take_dirty(thread, size_class), **list = site ? &thread->calls : &thread->own;
+    struct activation *call = pool_take_dirty(thread, instance->size_class);
+    struct activation **list = site ? &thread->calls : &thread->own;
     if (!call)
         return;
-    void **data = (void **)((char *)call + data_at);
-    *call = (struct activation){.older = *list,
-                                .instance = instance,
-                                .stack_pointer = site ? (uintptr_t)thread->frame->stack : 0,
-                                .site = site,
-                                .function = site ? site->function : ap_NoFunctionId,
-                                .data = (char *)data,
-                                .size_class = size_class};
+    void **data = (void **)((char *)call + instance->data_at);
+    /* One by one: for a whole struct the compiler would use a slow `rep stos`. */
+    call->older = *list;
+    call->instance = instance;
+    call->declared = NULL;
+    call->stack_pointer = site ? (uintptr_t)thread->frame->stack : 0;
+    call->site = site;
+    call->function = site ? site->function : ap_NoFunctionId;
+    call->data = (char *)data;
+    call->is_jumping = false;
     data[0] = instance->outer;
     for (size_t i = 1; i < type->data_size / sizeof(*data); i++)
         data[i] = NULL;
@@ -41,7 +41,7 @@ static inline void activation_open(struct thread *thread, struct ap_ProbeInstanc
 }
 
 /* Runs on_exit of `*link`, and takes it off its list. */
-static inline void activation_close(struct thread *thread, struct activation **link, ap_ProbeActionReasonT reason) {
+ALWAYS_INLINE void activation_close(struct thread *thread, struct activation **link, ap_ProbeActionReasonT reason) {
     struct activation *call = *link;
     struct ap_ProbeInstance *instance = call->instance;
     *link = call->older;
@@ -59,5 +59,5 @@ static inline void activation_close(struct thread *thread, struct activation **l
     if (call->declared)
         instances_end(thread, call);
     instance->activations--;
-    pool_give(thread, call, call->size_class);
+    pool_give(thread, call, instance->size_class);
 }

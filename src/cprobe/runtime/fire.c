@@ -99,8 +99,8 @@ static void close_call(struct thread *thread, uint64_t address, ap_ProbeActionRe
         activation_close(thread, link, reason);
 }
 
-__attribute__((always_inline)) static inline void activate(struct thread *thread, struct ap_ProbeInstance *instance,
-                                                           const struct control_site *site, uint64_t newest) {
+ALWAYS_INLINE void activate(struct thread *thread, struct ap_ProbeInstance *instance, const struct control_site *site,
+                            uint64_t newest) {
     for (; instance && instance->serial <= newest; instance = instance->next) {
         const struct ap_ProbeType *type = instance->type;
         if (!instance->is_enabled)

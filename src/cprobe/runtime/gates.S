@@ -3,45 +3,49 @@
 
     .text
 
-/* Builds a struct frame, and passes it to a C function. */
-.macro dispatch function
+/* The flags wait in %rax. */
+.macro enter_gate
     push %rax
-    push %r15; push %r14; push %r13; push %r12; push %r11; push %r10; push %r9; push %r8
-    lea -8(%rsp), %rsp
-    push %rbp; push %rdi; push %rsi; push %rbx; push %rcx; push %rdx; push %rax
     lahf
     seto %al
-    mov %rax, 128(%rsp)
+.endm
+
+.macro leave_gate
+    add $127, %al
+    sahf
+    pop %rax
+    ret
+.endm
+
+/* After enter_gate: completes a struct frame, passes it to a C function, and leaves. */
+.macro dispatch function, is_guarded=1
+    push %r15; push %r14; push %r13; push %r12; push %r11; push %r10; push %r9; push %r8
+    push %rax; push %rbp; push %rdi; push %rsi; push %rbx
+    .if \is_guarded
+    mov 128(%rsp), %rcx
+    .endif
+    push %rcx; push %rdx
+    mov 120(%rsp), %rax
+    push %rax
     mov %rsp, %rdi
     mov %rsp, %rbx
     and $-16, %rsp
     call \function
     mov %rbx, %rsp
-    mov 128(%rsp), %rax
-    add $127, %al
-    sahf
-    pop %rax; pop %rdx; pop %rcx; pop %rbx; pop %rsi; pop %rdi; pop %rbp
-    lea 8(%rsp), %rsp
+    pop %rax
+    mov %rax, 120(%rsp)
+    pop %rdx; pop %rcx
+    .if \is_guarded
+    mov %rcx, 128(%rsp)
+    .endif
+    pop %rbx; pop %rsi; pop %rdi; pop %rbp; pop %rax
     pop %r8; pop %r9; pop %r10; pop %r11; pop %r12; pop %r13; pop %r14; pop %r15
-    lea 8(%rsp), %rsp
-.endm
-
-.macro dispatch_guarded function
-    mov 16(%rsp), %rcx
-    dispatch \function
-    mov %rcx, 16(%rsp)
-    ret
+    leave_gate
 .endm
 
 .macro load_thread register
     mov local@gottpoff(%rip), \register
     mov %fs:(\register), \register
-.endm
-
-.macro leave_quick
-    add $127, %al
-    sahf
-    pop %rdx; pop %rsi; pop %rdi; pop %rax
 .endm
 
 .macro gate name
@@ -53,13 +57,11 @@
 .endm
 
 gate gate_entry
-    lea -1(%rcx), %ecx
-    jrcxz 1f
-    jmp 3f
-1:  push %rax; push %rdi; push %rsi; push %rdx
+    enter_gate
+    dec %ecx
+    jnz 3f
+    push %rdi; push %rsi; push %rdx
     mov 40(%rsp), %rsi
-    lahf
-    seto %al
 /* The only enabled probe is a quick one. Its action aligns the stack, and keeps every register but its arguments, so the
  * flags can wait in %rax. This does what firing_begin, action_run and firing_end do, and leaves the unusual to them. */
     load_thread %rdi
@@ -95,38 +97,37 @@ gate gate_entry
     or THREAD_DEAD(%rdi), %rdx
     jnz 7f
 5:  movl $0, THREAD_IS_BUSY(%rdi)
-    leave_quick
-    ret
-6:  leave_quick
-3:  dispatch_guarded fire_entry
-7:  leave_quick
-    dispatch_guarded fire_quick_end
+    pop %rdx; pop %rsi; pop %rdi
+    leave_gate
+6:  pop %rdx; pop %rsi; pop %rdi
+3:  dispatch fire_entry
+7:  pop %rdx; pop %rsi; pop %rdi
+    dispatch fire_quick_end
 
 /* Most returns are of calls that have no activation, made within one that has: see is_under. */
 gate gate_return
-    push %rax; push %rdi; push %rsi; push %rdx
-    lahf
-    seto %al
+    enter_gate
+    push %rdi
     load_thread %rdi
-    mov THREAD_CALLS(%rdi), %rdx
-    test %rdx, %rdx
-    jz 1f
-    mov THREAD_STACK_TOP(%rdi), %rcx
-    mov %rcx, %rsi
-    sub ACTIVATION_STACK_POINTER(%rdx), %rsi
-    lea 32+24+128(%rsp), %rdx
-    sub %rdx, %rcx
-    cmp %rcx, %rsi
+    mov THREAD_CALLS(%rdi), %rcx
+    jrcxz 1f
+    mov ACTIVATION_STACK_POINTER(%rcx), %rcx
+    sub $16 + 24 + 128, %rcx /* as %rsp would be, were this that call's return */
+    cmp %rsp, %rcx
+    jbe 2f
+    mov THREAD_STACK_TOP(%rdi), %rdi
+    cmp %rdi, %rcx
+    ja 2f
+    sub %rsp, %rdi
+    cmp $USUAL_STACK_SIZE, %rdi
     jae 2f
-    cmp $USUAL_STACK_SIZE, %rcx
-    jae 2f
-1:  leave_quick
-    ret
-2:  leave_quick
-    dispatch_guarded fire_return
+1:  pop %rdi
+    leave_gate
+2:  pop %rdi
+    dispatch fire_return
 
 gate gate_other
-    dispatch fire_other
-    ret
+    enter_gate
+    dispatch fire_other, 0
 
     .section .note.GNU-stack, "", @progbits

@@ -43,6 +43,9 @@ struct ap_ProbeInstance *instance_create(struct thread *thread, struct ap_ProbeT
     instance->thread = thread;
     instance->slot = slot;
     instance->outer = outer;
+    size_t head = sizeof(struct activation) + type->variable_count * sizeof(uint64_t);
+    instance->data_at = (uint32_t)(head + DATA_ALIGNMENT - 1) / DATA_ALIGNMENT * DATA_ALIGNMENT;
+    instance->size_class = pool_class(instance->data_at + type->data_size);
     instance->serial = ++thread->serial;
     if (slot < runtime.slot_count && type->is_momentary && type->is_nofloat && !type->variable_count &&
         runtime.control->sites[slot].function) {

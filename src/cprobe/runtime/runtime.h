@@ -9,13 +9,16 @@
 
 #pragma GCC visibility push(hidden)
 
+#define ALWAYS_INLINE __attribute__((always_inline)) static inline
+
 enum { NO_SLOT = INT32_MAX, SIZE_CLASSES = 40, FLOAT_AREA_SIZE = 4096, STACK_POINTER = 7 };
 enum { SMALLEST_BLOCK = 128, DATA_ALIGNMENT = 64 };
 
-/* What gates.S saves, then what the trampoline pushed. Registers are in DWARF's order. x86-64 */
+/* What gates.S saves, then what the trampoline pushed. Registers are in DWARF's order, with the flags in the
+ * stack pointer's place. x86-64 */
 struct frame {
     uint64_t registers[16];
-    uint64_t flags, return_address, site, destination; /* or, behind a guard, rcx */
+    uint64_t spare, return_address, site, destination; /* or, behind a guard, rcx */
     char red_zone[128];
     uint64_t stack[];
 };
@@ -32,6 +35,7 @@ struct ap_ProbeInstance {
     ap_ProbeActionT quick_action;
     ap_FunctionIdT function;
     uint32_t number;                  /* its type's */
+    uint32_t data_at, size_class;     /* of an activation */
     struct ap_ProbeInstance *sibling; /* the next that the same activation declared, or the next dead one */
     struct ap_ProbeInstance *twin;    /* the same object on another function of that name */
 };
@@ -43,7 +47,7 @@ struct activation {
     const struct control_site *site; /* its entry; NULL unless it is a call */
     ap_FunctionIdT function;
     char *data;
-    uint32_t size_class, is_jumping;
+    bool is_jumping;
     uint64_t arguments[]; /* as they were at the entry, for on_exit */
 };
 
@@ -74,6 +78,7 @@ struct thread {
     struct activation *own;                /* of its thread probes */
     struct thread *next;
     uint32_t tid;
+    bool keeps_only_sse;
     void *free_blocks[SIZE_CLASSES], *mappings;
     char *room, *room_end;
     size_t size;
@@ -92,7 +97,7 @@ struct runtime {
     struct control *control; /* NULL while formatting */
     const struct symbol_table *symbols;
     bool is_running, may_instrument, has_failed;
-    bool has_xsave, has_xsavec;
+    bool has_xsave, has_xsavec, knows_state_in_use;
     bool open_types_need_exits;
     uint32_t slot_count, library_count, callback_count;
     const struct ap_Library *libraries[LIBRARY_LIMIT];
@@ -155,7 +160,7 @@ void *floats_register(struct thread *thread, unsigned number);
 
 /* values.c */
 void values_capture(struct thread *thread, struct activation *call);
-void values_return(struct thread *thread);
+void values_return(const struct thread *thread, const struct borrowed *copy);
 /* Fails, as `fail` does, unless the name has a value at the site. */
 bool values_check(const struct control_site *site, const struct ap_Variable *variable, const char *where);
 
@@ -200,8 +205,10 @@ static inline void action_run(struct thread *thread, ap_ProbeActionT action, voi
     *thread->running = instance->type->number;
     action(data, instance, function, reason);
     *thread->running = 0;
-    if (thread->borrowed_count)
-        values_return(thread);
+    for (uint32_t i = 0; i < thread->borrowed_count; i++)
+        if (__builtin_expect(thread->borrowed[i].value != thread->borrowed[i].original, 0))
+            values_return(thread, &thread->borrowed[i]);
+    thread->borrowed_count = 0;
 }
 
 /* threads.c */

@@ -45,7 +45,7 @@ __attribute__((noinline)) static void borrow_rare(struct thread *thread, const s
 
 static inline void borrow(struct thread *thread, const struct abi_location *location, struct borrowed *copy) {
     copy->size = location->size;
-    copy->is_register = location->kind == ABI_LOCATION_REGISTER;
+    copy->is_register = location->kind == ABI_LOCATION_REGISTER && location->base != STACK_POINTER;
     if (!copy->is_register) {
         borrow_rare(thread, location, copy);
         return;
@@ -63,9 +63,10 @@ void values_capture(struct thread *thread, struct activation *call) {
     const struct ap_ProbeType *type = call->instance->type;
     for (uint32_t i = 0; i < type->variable_count; i++) {
         const struct abi_location *location = values_location(call->site, &type->variables[i]);
+        if (type->variables[i].place != ap_AtExit || is_live_at_exit(&type->variables[i], location))
+            continue;
         struct borrowed copy = {0};
-        if (type->variables[i].place == ap_AtExit && !is_live_at_exit(&type->variables[i], location))
-            borrow(thread, location, &copy);
+        borrow(thread, location, &copy);
         call->arguments[i] = copy.value;
     }
 }
@@ -138,21 +139,16 @@ void *ap_Locate(const struct ap_ProbeType *type, uint32_t variable) {
     return &copy->value;
 }
 
-void values_return(struct thread *thread) {
-    for (struct borrowed *copy = thread->borrowed; copy < thread->borrowed + thread->borrowed_count; copy++) {
-        if (copy->value == copy->original)
-            continue;
-        if (!copy->home) {
-            const char *name = runtime.control->text + runtime.control->variables[copy->variable];
-            if (is_first_fault())
-                ap_Error(ap_ErrorSev, "$%s cannot be changed at this point in %s", *name ? name : "return",
-                         ap_SymbolName(thread->site->function));
-            continue;
-        }
-        /* Compilers rely on a narrow integer filling 32 bits, and on the upper half being clear. */
-        if (copy->is_register && copy->size < sizeof(uint64_t))
-            *(uint64_t *)copy->home = 0;
-        copy_value(copy->home, &copy->value, copy->size);
+void values_return(const struct thread *thread, const struct borrowed *copy) {
+    if (!copy->home) {
+        const char *name = runtime.control->text + runtime.control->variables[copy->variable];
+        if (is_first_fault())
+            ap_Error(ap_ErrorSev, "$%s cannot be changed at this point in %s", *name ? name : "return",
+                     ap_SymbolName(thread->site->function));
+        return;
     }
-    thread->borrowed_count = 0;
+    /* Compilers rely on a narrow integer filling 32 bits, and on the upper half being clear. */
+    if (copy->is_register && copy->size < sizeof(uint64_t))
+        *(uint64_t *)copy->home = 0;
+    copy_value(copy->home, &copy->value, copy->size);
 }
