@@ -69,15 +69,7 @@ static bool take_option(void *self, int id, const char *value, struct error *err
 
 static struct recording *open_side(const char *path, struct error *err) {
     struct recording *recording = recordings_open(path, false, err);
-    if (!recording)
-        return NULL;
-    const struct recording_contents *contents = recording_contents(recording);
-    bool lacks_events = false;
-    VECTOR_EACH (note, &contents->notes)
-        lacks_events |= note->kind != NOTE_NOTICE;
-    VECTOR_EACH (track, &contents->tracks)
-        lacks_events |= (*track)->overwritten > 0;
-    if (lacks_events)
+    if (recording && query_lacks_events(&(struct query){.recording = recording}))
         notice(&console_notices, "%s lacks some events, so its figures are too low; its report says why", path);
     return recording;
 }

@@ -47,5 +47,7 @@ struct cprobe_report {
 };
 
 bool cprobe_is_log(const char *path);
+/* The libraries whose code a report of this log would run, other than the predefined probes. */
+bool cprobe_log_formatters(const char *path, struct arena *arena, string_vector *libraries, struct error *err);
 /* Format routines print with stdio, so this does too. */
 bool cprobe_report(const struct cprobe_report *report, struct error *err);

@@ -29,6 +29,18 @@ static bool needs_library(const struct log_reader *reader, uint32_t index) {
     return reader->header.libraries[index].has_format_probe;
 }
 
+bool cprobe_log_formatters(const char *path, struct arena *arena, string_vector *libraries, struct error *err) {
+    struct log_reader reader = {0};
+    bool ok = log_reader_open(&reader, path, err);
+    for (uint32_t i = 0; ok && i < reader.header.library_count; i++) {
+        const char *origin = log_reader_text(&reader, reader.header.libraries[i].path);
+        if (needs_library(&reader, i) && !embedded_probe(origin))
+            VECTOR_PUSH_IN(arena, libraries, arena_strdup(arena, origin));
+    }
+    log_reader_close(&reader);
+    return ok;
+}
+
 static bool find_library(struct formatting *self, uint32_t index, struct error *err) {
     struct log_reader *reader = &self->reader;
     struct probe_library *library = &self->libraries[index];
@@ -139,7 +151,8 @@ static void print_all(struct formatting *self) {
 }
 
 /* What the routines print for one record becomes the text of one event. */
-static void add_events(struct formatting *self, struct writer *writer, struct track_writer *track, uint64_t *last) {
+static void add_events(struct formatting *self, struct writer *writer, struct track_writer *track, uint64_t *first,
+                       uint64_t *last) {
     struct map threads = {0};
     char *text = NULL;
     size_t size = 0;
@@ -155,6 +168,7 @@ static void add_events(struct formatting *self, struct writer *writer, struct tr
         if (!thread->value)
             thread->value = (void *)(uintptr_t)writer_put_thread(
                 writer, 0, &(struct recording_thread){self->reader.header.pid, entry.tid, ""});
+        *first = *first ?: entry.time;
         *last = MAX(*last, entry.time);
         track_add(track,
                   &(struct event_input){.time = *last,
@@ -166,6 +180,20 @@ static void add_events(struct formatting *self, struct writer *writer, struct tr
         fclose(capture);
     free(text);
     map_free(&threads);
+}
+
+/* A log does not say when it lost a record, only that a ring loses the earliest and a full log the latest. */
+static void note_losses(const struct log_reader *reader, struct writer *writer, uint64_t first, uint64_t last) {
+    const struct log_header *header = &reader->header;
+    const struct recording_note notes[] = {
+        {NOTE_DROP, first, header->overwritten, "The ring overwrote earlier records; -s and -n make it larger.", first},
+        {NOTE_DROP, last, header->dropped, "The log was full; make it larger with -s, or a ring of files with -n.", 0},
+        {NOTE_DROP, last, header->too_large, "Some records were too large to log.", last},
+        {NOTE_FAULT, last, reader->damaged, "Parts of the log are damaged, and were left out.", last},
+    };
+    for (size_t i = 0; i < COUNT_OF(notes); i++)
+        if (notes[i].count)
+            writer_add_note(writer, &notes[i]);
 }
 
 static bool write_recording(struct formatting *self, struct error *err) {
@@ -180,12 +208,9 @@ static bool write_recording(struct formatting *self, struct error *err) {
     uint32_t instrument = writer_add_instrument(
         writer, &(struct recording_instrument){"c-probes", "Probes in C", "Custom", "What the probes logged.", "",
                                                header->catalogue_count});
-    uint64_t last = 0;
-    add_events(self, writer, writer_add_track(writer, instrument, &shape), &last);
-    if (header->dropped + header->too_large + header->overwritten)
-        writer_add_note(writer, &(struct recording_note){NOTE_DROP, last,
-                                                         header->dropped + header->too_large + header->overwritten,
-                                                         "log records"});
+    uint64_t first = 0, last = 0;
+    add_events(self, writer, writer_add_track(writer, instrument, &shape), &first, &last);
+    note_losses(&self->reader, writer, first, last);
     writer_finish(writer, last + 1);
     bool ok = writer_is_sound(writer, err);
     writer_close(writer);

@@ -25,6 +25,7 @@ struct engine_backend {
     bool (*start)(struct engine *engine, struct error *err);
     enum engine_state (*poll)(struct engine *engine, uint64_t timeout);
     void (*snapshot)(struct engine *engine);
+    void (*count_drops)(struct engine *engine);
     void (*drain)(struct engine *engine);
     void (*processes)(struct engine *engine, void (*visit)(void *self, pid_t pid), void *self);
     int (*stop)(struct engine *engine);

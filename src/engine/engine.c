@@ -67,6 +67,10 @@ void engine_snapshot(struct engine *engine) {
     engine->backend->snapshot(engine);
 }
 
+void engine_count_drops(struct engine *engine) {
+    engine->backend->count_drops(engine);
+}
+
 void engine_drain(struct engine *engine) {
     engine->backend->drain(engine);
 }

@@ -80,6 +80,8 @@ enum engine_state {
 enum engine_state engine_poll(struct engine *engine, uint64_t timeout);
 /* Gives the sink every aggregation update so far. The engine also does so by itself, once in each `aggrate`. */
 void engine_snapshot(struct engine *engine);
+/* Gives the sink the drops so far. The engine also does so by itself, once a second. */
+void engine_count_drops(struct engine *engine);
 /* Gives the sink every record of the clauses that have finished. */
 void engine_drain(struct engine *engine);
 /* Visits the processes that are traced now, followed children too; under `records_all`, every one. */

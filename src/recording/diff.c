@@ -116,11 +116,11 @@ static bool add_track(struct diff *diff, int side, const struct query *query, st
     comparison->kind = shape->kind;
     comparison->measures |= measures_of(shape);
     comparison->is_in[side] = true;
-    if (shape->kind == TRACK_ASSERTION)
-        diff->assertions[side] += query->track->event_count + query->track->overwritten;
     struct track_summary summary;
     if (!query_summary(query, &diff->arena, &summary, err))
         return false;
+    if (shape->kind == TRACK_ASSERTION)
+        diff->assertions[side] += summary.all.count + (query->to || query->text ? 0 : query->track->overwritten);
     add_tally(diff, comparison, side, shape, WHOLE_TRACK, &summary.all);
     bool is_profile = shape->kind == TRACK_SAMPLES || shape->kind == TRACK_ALLOCATIONS;
     VECTOR_EACH (row, &summary.names)
@@ -129,12 +129,19 @@ static bool add_track(struct diff *diff, int side, const struct query *query, st
     return !is_profile || add_functions(diff, comparison, side, query, &summary, err);
 }
 
-static bool add_side(struct diff *diff, int side, struct recording *recording, struct error *err) {
-    const struct recording_contents *contents = recording_contents(recording);
+static struct query query_of(const struct diff *diff, int side) {
+    struct query query = diff->request->filters[side];
+    query.recording = side == BEFORE ? diff->request->before : diff->request->after;
+    return query;
+}
+
+static bool add_side(struct diff *diff, int side, struct error *err) {
+    struct query query = query_of(diff, side);
+    const struct recording_contents *contents = recording_contents(query.recording);
     VECTOR_EACH (track, &contents->tracks) {
         const struct recording_instrument *instrument = &contents->instruments.items[(*track)->instrument];
-        if (report_selects(&diff->request->instruments, instrument, *track) &&
-            !add_track(diff, side, &(struct query){.recording = recording, .track = *track}, err))
+        query.track = *track;
+        if (report_selects(&diff->request->instruments, instrument, *track) && !add_track(diff, side, &query, err))
             return false;
     }
     return true;
@@ -257,6 +264,12 @@ static void write_json(const struct diff *diff, bool has_regressed) {
     json_begin_object(json_key(&json, "assertions"));
     json_sides(&json, (int64_t)diff->assertions[BEFORE], (int64_t)diff->assertions[AFTER]);
     json_end_object(&json);
+    json_begin_object(json_key(&json, "lacks_events"));
+    for (int side = 0; side < SIDES; side++) {
+        struct query query = query_of(diff, side);
+        json_write_bool(json_key(&json, side == BEFORE ? "before" : "after"), query_lacks_events(&query));
+    }
+    json_end_object(&json);
     json_begin_array(json_key(&json, "tracks"));
     MAP_EACH (entry, &diff->comparisons) {
         const struct comparison *comparison = entry->value;
@@ -292,8 +305,7 @@ static bool check_common(const struct diff *diff, struct error *err) {
 
 bool diff_write(const struct diff_request *request, struct output *output, bool *has_regressed, struct error *err) {
     struct diff diff = {.request = request, .output = output};
-    bool is_done = add_side(&diff, BEFORE, request->before, err) && add_side(&diff, AFTER, request->after, err) &&
-                   check_common(&diff, err);
+    bool is_done = add_side(&diff, BEFORE, err) && add_side(&diff, AFTER, err) && check_common(&diff, err);
     for (size_t i = 0; is_done && i < diff.comparisons.entries.count; i++) {
         judge(&diff, diff.comparisons.entries.items[i].value);
         if (!request->is_json)

@@ -61,6 +61,7 @@ enum entry_kind {
     ENTRY_ENDINGS,
     ENTRY_COUNTS,
     ENTRY_CLOCK,
+    ENTRY_UPDATES,
     ENTRY_KINDS
 };
 

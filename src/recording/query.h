@@ -12,6 +12,7 @@ struct query {
     uint64_t from, to;       /* events that overlap this range; of allocations, those that were made in it */
     uint32_t thread;         /* a thread's id in the recording */
     uint32_t tid;            /* or the system's */
+    uint32_t pid;            /* of the threads' process */
     const char *name;        /* the event's name, exactly */
     const char *text;        /* in its name or columns, or unless events nest its stack; in either case */
     uint32_t depth;          /* how many levels of nested events, or of a tree */
@@ -138,6 +139,19 @@ typedef VECTOR(struct chart_span) chart_span_vector;
 /* At most about `pixels` spans for each thread and depth. */
 bool query_chart(const struct query *query, size_t pixels, struct arena *arena, chart_span_vector *spans,
                  struct error *err);
+
+struct aggregation_part {
+    struct recording_aggregation aggregation; /* the rows that have the query's text in a key; the greatest first */
+    bool is_of_range;                         /* if not, the file can answer only for the whole run */
+    uint64_t from, to;                        /* the query's range, widened to the savings around it */
+};
+
+/* What was added to an aggregation in the query's range. It reads no `track`, and threads are not told apart. */
+struct aggregation_part query_aggregation(const struct query *query, const struct recording_aggregation *whole,
+                                          struct arena *arena);
+
+/* Whether events of the query's range may be missing: dropped, lost to a fault, or overwritten by the ring. */
+bool query_lacks_events(const struct query *query);
 
 enum tree_view { TREE_TOP_DOWN, TREE_BOTTOM_UP, TREE_FLAT };
 

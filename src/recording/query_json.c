@@ -49,6 +49,7 @@ static void json_notes(struct json_writer *json, const struct recording_contents
         json_begin_object(json);
         json_write_string(json_key(json, "kind"), kinds[note->kind]);
         json_write_uint(json_key(json, "time"), note->time);
+        json_write_uint(json_key(json, "since"), note->time - note->span);
         json_write_uint(json_key(json, "count"), note->count);
         json_write_string(json_key(json, "text"), note->text);
         json_end_object(json);

@@ -39,6 +39,7 @@ struct recording {
     char *path;
     struct arena arena;
     VECTOR(struct recording_name) names;
+    struct aggregation_saving next_saving; /* its `until` is 0 unless the next aggregation has been dated */
     struct field_codec codec;
     struct text chunk, catalog;
 };

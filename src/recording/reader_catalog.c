@@ -1,6 +1,8 @@
 /* Reads the catalog's entries. An entry may refer only to what came before it, so stacks and paths have no cycles. */
 #include "recording/reader.h"
 
+#include "base/clock.h"
+
 enum { KEY_COUNT_LIMIT = 1024 };
 
 void catalog_start(struct recording *recording) {
@@ -135,12 +137,17 @@ static void read_path(struct recording *recording, struct wire *wire) {
                 {parent, parent ? contents->paths.items[parent].depth + 1 : 0, name->text, name->module});
 }
 
+/* A writer that gives no span counted drops once a second, in rounds of up to 100 ms. */
+#define UNSTATED_DROP_SPAN (1100 * MILLISECOND)
+
 static void read_note(struct recording *recording, struct wire *wire) {
     struct recording_note note;
     note.kind = wire_get_id(wire, NOTE_KINDS);
     note.time = wire_get_below(wire, TIME_LIMIT);
     note.count = wire_get(wire);
     note.text = take_string(recording, wire);
+    uint64_t span = wire_left(wire) ? wire_get(wire) : note.kind == NOTE_DROP ? UNSTATED_DROP_SPAN : 0;
+    note.span = MIN(span, note.time);
     VECTOR_PUSH(&recording->contents.notes, note);
 }
 
@@ -166,6 +173,15 @@ static struct recording_aggregation *find_aggregation(struct recording *recordin
     return &contents->aggregations.items[contents->aggregations.count - 1];
 }
 
+static void begin_saving(struct recording *recording, struct recording_aggregation *aggregation, uint32_t key_count) {
+    if (!recording->next_saving.until || key_count != aggregation->key_count)
+        aggregation->savings.count = 0;
+    if (recording->next_saving.until)
+        VECTOR_PUSH_IN(&recording->arena, &aggregation->savings, recording->next_saving);
+    recording->next_saving.until = 0;
+    aggregation->rows = (aggregation_row_vector){0};
+}
+
 static void read_aggregation(struct recording *recording, struct wire *wire) {
     const char *name = take_string(recording, wire);
     const char *function = take_string(recording, wire);
@@ -176,11 +192,18 @@ static void read_aggregation(struct recording *recording, struct wire *wire) {
         return;
     struct recording_aggregation *aggregation = find_aggregation(recording, instrument, name);
     if (!continues || key_count != aggregation->key_count)
-        aggregation->rows.count = 0;
+        begin_saving(recording, aggregation, key_count);
     aggregation->function = function;
     aggregation->key_count = key_count;
     while (wire_left(wire))
         VECTOR_PUSH_IN(&recording->arena, &aggregation->rows, take_row(recording, wire, key_count));
+    if (aggregation->savings.count)
+        aggregation->savings.items[aggregation->savings.count - 1].rows = aggregation->rows;
+}
+
+static void read_updates(struct recording *recording, struct wire *wire) {
+    recording->next_saving.since = take_time(recording, wire);
+    recording->next_saving.until = take_time(recording, wire);
 }
 
 static void read_attachment(struct recording *recording, struct wire *wire) {
@@ -283,7 +306,8 @@ bool catalog_read(struct recording *recording, struct wire entries) {
                                                                 [ENTRY_BLOCK] = read_block,
                                                                 [ENTRY_ENDINGS] = read_endings,
                                                                 [ENTRY_COUNTS] = read_counts,
-                                                                [ENTRY_CLOCK] = read_clock};
+                                                                [ENTRY_CLOCK] = read_clock,
+                                                                [ENTRY_UPDATES] = read_updates};
     while (wire_left(&entries)) {
         uint64_t kind = wire_get(&entries);
         struct wire entry = wire_get_bytes(&entries);

@@ -362,10 +362,8 @@ static void save_progress(struct recorder *recorder, uint64_t now) {
         recorder->faults_told_at = now;
     }
     /* Each saving stays in the file, so they grow rarer. */
-    if (recorder->has_new_totals && now - recorder->totals_saved_at >= MAX(SECOND, now / 16)) {
+    if (now - recorder->totals_saved_at >= now / 32)
         totals_save(recorder, false);
-        recorder->totals_saved_at = now;
-    }
     names_refresh_threads(recorder);
     if (now >= LOADING_TIME)
         note_unmatched(recorder);
@@ -386,6 +384,7 @@ static bool keep_recording(void *self, bool stopping) {
         return false;
     }
     recorder->running_since = recorder->running_since ? recorder->running_since : now;
+    drops_poll(recorder);
     if (now - recorder->flushed_at >= FLUSH_INTERVAL)
         save_progress(recorder, now);
     struct error ignored;
@@ -414,6 +413,7 @@ bool recorder_run(struct recorder *recorder, recorder_progress *progress, void *
     VECTOR_EACH (use, &recorder->natives)
         if (has_run && use->native->finish)
             use->native->finish(use->self);
+    drops_finish(recorder);
     sink_report_faults(recorder);
     totals_save(recorder, true);
     note_unmatched(recorder);

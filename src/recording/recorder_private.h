@@ -61,6 +61,16 @@ struct event_plan {
     uint32_t packed_size; /* of its record, if recorder_calls.c takes it; else 0 */
 };
 
+struct drop_burst {
+    uint64_t count, since, until;
+};
+
+/* The updates to an aggregation that the file does not have yet. */
+struct unsaved_updates {
+    bool exist;
+    uint64_t since;
+};
+
 struct recorder {
     struct recorder_request request;
     struct session session;
@@ -92,8 +102,14 @@ struct recorder {
     struct symbols symbols;
     struct output unused_output;
     struct text log;
-    bool has_new_totals;
     uint32_t own_pid; /* in which BEGIN, END and ticks fire */
+
+    /* recorder_drops.c */
+    struct drop_burst bursts[LOSS_KINDS];
+    uint64_t drops_counted_at;
+
+    /* recorder_totals.c */
+    struct unsaved_updates *unsaved; /* for each aggregation */
 
     /* recorder_names.c */
     const struct trace_names *names;
@@ -116,7 +132,14 @@ bool instrument_prints(const struct recorder *recorder, uint32_t script);
 /* recorder_calls.c. Once the actions have their plans. */
 void calls_plan(struct recorder *recorder);
 
-/* recorder_totals.c. Unless it `is_final`, large aggregations wait. */
+/* recorder_drops.c */
+void drops_take(void *self, enum trace_drop kind, uint64_t count);
+void drops_poll(struct recorder *recorder);
+void drops_finish(struct recorder *recorder);
+
+/* recorder_totals.c */
+void totals_note_update(struct recorder *recorder, uint32_t aggregation);
+/* Unless it `is_final`, it reads the engine's totals first, and large aggregations wait. */
 void totals_save(struct recorder *recorder, bool is_final);
 
 /* recorder_names.c */

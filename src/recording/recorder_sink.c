@@ -198,23 +198,16 @@ static void take_fault(void *self, const struct trace_fault *fault) {
     struct recorder *recorder = self;
     if (take_unreadable_return(recorder, fault))
         return;
-    recorder->next_note = (struct recording_note){NOTE_FAULT, file_time(fault->firing.time, recorder->start), 1, NULL};
+    recorder->next_note =
+        (struct recording_note){.kind = NOTE_FAULT, .time = file_time(fault->firing.time, recorder->start), .count = 1};
     losses_fault(&recorder->context.losses, fault);
     recorder->next_note = (struct recording_note){0};
 }
 
 void sink_report_faults(struct recorder *recorder) {
-    recorder->next_note = (struct recording_note){.kind = NOTE_FAULT};
-    losses_report(&recorder->context.losses);
-    recorder->next_note = (struct recording_note){0};
-}
-
-static void take_drop(void *self, enum trace_drop kind, uint64_t count) {
-    struct recorder *recorder = self;
-    sink_report_faults(recorder);
-    recorder->status.drops += count;
-    recorder->context.losses.unreported[kind < TRACE_DROP_KINDS ? (size_t)kind : LOSS_DAMAGED] += count;
-    recorder->next_note = (struct recording_note){.kind = NOTE_DROP, .count = count};
+    uint64_t now = recorder_now(recorder);
+    recorder->next_note =
+        (struct recording_note){.kind = NOTE_FAULT, .time = now, .span = now - recorder->faults_told_at};
     losses_report(&recorder->context.losses);
     recorder->next_note = (struct recording_note){0};
 }
@@ -222,10 +215,11 @@ static void take_drop(void *self, enum trace_drop kind, uint64_t count) {
 static void take_aggregate(void *self, uint32_t aggregation, const uint64_t *key, size_t key_words,
                            const int64_t *state) {
     struct recorder *recorder = self;
-    recorder->has_new_totals = true;
     if (aggregation >= recorder->session.program->aggregations.count ||
         !totals_merge(&recorder->context.totals[aggregation], &recorder->symbols, key, key_words, state))
         count_damage(recorder);
+    else
+        totals_note_update(recorder, aggregation);
 }
 
 static bool check_actions(const struct recorder *recorder, struct error *err) {
@@ -250,7 +244,7 @@ static bool check_actions(const struct recorder *recorder, struct error *err) {
 bool sink_open(struct recorder *recorder, struct error *err) {
     const struct ir_program *program = recorder->session.program;
     struct action_context *context = &recorder->context;
-    recorder->sink = (struct trace_sink){recorder, take_record, take_fault, take_aggregate, take_drop, NULL};
+    recorder->sink = (struct trace_sink){recorder, take_record, take_fault, take_aggregate, drops_take, NULL};
     recorder->names = recorder->symbols.names = engine_names(recorder->session.engine);
     recorder->origins = record_origins(program);
     recorder->record = (struct record){.program = program, .origins = recorder->origins};
@@ -265,6 +259,7 @@ bool sink_open(struct recorder *recorder, struct error *err) {
     context->printer =
         (struct printer){&recorder->log, &recorder->unused_output, program, context->options, &recorder->symbols};
     context->totals = ARENA_ARRAY(&recorder->arena, struct totals, program->aggregations.count + 1);
+    recorder->unsaved = ARENA_ARRAY(&recorder->arena, struct unsaved_updates, program->aggregations.count + 1);
     for (size_t i = 0; i < program->aggregations.count; i++)
         context->totals[i].aggregation = &program->aggregations.items[i];
     losses_open(&context->losses, &context->printer, &recorder->notices);

@@ -62,6 +62,18 @@ static const struct instrument_state *owner_of(const struct recorder *recorder, 
     return NULL;
 }
 
+/* After such an action, two savings no longer differ by just the updates between them. */
+static bool is_rewritten(const struct ir_program *program, size_t aggregation) {
+    VECTOR_EACH (action, &program->actions) {
+        bool rewrites =
+            action->kind == IR_ACTION_CLEAR || action->kind == IR_ACTION_TRUNC || action->kind == IR_ACTION_NORMALIZE;
+        for (uint32_t i = 0; rewrites && i < action->aggregation_count; i++)
+            if (action->aggregations[i] == aggregation)
+                return true;
+    }
+    return false;
+}
+
 static void save(struct recorder *recorder, struct totals *totals, uint32_t instrument) {
     static const char *const functions[] = {"count",  "sum",      "min",       "max",       "avg",
                                             "stddev", "quantize", "lquantize", "llquantize"};
@@ -78,12 +90,26 @@ static void save(struct recorder *recorder, struct totals *totals, uint32_t inst
     rows_close(&rows);
 }
 
+void totals_note_update(struct recorder *recorder, uint32_t aggregation) {
+    if (!recorder->unsaved[aggregation].exist)
+        recorder->unsaved[aggregation] = (struct unsaved_updates){true, recorder->totals_saved_at};
+}
+
 void totals_save(struct recorder *recorder, bool is_final) {
-    for (size_t i = 0; i < recorder->session.program->aggregations.count; i++) {
+    const struct ir_program *program = recorder->session.program;
+    uint64_t now = recorder_now(recorder);
+    if (!is_final && program->aggregations.count)
+        engine_snapshot(recorder->session.engine);
+    for (size_t i = 0; i < program->aggregations.count; i++) {
         struct totals *totals = &recorder->context.totals[i];
+        struct unsaved_updates *unsaved = &recorder->unsaved[i];
         const struct instrument_state *owner = owner_of(recorder, i);
-        if (owner && (is_final || totals->entries.entries.count <= ROWS_WORTH_REPEATING))
-            save(recorder, totals, owner->index);
+        if (!owner || !(is_final || (unsaved->exist && totals->entries.entries.count <= ROWS_WORTH_REPEATING)))
+            continue;
+        if (!is_rewritten(program, i))
+            writer_date_aggregation(recorder->writer, unsaved->exist ? unsaved->since : now, now);
+        save(recorder, totals, owner->index);
+        unsaved->exist = false;
     }
-    recorder->has_new_totals = false;
+    recorder->totals_saved_at = now;
 }

@@ -68,6 +68,7 @@ struct recording_note {
     enum note_kind kind;
     uint64_t time, count;
     const char *text;
+    uint64_t span; /* it happened at most this long before `time` */
 };
 
 struct aggregation_bucket {
@@ -80,11 +81,20 @@ struct aggregation_row {
     VECTOR(struct aggregation_bucket) buckets;
 };
 
+typedef VECTOR(struct aggregation_row) aggregation_row_vector;
+
+/* An aggregation as it was at `until`. It differs from the saving before by updates that were made after `since`. */
+struct aggregation_saving {
+    uint64_t since, until;
+    aggregation_row_vector rows;
+};
+
 struct recording_aggregation {
     uint32_t instrument;
     const char *name, *function;
     uint32_t key_count;
-    VECTOR(struct aggregation_row) rows; /* the greatest first */
+    aggregation_row_vector rows;               /* the greatest first */
+    VECTOR(struct aggregation_saving) savings; /* none if the file does not say when it was updated */
 };
 
 struct recording_attachment {

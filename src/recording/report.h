@@ -47,6 +47,7 @@ enum diff_measure { DIFF_COUNT = 1, DIFF_TIME = 2, DIFF_BYTES = 4 };
 
 struct diff_request {
     struct recording *before, *after;
+    struct query filters[2]; /* of `before` and of `after`; `recording` and `track` are not read */
     string_vector instruments;
     double threshold;  /* the growth that fails, as a fraction; negative for none */
     unsigned measures; /* those that the threshold applies to */

@@ -45,8 +45,9 @@ void scan_open(struct scan *scan, const struct query *query, bool inherits_text)
                           .path_matches = memory_alloc(contents->paths.count, sizeof(bool)),
                           .rows = memory_alloc(BLOCK_EVENTS, sizeof(uint32_t))};
     for (size_t i = 0; i < contents->threads.count; i++)
-        scan->thread_matches[i] =
-            (!query->thread || query->thread == i) && (!query->tid || query->tid == contents->threads.items[i].tid);
+        scan->thread_matches[i] = (!query->thread || query->thread == i) &&
+                                  (!query->tid || query->tid == contents->threads.items[i].tid) &&
+                                  (!query->pid || query->pid == contents->threads.items[i].pid);
     for (size_t i = 0; i < contents->paths.count; i++) {
         const struct recording_path *path = &contents->paths.items[i];
         scan->path_matches[i] =
@@ -85,7 +86,7 @@ enum reach scan_reach(const struct scan *scan, const struct block *block) {
     if (block->first_time >= scan->to || end < scan->from)
         return REACH_NONE;
     enum reach best = block->first_time >= scan->from && end < scan->to ? REACH_SUMMARY : REACH_EVENTS;
-    if (!scan->has_filters && !scan->query->thread && !scan->query->tid)
+    if (!scan->has_filters && !scan->query->thread && !scan->query->tid && !scan->query->pid)
         return best;
     enum reach reach = REACH_NONE;
     struct event_group group;
@@ -171,6 +172,20 @@ bool query_each(const struct query *query, bool (*visit)(void *self, const struc
     bool is_done = visit_all(&scan, visit, self, err);
     scan_close(&scan);
     return is_done;
+}
+
+bool query_lacks_events(const struct query *query) {
+    const struct recording_contents *contents = recording_contents(query->recording);
+    VECTOR_EACH (note, &contents->notes)
+        if (note->kind != NOTE_NOTICE && note->time >= query->from &&
+            (!query->to || note->time - note->span < query->to))
+            return true;
+    VECTOR_EACH (track, &contents->tracks) {
+        const struct track_data *data = track_data_of(*track);
+        if ((*track)->overwritten && (!data->blocks.count || query->from < data->blocks.items[0].first_time))
+            return true;
+    }
+    return false;
 }
 
 const char *event_state_word(enum event_state state) {

@@ -49,6 +49,8 @@ void writer_note_tail_calls(struct writer *writer, uint32_t name);
 void writer_add_note(struct writer *writer, const struct recording_note *note);
 /* Replaces any earlier one of the same instrument and name. */
 void writer_put_aggregation(struct writer *writer, const struct recording_aggregation *aggregation);
+/* Says that the next one differs from its earlier self only by updates made between these times. */
+void writer_date_aggregation(struct writer *writer, uint64_t since, uint64_t until);
 /* Appends to the attachment of that name. */
 void writer_attach(struct writer *writer, const char *name, const void *bytes, size_t size);
 

@@ -147,6 +147,7 @@ uint32_t writer_new_path(struct writer *writer, struct id_slot *slot, uint32_t p
 void writer_add_note(struct writer *writer, const struct recording_note *note) {
     WIRE_PUT(writer_begin_entry(writer), note->kind, note->time, note->count);
     wire_put_string(&writer->entry, note->text);
+    wire_put(&writer->entry, note->span);
     writer_end_entry(writer, ENTRY_NOTE);
 }
 
@@ -170,6 +171,11 @@ void writer_put_aggregation(struct writer *writer, const struct recording_aggreg
             put_row(entry, &aggregation->rows.items[done++], aggregation->key_count);
         writer_end_entry(writer, ENTRY_AGGREGATION);
     } while (done < aggregation->rows.count);
+}
+
+void writer_date_aggregation(struct writer *writer, uint64_t since, uint64_t until) {
+    WIRE_PUT(writer_begin_entry(writer), since, until);
+    writer_end_entry(writer, ENTRY_UPDATES);
 }
 
 void writer_attach(struct writer *writer, const char *name, const void *bytes, size_t size) {

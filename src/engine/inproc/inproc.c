@@ -237,6 +237,10 @@ static void inproc_snapshot(struct engine *engine) {
     collector_snapshot(&((struct inproc *)engine)->collector);
 }
 
+static void inproc_count_drops(struct engine *engine) {
+    collector_report_drops(&((struct inproc *)engine)->collector);
+}
+
 static void inproc_drain(struct engine *engine) {
     collector_drain(&((struct inproc *)engine)->collector, true);
 }
@@ -277,6 +281,7 @@ const struct engine_backend inproc_backend = {
     .start = inproc_start,
     .poll = inproc_poll,
     .snapshot = inproc_snapshot,
+    .count_drops = inproc_count_drops,
     .drain = inproc_drain,
     .processes = inproc_processes,
     .stop = inproc_stop,

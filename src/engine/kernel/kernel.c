@@ -177,6 +177,10 @@ static void take_records(struct engine *engine) {
     kernel_drain((struct kernel *)engine);
 }
 
+static void count_drops(struct engine *engine) {
+    kernel_report_drops((struct kernel *)engine);
+}
+
 static int kernel_stop(struct engine *engine) {
     struct kernel *kernel = (struct kernel *)engine;
     __atomic_store_n(kernel->shared->is_stopped, 1, __ATOMIC_SEQ_CST);
@@ -200,6 +204,7 @@ const struct engine_backend kernel_backend = {
     .start = kernel_start,
     .poll = kernel_poll,
     .snapshot = take_snapshot,
+    .count_drops = count_drops,
     .drain = take_records,
     .processes = kernel_processes_visit,
     .stop = kernel_stop,
