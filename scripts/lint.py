@@ -36,7 +36,7 @@ MAY_USE: dict[str, tuple[str, ...]] = {
     "session": ("engine", "consume"),
     "recording": ("session",),
     "cprobe": ("session", "recording"),
-    "serve": ("session", "recording"),
+    "serve": ("recording", "cprobe"),
     "cli": ("sdt", "cprobe", "serve"),
 }
 

@@ -10,6 +10,7 @@ import time
 import unittest
 import urllib.parse
 
+import kernel
 import support
 
 LOOKUPS = {"id": "lookups", "source": "#pragma instrument point lookup(name string variable)\n"
@@ -17,9 +18,9 @@ LOOKUPS = {"id": "lookups", "source": "#pragma instrument point lookup(name stri
 
 
 class PageTest(support.TestCase):
-    def serve(self, **variables):
+    def serve(self, *words, **variables):
         environment = {**os.environ, "XDG_STATE_HOME": str(self.folder), "XDG_CONFIG_HOME": str(self.folder), **variables}
-        self.server = self.start(support.DOWSE, "ui", *([] if "BROWSER" in variables else ["--no-browser"]), env=environment, cwd=self.folder)
+        self.server = self.start(support.DOWSE, "ui", *words, *([] if "BROWSER" in variables else ["--no-browser"]), env=environment, cwd=self.folder)
         self.address = self.server.stdout.readline().strip()
         if not self.address:
             complaint = self.server.stderr.read()
@@ -45,8 +46,8 @@ class PageTest(support.TestCase):
             self.assertLess(time.monotonic(), deadline)
             time.sleep(0.05)
 
-    def record(self, command, **target):
-        run = self.call("record", target={"command": command, **target}, instruments=[LOOKUPS])["run"]
+    def record(self, command, source=LOOKUPS["source"], **target):
+        run = self.call("record", target={"command": command, **target}, instruments=[{**LOOKUPS, "source": source}])["run"]
         self.addCleanup(self.end_run, run)
         return run
 
@@ -190,6 +191,103 @@ class Runs(PageTest):
                 result = support.dowse("ui", "--no-browser", *arguments, env=environment)
                 self.assertEqual(result.returncode, status)
                 self.assertIn(said, result.stderr)
+
+
+class Ranges(PageTest):
+    WRITES = "#pragma instrument point wrote(int size)\npid$target:libc:write:entry { wrote(arg2); %s }\n"
+
+    def setUp(self):
+        self.serve()
+
+    def totals(self, run, **filters):
+        parts = self.call("aggregations", run=run, instrument=0, **filters).get("aggregations", [])
+        return {part["aggregation"]["name"]: part for part in parts}
+
+    def test_aggregations_and_comparisons_follow_the_selection(self):
+        run = self.record("cat", self.WRITES % "@n[arg2] = count(); @sizes = quantize(arg2); @most = max(arg2); @cut = count();"
+                          + "END { trunc(@cut, 5); }")
+        for count, line in enumerate(["a\n", "bbbbbbb\n", "bbbbbbb\n", "ccc\n"], 1):
+            self.call("input", run=run, text=line)
+            self.until(lambda: [row["value"] for row in self.totals(run).get("sizes", {}).get("aggregation", {}).get("rows", [])] == [count])
+        self.call("stop", run=run)
+        self.finish()
+        times = [event["time"] for event in self.call("events", run=run, track=0, limit=9)["events"]]
+        middle = {"from": times[1], "to": times[2] + 1}
+        parts = self.totals(run, **middle)
+        self.assertEqual(parts["n"]["aggregation"]["rows"], [{"keys": ["8"], "value": 2}])
+        self.assertEqual(parts["sizes"]["aggregation"]["rows"][0]["buckets"], [{"from": 8, "count": 2}])
+        self.assertTrue(times[0] < parts["n"]["from"] <= times[1] and times[2] < parts["n"]["to"] <= times[3])
+        self.assertEqual([name for name, part in parts.items() if "from" not in part], ["most", "cut"])
+        self.assertEqual(self.totals(run, text="4")["n"]["aggregation"]["rows"], [{"keys": ["4"], "value": 1}])
+
+        for whole, before in [(False, 2), (True, 4)]:
+            difference = self.call("compare", run=run, before=run, whole_before=whole, **middle)["difference"]
+            self.assertEqual(difference["tracks"][0]["rows"][0]["count"], {"before": before, "after": 2, "regressed": False})
+            self.assertEqual(difference["lacks_events"], {"before": False, "after": False})
+
+    def test_a_drop_has_the_times_between_which_it_happened(self):
+        run = self.record("sh -c 'read go; exec dd if=/dev/zero of=/dev/null bs=1 count=100000 status=none'",
+                          "#pragma D option bufpolicy=switch\n#pragma D option bufsize=4k\n" + self.WRITES % "")
+        self.until(lambda: self.call("contents", run=run).get("duration"))
+        quiet = self.call("contents", run=run)["duration"] // 2
+        self.call("input", run=run, text="\n")
+        self.finish()
+        contents = self.call("contents", run=run)
+        drops = [note for note in contents["notes"] if note["kind"] == "drop"]
+        self.assertEqual(sum(note["count"] for note in drops) + contents["instruments"][0]["tracks"][0]["event_count"], 100000)
+        self.assertTrue(all(quiet < note["since"] < note["time"] for note in drops), drops)
+        for end, lacks in [(quiet, False), (0, True)]:
+            self.assertEqual(self.call("compare", run=run, before=run, to=end)["difference"]["lacks_events"]["after"], lacks)
+
+
+class Logs(PageTest):
+    def log(self, probes):
+        ran = support.dowse("run", "-u", probes, "-d", "made.apd", "--", support.program("recorded.c"), "pairs", 2, cwd=self.folder)
+        self.assertEqual(ran.returncode, 0, ran.stderr)
+        return str(self.folder / "made.apd")
+
+    def texts(self, run):
+        return [event["values"]["text"] for event in self.call("events", run=run, track=0, limit=99)["events"]]
+
+    def test_a_log_is_a_track_and_its_format_routines_run_only_when_trusted(self):
+        probes = self.folder / "shown.apc"
+        probes.write_text('#include <stdio.h>\nstatic void Show(int *n) { fclose(fopen("ran", "w")); printf("<%d>\\n", *n); }\n'
+                          'probe thread { int n; probe "r_pair" { on_entry { n++; log(n) with Show; } } }\n')
+        path = self.log(probes)
+        self.serve(path)
+        run = self.call("session")["first_run"]
+        self.assertEqual(self.texts(run), ["1", "2"])
+        self.assertEqual(self.call("runs")["runs"][0]["about"]["unrun_formatters"], [str(probes)])
+        self.assertFalse((self.folder / "ran").exists())
+        self.assertEqual(self.call("open", path=path, trust=True)["run"], run)
+        self.assertEqual(self.texts(run), ["<1>", "<2>"])
+        probes.unlink()
+        self.assertIn("gone or has changed", self.call("open", path=path, trust=True)["error"]["message"])
+        self.call("remove", run=run)
+        self.assertIn("made.apd", [entry["name"] for entry in self.call("files", folder=str(self.folder))["entries"]])
+
+    def test_a_predefined_probe_formats_its_log_unasked(self):
+        self.serve()
+        self.assertEqual(self.texts(self.call("open", path=self.log("trace"))["run"])[0], "-> main")
+
+
+class AllProcesses(PageTest):
+    def test_each_process_can_be_asked_about(self):
+        kernel.need_bpf()
+        self.serve()
+        self.assertIsNone(self.call("session")["obstacle_to_all"])
+        program = shutil.copy(shutil.which("dd"), self.folder / f"dd{os.getpid()}")
+        source = f'#pragma instrument point wrote()\nBEGIN {{ @began = count(); }}\nsyscall::write:entry /execname == "{program.name}"/ {{ wrote(); }}\n'
+        run = self.call("record", target={"all": True}, instruments=[{"id": "writes", "source": source}])["run"]
+        self.addCleanup(self.end_run, run)
+        self.until(lambda: self.call("aggregations", run=run).get("aggregations"))
+        writers = {count: self.start(program, "if=/dev/zero", "of=/dev/null", f"count={count}", "status=none") for count in (3, 5)}
+        for writer in writers.values():
+            writer.wait()
+        self.call("stop", run=run)
+        self.finish()
+        for count, writer in writers.items():
+            self.assertEqual(self.call("events", run=run, track=0, pid=writer.pid)["total"], count)
 
 
 class Browser(PageTest):

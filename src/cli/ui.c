@@ -12,7 +12,7 @@
 static const char help[] = "Usage: dowse ui [--port PORT] [--no-browser] [FILE]\n"
                            "Serves a page for recording programs and looking at recordings, until Ctrl-C.\n"
                            "\n"
-                           "  FILE           a recording to show first\n"
+                           "  FILE           a recording, or a log of probes in C, to show first\n"
                            "  --port PORT    listen on this port of 127.0.0.1; the default is any that is free\n"
                            "  --no-browser   only print the address\n"
                            "\n"

@@ -34,6 +34,7 @@ const char *asset_type(const struct asset *asset) {
         {".js", "text/javascript; charset=utf-8"},
         {".css", "text/css; charset=utf-8"},
         {".svg", "image/svg+xml"},
+        {".woff2", "font/woff2"},
     };
     for (size_t i = 0; i < COUNT_OF(types); i++)
         if (string_ends_with(asset->name, types[i].ending))

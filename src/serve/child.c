@@ -1,5 +1,7 @@
 #include "serve/child.h"
 
+#include "base/file.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -7,6 +9,8 @@
 #include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+enum { MESSAGE_LIMIT = 64 << 10 };
 
 void child_add(struct child *child, ...) {
     va_list words;
@@ -74,4 +78,22 @@ int child_wait(pid_t pid) {
     while (waitpid(pid, &status, 0) < 0 && errno == EINTR)
         continue;
     return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+}
+
+bool child_succeeds(pid_t pid, int messages, struct error *err) {
+    static const char lead[] = "dowse: ";
+    int status = child_wait(pid);
+    if (status == 0)
+        return true;
+    struct text said = {0};
+    lseek(messages, 0, SEEK_SET);
+    file_read_descriptor(messages, MESSAGE_LIMIT, &said, err);
+    while (said.length && said.bytes[said.length - 1] == '\n')
+        text_truncate(&said, said.length - 1);
+    if (said.length)
+        error_set(err, "%s", said.bytes + (string_starts_with(said.bytes, lead) ? strlen(lead) : 0));
+    else
+        error_set(err, "dowse ended with status %d, and gave no reason", status);
+    text_free(&said);
+    return false;
 }

@@ -27,3 +27,5 @@ void child_add(struct child *child, ...) __attribute__((sentinel));
 pid_t child_start(struct child *child, struct error *err);
 /* The exit status, as a shell gives it. */
 int child_wait(pid_t pid);
+/* Waits for a dowse, and fails with what it wrote to the file `messages` unless its status is 0. */
+bool child_succeeds(pid_t pid, int messages, struct error *err);

@@ -23,6 +23,8 @@ struct server {
 bool route_session(struct call *call);
 bool route_processes(struct call *call);
 bool route_probes(struct call *call);
+/* Whether the call's `target` is every process of the machine. */
+bool target_is_all(const struct call *call);
 /* Appends "-p PID" or "-- COMMAND..." for the call's `target`, and gives the child its folder and environment. */
 bool target_describe(struct call *call, struct child *child);
 /* Only the environment: the server's own, changed by the target's lines of NAME=VALUE. */

@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "recording/report.h"
+#include "serve/opening.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -17,7 +18,7 @@ enum { ENTRY_LIMIT = 5000, SOURCE_LIMIT = 32 << 20, SOURCE_CONTEXT = 4, LINE_SHO
 static bool write_entry(struct json_writer *json, DIR *listing, const char *name) {
     struct stat file;
     if (name[0] == '.' || fstatat(dirfd(listing), name, &file, 0) != 0 ||
-        !(S_ISDIR(file.st_mode) || string_ends_with(name, ".dowse")))
+        !(S_ISDIR(file.st_mode) || string_ends_with(name, ".dowse") || string_ends_with(name, ".apd")))
         return false;
     json_begin_object(json);
     json_write_string(json_key(json, "name"), name);
@@ -27,7 +28,7 @@ static bool write_entry(struct json_writer *json, DIR *listing, const char *name
     return true;
 }
 
-/* The folders and recordings in a folder. */
+/* The folders, recordings and logs in a folder. */
 bool route_files(struct call *call) {
     char folder[PATH_MAX];
     DIR *listing = realpath(call_string(call, "folder"), folder) ? opendir(folder) : NULL;
@@ -44,7 +45,8 @@ bool route_files(struct call *call) {
 }
 
 bool route_open(struct call *call) {
-    uint64_t number = runs_link(&call->server->runs, &call->arena, call_string(call, "path"), &call->err);
+    uint64_t number = opening_make_run(&call->server->runs, &call->arena, call_string(call, "path"),
+                                       call_flag(call, "trust"), &call->err);
     json_write_uint(json_key(&call->json, "run"), number);
     return number != 0;
 }
@@ -141,12 +143,24 @@ bool route_export(struct call *call) {
     return ok;
 }
 
+/* One run's threads and processes mean nothing in another. */
+static bool read_sides(struct call *call, struct diff_request *request) {
+    struct query filters;
+    request->before = call_recording(call, "before");
+    if (!request->before || !call_filters(call, &filters))
+        return false;
+    request->after = filters.recording;
+    filters.thread = filters.pid = 0;
+    request->filters[0] = request->filters[1] = filters;
+    if (call_flag(call, "whole_before"))
+        request->filters[0].from = request->filters[0].to = 0;
+    return true;
+}
+
 bool route_compare(struct call *call) {
     struct diff_request request = {.threshold = -1, .is_json = true, .limit = COMPARED_ROWS};
     struct output output = {0};
-    request.before = call_recording(call, "before");
-    request.after = request.before ? call_recording(call, "run") : NULL;
-    if (!request.after || !open_scratch(call, &output))
+    if (!read_sides(call, &request) || !open_scratch(call, &output))
         return false;
     int descriptor = output.descriptor;
     bool has_regressed;

@@ -28,6 +28,7 @@ bool call_filters(struct call *call, struct query *query) {
         .from = call_count(call, "from", INT64_MAX),
         .to = call_count(call, "to", INT64_MAX),
         .thread = (uint32_t)call_count(call, "thread", UINT32_MAX),
+        .pid = (uint32_t)call_count(call, "pid", UINT32_MAX),
         .name = optional_string(call, "name"),
         .text = optional_string(call, "text"),
         .depth = (uint32_t)call_count(call, "depth", UINT32_MAX),
@@ -210,22 +211,29 @@ bool route_summary(struct call *call) {
     return true;
 }
 
+static void write_part(struct json_writer *json, struct aggregation_part *part) {
+    json_begin_object(json);
+    json_write_uint(json_key(json, "rows"), part->aggregation.rows.count);
+    if (part->is_of_range) {
+        json_write_uint(json_key(json, "from"), part->from);
+        json_write_uint(json_key(json, "to"), part->to);
+    }
+    part->aggregation.rows.count = MIN(part->aggregation.rows.count, AGGREGATION_ROWS);
+    json_aggregation(json_key(json, "aggregation"), &part->aggregation);
+    json_end_object(json);
+}
+
 bool route_aggregations(struct call *call) {
-    struct json_writer *json = &call->json;
-    const struct recording *recording = call_recording(call, "run");
-    if (!recording)
+    struct query query;
+    if (!call_filters(call, &query))
         return false;
-    json_begin_array(json_key(json, "aggregations"));
-    VECTOR_EACH (aggregation, &recording_contents(recording)->aggregations) {
+    json_begin_array(json_key(&call->json, "aggregations"));
+    VECTOR_EACH (aggregation, &recording_contents(query.recording)->aggregations) {
         if (aggregation->instrument != call_integer(call, "instrument"))
             continue;
-        struct recording_aggregation shown = *aggregation;
-        shown.rows.count = MIN(shown.rows.count, AGGREGATION_ROWS);
-        json_begin_object(json);
-        json_write_uint(json_key(json, "rows"), aggregation->rows.count);
-        json_aggregation(json_key(json, "aggregation"), &shown);
-        json_end_object(json);
+        struct aggregation_part part = query_aggregation(&query, aggregation, &call->arena);
+        write_part(&call->json, &part);
     }
-    json_end_array(json);
+    json_end_array(&call->json);
     return true;
 }

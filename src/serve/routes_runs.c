@@ -70,6 +70,10 @@ static bool add_instruments(struct call *call, const struct run *run, struct chi
 static bool describe_recording(struct call *call, const struct run *run, struct child *command) {
     if (call_flag(call, "no_stacks"))
         child_add(command, "--no-stacks", NULL);
+    if (target_is_all(call)) {
+        child_add(command, "--all", NULL);
+        return add_instruments(call, run, command);
+    }
     if (call_flag(call, "follow"))
         child_add(command, "--follow", NULL);
     if (call_flag(call, "keep_input") && *member_string(json_object_get(call->parameters, "target"), "command"))

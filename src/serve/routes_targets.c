@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "base/map.h"
+#include "engine/kernel/loader.h"
 #include "process/find.h"
 #include "process/launch.h"
 #include "recording/instrument.h"
@@ -16,12 +17,26 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { COMMAND_SHOWN = 400, NAME_LIMIT = 200, MESSAGE_LIMIT = 64 << 10, WAIT_MILLISECONDS = 50 };
+enum { COMMAND_SHOWN = 400, NAME_LIMIT = 200, WAIT_MILLISECONDS = 50 };
+
+/* The engine's own remedies are for the command line. */
+static void write_obstacle_to_all(struct json_writer *json) {
+    struct error obstacle;
+    if (loader_check(&obstacle)) {
+        json_write_null(json);
+        return;
+    }
+    json_begin_object(json);
+    json_write_string(json_key(json, "message"), obstacle.message);
+    json_write_bool(json_key(json, "needs_root"), geteuid() != 0);
+    json_end_object(json);
+}
 
 bool route_session(struct call *call) {
     char directory[PATH_MAX];
     json_write_string(json_key(&call->json, "directory"), getcwd(directory, sizeof(directory)) ? directory : "/");
     json_write_uint(json_key(&call->json, "first_run"), call->server->first_run);
+    write_obstacle_to_all(json_key(&call->json, "obstacle_to_all"));
     return true;
 }
 
@@ -111,6 +126,10 @@ bool target_environment(struct call *call, struct child *child) {
     return true;
 }
 
+bool target_is_all(const struct call *call) {
+    return json_is_true(json_object_get(json_object_get(call->parameters, "target"), "all"));
+}
+
 bool target_describe(struct call *call, struct child *child) {
     const json_t *target = json_object_get(call->parameters, "target");
     long long pid = json_integer_value(json_object_get(target, "pid"));
@@ -198,15 +217,6 @@ static void write_listing(struct call *call, pid_t lister, int descriptor) {
     map_free(&listing.names);
 }
 
-static bool fail_as_it_said(struct call *call, int messages) {
-    struct text said = {0};
-    lseek(messages, 0, SEEK_SET);
-    file_read_descriptor(messages, MESSAGE_LIMIT, &said, &call->err);
-    error_set(&call->err, "%s", said.length ? said.bytes : "the probes could not be listed");
-    text_free(&said);
-    return false;
-}
-
 static bool list_probes(struct call *call, struct child *lister, int messages) {
     int ends[2];
     if (messages < 0 || pipe2(ends, O_CLOEXEC) != 0)
@@ -218,7 +228,7 @@ static bool list_probes(struct call *call, struct child *lister, int messages) {
     if (pid)
         write_listing(call, pid, ends[0]);
     close(ends[0]);
-    return pid && (child_wait(pid) == 0 || fail_as_it_said(call, messages));
+    return pid && child_succeeds(pid, messages, &call->err);
 }
 
 /* The entry probes that Trace Symbol would enable. */
@@ -240,7 +250,11 @@ bool route_probes(struct call *call) {
     child_add(&lister, "-l", "-x", "oformat=json", NULL);
     if (!*symbol)
         child_add(&lister, "-n", call_string(call, "description"), NULL);
-    if ((*symbol && !describe_symbol(call, &lister, symbol)) || !target_describe(call, &lister))
+    else if (!describe_symbol(call, &lister, symbol))
+        return false;
+    if (target_is_all(call))
+        child_add(&lister, "-x", "engine=kernel", NULL);
+    else if (!target_describe(call, &lister))
         return false;
     int messages = memfd_create("messages", MFD_CLOEXEC);
     bool ok = list_probes(call, &lister, messages);

@@ -1,14 +1,12 @@
 #include "serve/runs.h"
 
 #include "base/file.h"
-#include "recording/recording.h"
 #include "serve/keeper.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -52,48 +50,6 @@ uint64_t runs_create(const struct runs *runs, struct arena *arena, struct error 
         if (errno != EEXIST)
             return error_from_errno(err, errno, "cannot make a folder in %s", runs->folder);
     }
-}
-
-static uint64_t find_link(const struct runs *runs, struct arena *arena, const char *path) {
-    address_vector numbers = runs_list(runs, arena);
-    VECTOR_EACH (number, &numbers) {
-        struct run run = runs_at(runs, arena, *number);
-        char target[PATH_MAX];
-        if (realpath(run_recording_path(&run), target) && string_equals(target, path))
-            return *number;
-    }
-    return 0;
-}
-
-static bool link_run(const struct run *run, const char *path, struct error *err) {
-    struct text about = {0};
-    struct json_writer json = {.out = &about};
-    json_begin_object(&json);
-    json_write_string(json_key(&json, "title"), path_basename(path));
-    json_write_string(json_key(&json, "file"), path);
-    json_end_object(&json);
-    bool ok = (symlink(path, run_recording_path(run)) == 0 || error_from_errno(err, errno, "cannot link %s", path)) &&
-              run_write(run, "about", about.bytes, err);
-    text_free(&about);
-    return ok;
-}
-
-uint64_t runs_link(const struct runs *runs, struct arena *arena, const char *path, struct error *err) {
-    struct recording *recording = recording_open(path, err);
-    if (!recording)
-        return 0;
-    recording_close(recording);
-    char whole[PATH_MAX];
-    if (!realpath(path, whole))
-        return error_from_errno(err, errno, "cannot open %s", path);
-    uint64_t number = find_link(runs, arena, whole);
-    if (number)
-        return number;
-    struct run run = runs_at(runs, arena, runs_create(runs, arena, err));
-    if (!run.number || link_run(&run, whole, err))
-        return run.number;
-    run_remove(&run);
-    return 0;
 }
 
 bool run_exists(const struct run *run, struct error *err) {

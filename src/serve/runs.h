@@ -2,6 +2,7 @@
  * outlives the server, and several servers may share the runs. Any thread may call these.
  *
  *   run.dowse   the recording, or a link to a file that the user opened
+ *   log         a link to the log of probes in C that the recording was made from
  *   about       JSON: its title, and what the page needs to record it again
  *   ID.d        its instruments
  *   output      what the recorder and a launched program printed
@@ -23,8 +24,6 @@ bool runs_open(struct runs *runs, struct arena *arena, struct error *err);
 address_vector runs_list(const struct runs *runs, struct arena *arena);
 /* The number of a new, empty run, or 0. */
 uint64_t runs_create(const struct runs *runs, struct arena *arena, struct error *err);
-/* The number of the run that stands for a recording elsewhere, or 0 if that does not open. */
-uint64_t runs_link(const struct runs *runs, struct arena *arena, const char *path, struct error *err);
 
 struct run {
     struct arena *arena; /* for the paths */

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "serve/assets.h"
+#include "serve/opening.h"
 #include "serve/routes.h"
 
 #include <civetweb.h>
@@ -136,7 +137,7 @@ static bool prepare(struct server *server, const struct server_request *request,
     if (!guard_make_token(server->token, err) || !runs_open(&server->runs, &server->arena, err))
         return false;
     if (request->file)
-        server->first_run = runs_link(&server->runs, &server->arena, request->file, err);
+        server->first_run = opening_make_run(&server->runs, &server->arena, request->file, false, err);
     return (!request->file || server->first_run) && listen_on(server, request->port, err);
 }
 

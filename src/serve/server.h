@@ -7,7 +7,7 @@
 
 struct server_request {
     uint16_t port;    /* 0 for any that is free */
-    const char *file; /* NULL, or a recording to show first */
+    const char *file; /* NULL, or a recording or a log to show first */
 };
 
 /* Fails with the remedy if this build has no page. */

@@ -1,6 +1,7 @@
 // The server's routes and their answers. Times are nanoseconds since the start of the recording.
 
-export type Target = { pid: number; name: string } | { command: string; directory: string; environment: string };
+export type Target =
+  { all: true } | { pid: number; name: string } | { command: string; directory: string; environment: string };
 
 export interface Process {
   pid: number;
@@ -17,6 +18,8 @@ export interface Instrument {
   description: string;
   source: string;
   path?: string | null;
+  /** The opened file that it came from, until the user has said that it may run. */
+  untrusted?: string;
 }
 
 export interface Run {
@@ -25,7 +28,8 @@ export interface Run {
   recording: boolean;
   size: number;
   status: number | null;
-  about: { title: string; file?: string; target?: Target } | null;
+  /** Only a log of probes in C has `unrun_formatters`. */
+  about: { title: string; file?: string; unrun_formatters?: string[]; target?: Target } | null;
 }
 
 export type TrackKind = "point" | "interval" | "calls" | "value" | "assertion" | "samples" | "allocations" | "log";
@@ -65,6 +69,8 @@ export interface Thread {
 
 export interface Note {
   kind: "notice" | "drop" | "fault";
+  /** It happened between these two. */
+  since: number;
   time: number;
   count: number;
   text: string;
@@ -74,7 +80,10 @@ export interface Contents {
   complete: boolean;
   duration: number;
   host: string;
+  directory: string;
   command: string[];
+  processes: string[];
+  options: string[];
   threads: Thread[];
   modules: { name: string; path: string }[];
   notes: Note[];
@@ -154,6 +163,7 @@ export interface Change {
 
 export interface Difference {
   assertions: Change;
+  lacks_events: { before: boolean; after: boolean };
   tracks: {
     name: string;
     in_before: boolean;
@@ -162,8 +172,13 @@ export interface Difference {
   }[];
 }
 
+export interface Obstacle {
+  message: string;
+  needs_root: boolean;
+}
+
 interface Answers {
-  session: { directory: string; first_run: number };
+  session: { directory: string; first_run: number; obstacle_to_all: Obstacle | null };
   processes: { processes: Process[] };
   probes: { count: number; names: string[] };
   library: { instruments: Instrument[]; problems: string[] };
@@ -189,7 +204,7 @@ interface Answers {
   events: { offset: number; total: number; partial: boolean; events: TraceEvent[] };
   stack: { frames: Frame[] };
   summary: { rows: number; summary: Summary };
-  aggregations: { aggregations: { rows: number; aggregation: Aggregation }[] };
+  aggregations: { aggregations: { rows: number; from?: number; to?: number; aggregation: Aggregation }[] };
   tree: { unit: ColumnType; nodes: TreeEntry[] };
 }
 

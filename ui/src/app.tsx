@@ -1,5 +1,6 @@
 // The frame of the page: the toolbar, the sidebar, and either the set-up or a run.
 import { useEffect, useState } from "preact/hooks";
+import type { Run } from "./api";
 import { Console } from "./detail/console";
 import { Detail } from "./detail/detail";
 import { Dialogs } from "./dialogs/dialogs";
@@ -46,7 +47,11 @@ function Status() {
       <strong>{run.recording ? "Recording" : `Run ${run.number}`}</strong>
       <span>{duration(contents.duration)}</span>
       <span>{counted(events, "event")}</span>
-      {drops > 0 && <span class="bad">{counted(drops, "drop")}</span>}
+      {drops > 0 && (
+        <button class="item bad" title="Show the notes" onClick={() => (state.pickedView.value = "notes")}>
+          {counted(drops, "drop")}
+        </button>
+      )}
       {!run.recording && !contents.complete && <span class="bad">incomplete</span>}
     </div>
   );
@@ -79,11 +84,23 @@ function Toolbar() {
         label="Replay"
         showsLabel
         disabled={!contents?.command.length || run?.recording}
-        onClick={() => run && state.replay(run)}
+        onClick={() => run && contents && state.replay(run, contents)}
       />
       <Tool icon="theme" label="Light or dark" onClick={() => (isDark.value = !isDark.value)} />
       <Tool icon="help" label="Keys" onClick={open({ kind: "keys" })} />
     </header>
+  );
+}
+
+function Unformatted({ log, libraries }: { log: Run; libraries: string[] }) {
+  return (
+    <div class="banner caution" role="status">
+      <span class="spacer">
+        This log shows plain values. Its format routines are code in <span class="mono">{libraries.join(", ")}</span>,
+        which would run as you.
+      </span>
+      <button onClick={() => state.formatLog(log)}>Trust and format</button>
+    </div>
   );
 }
 
@@ -105,6 +122,7 @@ function RunView() {
     );
   return (
     <>
+      {run.about?.unrun_formatters?.length ? <Unformatted log={run} libraries={run.about.unrun_formatters} /> : null}
       <Timeline height={height} />
       <Splitter onResize={setHeight} />
       <Detail />

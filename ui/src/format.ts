@@ -12,6 +12,10 @@ export const baseName = (path: string) => path.slice(path.lastIndexOf("/") + 1);
 export const heading = (name: string) => name.charAt(0).toUpperCase() + name.slice(1).replaceAll("_", " ");
 export const threadName = (thread?: Thread) => (thread ? `${thread.name || "thread"} ${thread.tid}` : "");
 
+/** As a shell would take it. */
+export const commandLine = (words: string[]) =>
+  words.map((word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`)).join(" ");
+
 function scaled(value: number, step: number, units: string[]) {
   let size = Math.abs(value);
   let unit = 0;
@@ -27,6 +31,12 @@ export const bytes = (count: number) => scaled(count, 1024, ["B", "KiB", "MiB", 
 export function moment(nanoseconds: number, step = 1000) {
   const decimals = clamp(9 - Math.floor(Math.log10(step)), 0, 9);
   return `${(nanoseconds / 1e9).toFixed(decimals).replace(/(?<=\.(\d{3})+)(?=\d)/g, "\u202f")} s`;
+}
+
+/** A stretch of time, to a hundredth of its length. */
+export function stretch(from: number, to: number) {
+  const step = clamp((to - from) / 100, 1, 1e7);
+  return `${moment(from, step).slice(0, -2)} – ${moment(to, step)}`;
 }
 
 export function quantity(unit: ColumnType, value: Value | undefined) {

@@ -8,4 +8,5 @@ import "./styles/detail.css";
 import "./styles/dialogs.css";
 
 render(<App />, document.body);
-void attempt(start);
+// A canvas does not draw again when its font arrives.
+void attempt(() => document.fonts.load("11px Inter").then(start, start));

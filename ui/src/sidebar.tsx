@@ -1,6 +1,6 @@
 // The instruments of the next recording, and the runs so far.
 import type { Run } from "./api";
-import { bytes } from "./format";
+import { baseName, bytes } from "./format";
 import { chosen, dialog, removeRun, runNumber, runs, showRun, unchoose } from "./state";
 import { hueAt, palette } from "./theme";
 import { Tool } from "./widgets";
@@ -51,6 +51,7 @@ export function Sidebar() {
               <span class="swatch" style={{ background: palette.value.strong(hueAt(index)) }} />
               <span class="lines">
                 <span>{instrument.name}</span>
+                {instrument.untrusted && <small>from {baseName(instrument.untrusted)}</small>}
               </span>
             </button>
             <Tool icon="close" label={`Remove ${instrument.name}`} onClick={() => unchoose(instrument)} />

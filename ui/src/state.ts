@@ -7,11 +7,14 @@ import {
   type Failure,
   type Frame,
   type Instrument,
+  type Obstacle,
   type Run,
+  type Thread,
   type Target,
   type TraceEvent,
 } from "./api";
-import { baseName, clamp } from "./format";
+import type { Review } from "./dialogs/review";
+import { baseName, clamp, commandLine } from "./format";
 
 export interface Range {
   from: number;
@@ -21,12 +24,17 @@ export interface Range {
 export type Dialog =
   | { kind: "target"; thenRecord?: boolean }
   | { kind: "restarted"; name: string; oldPid: number; pid: number }
+  | ({ kind: "review" } & Review)
   | { kind: "builder"; instrument?: Instrument }
   | { kind: "library" | "symbol" | "open" | "save" | "export" | "keys" };
 
 export type Inspected = { event: TraceEvent } | { title: string; facts: [string, string][]; frames: Frame[] };
 
+export type View = "events" | "summary" | "tree" | "flame" | "aggregations" | "compare" | "console" | "notes";
+
 export const directory = signal("");
+/** Null if every process of the machine can be recorded. */
+export const obstacleToAll = signal<Obstacle | null>(null);
 export const library = signal<Instrument[]>([]);
 export const libraryProblems = signal<string[]>([]);
 export const target = signal<Target | null>(null);
@@ -44,7 +52,9 @@ export const contentsFailure = signal<Failure | null>(null);
 /** Null shows the whole recording, however it grows. */
 export const zoom = signal<Range | null>(null);
 export const selection = signal<Range | null>(null);
-export const lane = signal<{ track: number; thread: number } | null>(null);
+export const lane = signal<{ track: number; thread: number; pid: number } | null>(null);
+/** Null shows the one that suits the track. */
+export const pickedView = signal<View | null>(null);
 export const filterText = signal("");
 export const inspected = signal<Inspected | null>(null);
 
@@ -56,6 +66,19 @@ export const tracks = computed(() => contents.value?.instruments.flatMap((instru
 export const track = computed(() => {
   const all = tracks.value;
   return all.find(({ index }) => index === lane.value?.track) ?? all.find((each) => each.event_count) ?? all[0];
+});
+export const threads = computed(() => new Map(contents.value?.threads.map((thread) => [thread.id, thread])));
+/** For each pid, the thread that stands for the process. */
+const leaders = computed(() => {
+  const found = new Map<number, Thread>();
+  for (const thread of threads.value.values())
+    if (thread.tid === thread.pid || !found.has(thread.pid)) found.set(thread.pid, thread);
+  return found;
+});
+export const processName = (pid: number) => `${leaders.value.get(pid)?.name || "process"} ${pid}`;
+export const hasProcesses = computed(() => {
+  const { options = [], command = [], processes = [] } = contents.value ?? {};
+  return leaders.value.size > 1 || (options.includes("engine=kernel") && !command.length && !processes.length);
 });
 /** Changes whenever answers about the run may have. */
 export const revision = computed(() => `${contents.value?.duration} ${contents.value?.complete}`);
@@ -77,6 +100,7 @@ export const filters = computed(() => ({
   run: runNumber.value,
   track: track.value?.index,
   thread: lane.value?.thread ?? 0,
+  pid: lane.value?.pid ?? 0,
   text: filterText.value,
   ...(selection.value && wholeRange(selection.value)),
 }));
@@ -91,9 +115,9 @@ export function zoomTo(from: number, to: number) {
   zoom.value = width < extent.value ? { from: start, to: start + width } : null;
 }
 
-export function selectLane(index: number, thread = 0) {
+export function selectLane(index: number, thread = 0, pid = 0) {
   if (index !== track.value?.index) inspected.value = null;
-  lane.value = { track: index, thread };
+  lane.value = { track: index, thread, pid };
 }
 
 /** Runs something that the user asked for, and shows why if it fails. */
@@ -106,6 +130,19 @@ export async function attempt(action: () => Promise<unknown>) {
   }
 }
 
+/** The instruments that would repeat a run. Input is recorded only when asked for. */
+function instrumentsOf(shown: Run, recorded: Contents): Instrument[] {
+  return recorded.instruments
+    .filter(({ id, source }) => source && !/^input-(terminal|x11)$/.test(id))
+    .map(
+      (instrument) =>
+        library.value.find(({ source }) => source === instrument.source) ?? {
+          ...instrument,
+          untrusted: shown.about?.file,
+        },
+    );
+}
+
 let lastRead = "";
 
 async function refreshContents() {
@@ -115,11 +152,10 @@ async function refreshContents() {
   try {
     const answer = await call("contents", { run: shown.number });
     if (shown.number !== runNumber.value) return;
+    if (!contents.value && !chosen.value.length) chosen.value = instrumentsOf(shown, answer);
     lastRead = state;
     contents.value = answer;
     contentsFailure.value = null;
-    // So that Record repeats a run that was opened. Input is recorded only when asked for.
-    if (!chosen.value.length) chosen.value = answer.instruments.filter(({ id }) => !/^input-(terminal|x11)$/.test(id));
     target.value ??= shown.about?.target ?? null;
   } catch (thrown) {
     if (shown.number === runNumber.value && !shown.recording) contentsFailure.value = asFailure(thrown);
@@ -136,6 +172,7 @@ export function showRun(number: number) {
   batch(() => {
     runNumber.value = number;
     contents.value = contentsFailure.value = zoom.value = selection.value = lane.value = inspected.value = null;
+    pickedView.value = null;
     filterText.value = lastRead = "";
   });
   history.replaceState(null, "", `#${number}`);
@@ -158,7 +195,9 @@ function keepRefreshing() {
 export async function start() {
   const session = await call("session");
   directory.value = session.directory;
-  await Promise.all([refreshLibrary(), showRun(location.hash ? Number(location.hash.slice(1)) : session.first_run)]);
+  obstacleToAll.value = session.obstacle_to_all;
+  await refreshLibrary();
+  await showRun(location.hash ? Number(location.hash.slice(1)) : session.first_run);
   isStarted.value = true;
   keepRefreshing();
 }
@@ -187,8 +226,10 @@ export function freshId(name: string) {
   return id;
 }
 
-export const targetName = (named: Target) =>
-  "pid" in named ? `${named.name} (${named.pid})` : named.command.trim().replace(/^\S+/, baseName);
+export function targetName(named: Target) {
+  if ("all" in named) return "All processes";
+  return "pid" in named ? `${named.name} (${named.pid})` : named.command.trim().replace(/^\S+/, baseName);
+}
 
 /** False if the process has ended; the user is then offered its successor, or the list. */
 async function confirmRunning(old: { pid: number; name: string }) {
@@ -199,11 +240,22 @@ async function confirmRunning(old: { pid: number; name: string }) {
   return false;
 }
 
-export const record = () =>
+function reviewInstruments(instruments: Instrument[]) {
+  const files = [...new Set(instruments.map(({ untrusted }) => untrusted))].join("\n");
+  const proceed = () => {
+    chosen.value = chosen.value.map((instrument) => ({ ...instrument, untrusted: undefined }));
+    return record();
+  };
+  dialog.value = { kind: "review", instruments, facts: [["File", files]], verb: "record", proceed };
+}
+
+export const record = (): Promise<void> =>
   attempt(async () => {
     const wanted = target.value;
+    const untrusted = chosen.value.filter((instrument) => instrument.untrusted);
     if (!chosen.value.length) dialog.value = { kind: "library" };
     else if (!wanted) dialog.value = { kind: "target", thenRecord: true };
+    else if (untrusted.length) reviewInstruments(untrusted);
     else if (!("pid" in wanted) || (await confirmRunning(wanted))) {
       const instruments = chosen.value.map(({ id, source }) => ({ id, source }));
       await showRun(
@@ -214,14 +266,25 @@ export const record = () =>
 
 export const stop = () => attempt(() => call("stop", { run: liveRun.value?.number }));
 
-export const replay = (earlier: Run) =>
-  attempt(async () => {
-    const { title, target, file } = earlier.about ?? {};
-    // A file may have come from anyone.
-    if (file && !confirm(`Run this command and the file's instruments?\n\n${contents.value?.command.join(" ")}`))
-      return;
-    await showRun((await call("replay", { run: earlier.number, title, target })).run);
-  });
+export function replay(earlier: Run, recorded: Contents) {
+  const { title, target, file } = earlier.about ?? {};
+  const proceed = () =>
+    attempt(async () => showRun((await call("replay", { run: earlier.number, title, target })).run));
+  if (!file) return void proceed();
+  const facts: Review["facts"] = [
+    ["File", file],
+    ["Command", commandLine(recorded.command)],
+    ["Folder", recorded.directory],
+    ["Options", commandLine(recorded.options)],
+    ["Input", "whatever keys and clicks the file holds"],
+  ];
+  const instruments = recorded.instruments.filter(({ source }) => source);
+  dialog.value = { kind: "review", instruments, facts, verb: "replay", proceed };
+}
+
+/** Reads a log again, with the format routines that it names. */
+export const formatLog = (log: Run) =>
+  attempt(async () => showRun((await call("open", { path: log.about?.file, trust: true })).run));
 
 export const removeRun = (unwanted: Run) =>
   attempt(async () => {

@@ -1,9 +1,11 @@
 // An instrument's aggregations, as bars and histograms.
-import type { Aggregation } from "../api";
-import { counted, grouped, quantity } from "../format";
+import type { Aggregation, Answer } from "../api";
+import { counted, grouped, quantity, stretch } from "../format";
 import { useAnswer } from "../hooks";
-import { revision, run, runNumber } from "../state";
+import { filters, revision, run, selection } from "../state";
 import { Empty, Loading, Problem } from "../widgets";
+
+type Part = Answer<"aggregations">["aggregations"][number];
 
 function Bars({ rows }: { rows: { label: string; value: number | bigint }[] }) {
   const most = Math.max(1, ...rows.map(({ value }) => Math.abs(Number(value))));
@@ -44,33 +46,51 @@ function Rows({ rows }: { rows: Aggregation["rows"] }) {
   );
 }
 
+/** The time that the figures are of, and why if it is not the selection. */
+function Scope({ from, to, aggregation }: Part) {
+  if (from !== undefined && to !== undefined) return <span class="faint">in {stretch(from, to)}</span>;
+  if (!selection.value) return <span class="faint">over the whole run</span>;
+  const reason = /^(count|sum|.*quantize)$/.test(aggregation.function)
+    ? "the recording does not say when it changed"
+    : `${aggregation.function}() cannot be split by time`;
+  return <span class="warning">over the whole run, not the selection: {reason}</span>;
+}
+
 export function Aggregations({ instrument }: { instrument: number }) {
-  const { data, failure } = useAnswer(
-    "aggregations",
-    { run: runNumber.value, instrument },
-    { revision: revision.value },
-  );
+  const { run: number, text, from, to } = filters.value;
+  const question = { run: number, text, from, to, instrument };
+  const { data, failure, isStale } = useAnswer("aggregations", question, { revision: revision.value });
   if (!data) return failure ? <Problem failure={failure} /> : <Loading />;
   if (!data.aggregations.length)
     return (
       <Empty title="No aggregations">
-        {run.value?.recording ? "They appear when the recording stops." : "No clause added to one."}
+        {run.value?.recording
+          ? "Use the program. A very large one appears only at the end."
+          : "No clause added to one."}
       </Empty>
     );
   return (
-    <div class="document" tabIndex={0}>
-      {data.aggregations.map(({ rows, aggregation }, index) => (
-        <section key={index}>
-          <h3>
-            {aggregation.name}{" "}
-            <span class="faint">
-              {aggregation.function}() over the whole run
-              {rows > aggregation.rows.length && `; the greatest ${aggregation.rows.length} of ${counted(rows, "row")}`}
-            </span>
-          </h3>
-          <Rows rows={aggregation.rows} />
-        </section>
-      ))}
-    </div>
+    <>
+      <div class="document" tabIndex={0}>
+        {data.aggregations.map((part, index) => (
+          <section key={index}>
+            <h3>
+              @{part.aggregation.name} <span class="faint">{part.aggregation.function}()</span> <Scope {...part} />
+            </h3>
+            <Rows rows={part.aggregation.rows} />
+            {!part.rows && <p class="faint">{text ? "No key matches the filter." : "Nothing was added to it."}</p>}
+            {part.rows > part.aggregation.rows.length && (
+              <p class="faint">
+                The greatest {part.aggregation.rows.length} of {counted(part.rows, "row")}; the filter finds the others.
+              </p>
+            )}
+          </section>
+        ))}
+      </div>
+      <footer class="bar" aria-busy={isStale}>
+        Of all threads.
+        {selection.value && " Totals are saved from time to time, so the range is widened to the nearest savings."}
+      </footer>
+    </>
   );
 }

@@ -3,7 +3,7 @@ import { useState } from "preact/hooks";
 import type { Change, ColumnType, Difference } from "../api";
 import { grouped, heading, percent, quantity } from "../format";
 import { useAnswer } from "../hooks";
-import { revision, runNumber, runs } from "../state";
+import { filters, revision, runNumber, runs, selection } from "../state";
 import { Empty, Loading, Problem, Select } from "../widgets";
 
 const MEASURES = [
@@ -69,11 +69,24 @@ function TrackChanges({ track }: { track: Difference["tracks"][number] }) {
   );
 }
 
+function Shortfall({ lacks, other }: { lacks: Difference["lacks_events"]; other: string }) {
+  if (!lacks.before && !lacks.after) return null;
+  const who = !lacks.before ? "This run lacks" : lacks.after ? "Both runs lack" : `Run ${other} lacks`;
+  return (
+    <p class="caution" role="alert">
+      {who} some events, so {lacks.before && lacks.after ? "their" : "its"} figures are too low. Notes says why.
+    </p>
+  );
+}
+
 export function Compare() {
   const others = runs.value.filter(({ number, size }) => size && number !== runNumber.value);
   const [picked, setPicked] = useState<string>();
   const before = picked ?? String((others.findLast(({ number }) => number < runNumber.value) ?? others[0])?.number);
-  const { data, failure, isStale } = useAnswer("compare", others.length ? { run: runNumber.value, before } : null, {
+  const [part, setPart] = useState<"same" | "whole">("same");
+  const { run, text, from, to } = filters.value;
+  const question = { run, text, from, to, before, whole_before: part === "whole" };
+  const { data, failure, isStale } = useAnswer("compare", others.length ? question : null, {
     revision: revision.value,
   });
   if (!others.length)
@@ -84,6 +97,7 @@ export function Compare() {
       <div class="document" tabIndex={0}>
         <Problem failure={failure} />
         {!data && !failure && <Loading />}
+        {data && <Shortfall lacks={data.difference.lacks_events} other={before} />}
         {assertions && assertions.before + assertions.after > 0 && (
           <p class={assertions.after ? "bad" : "good"}>
             Failed assertions: {grouped(assertions.before)} before, {grouped(assertions.after)} now.
@@ -94,7 +108,18 @@ export function Compare() {
         ))}
       </div>
       <footer class="bar" aria-busy={isStale}>
-        The whole of this run, against
+        {selection.value ? "The selection, in all threads, against" : "The whole of this run, against"}
+        {selection.value && (
+          <Select
+            label="The part of the other run"
+            value={part}
+            choices={[
+              ["same", "the same times of"],
+              ["whole", "the whole of"],
+            ]}
+            onChange={setPart}
+          />
+        )}
         <Select
           label="The other run"
           value={before}

@@ -3,7 +3,7 @@ import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { call } from "../api";
 import { bytes } from "../format";
 import { useAnswer, useTicks } from "../hooks";
-import { attempt, contents, run, runNumber } from "../state";
+import { attempt, contents, run, runNumber, selection } from "../state";
 import { Empty, Input, Problem } from "../widgets";
 
 // eslint-disable-next-line no-control-regex -- these are what it removes
@@ -45,6 +45,9 @@ export function Console() {
         {data?.text.replace(TERMINAL_CODES, "")}
         {data?.text === "" && <Empty title="No output">A program that is launched from this page prints here.</Empty>}
       </pre>
+      {selection.value && (
+        <footer class="bar">All of the output: it has no times, so the selection does not narrow it.</footer>
+      )}
       {isLive && Boolean(contents.value?.command.length) && (
         <form class="bar" onSubmit={submit}>
           <Input

@@ -1,8 +1,20 @@
 // The lower half: one view of the selected track, under the filters, beside the extended detail.
 import { useState } from "preact/hooks";
-import type { Track } from "../api";
+import type { Instrument, Track } from "../api";
 import { duration, threadName } from "../format";
-import { contents, filterText, lane, run, selection, selectLane, track } from "../state";
+import {
+  contents,
+  filterText,
+  lane,
+  pickedView,
+  processName,
+  run,
+  selection,
+  selectLane,
+  threads,
+  track,
+  type View,
+} from "../state";
 import { Empty, Icon, Input, Splitter, Tabs } from "../widgets";
 import { Aggregations } from "./aggregations";
 import { Compare } from "./compare";
@@ -15,9 +27,7 @@ import { Summary } from "./summary";
 import { CallTree } from "./tree";
 import type { TreeOptions } from "./tree_model";
 
-type View = "events" | "summary" | "tree" | "flame" | "aggregations" | "compare" | "console" | "notes";
-
-const FILTERED: View[] = ["events", "summary", "tree", "flame"];
+const OF_A_TRACK: View[] = ["events", "summary", "tree", "flame"];
 const PLAIN_TREE: TreeOptions = {
   inverted: false,
   hide_system: false,
@@ -27,30 +37,44 @@ const PLAIN_TREE: TreeOptions = {
   focus: "",
 };
 
+const aggregates = (instrument?: Instrument) => Boolean(instrument?.source.includes("@"));
+
 const naturalView = (shown?: Track): View =>
   shown?.kind === "samples" || shown?.kind === "allocations" ? "tree" : shown ? "events" : "aggregations";
 
-function Filters({ shown }: { shown: Track }) {
-  const thread = contents.value?.threads.find(({ id }) => id === lane.value?.thread);
+function Chip({ text, undoing, onClick }: { text: string; undoing: string; onClick: () => void }) {
+  return (
+    <button class="chip" title={undoing} onClick={onClick}>
+      <span>{text}</span>
+      <Icon name="close" />
+    </button>
+  );
+}
+
+/** Only those that apply to the view. */
+function Filters({ view }: { view: View }) {
+  const { track: index = 0, thread = 0, pid = 0 } = (OF_A_TRACK.includes(view) && lane.value) || {};
   const range = selection.value;
   return (
     <>
-      {thread && (
-        <button class="chip" title="Show all threads" onClick={() => selectLane(shown.index)}>
-          <span>{threadName(thread)}</span>
-          <Icon name="close" />
-        </button>
+      {thread + pid > 0 && (
+        <Chip
+          text={thread ? threadName(threads.value.get(thread)) : processName(pid)}
+          undoing="Show all threads"
+          onClick={() => selectLane(index)}
+        />
       )}
       {range && (
-        <button class="chip" title="Clear the selection" onClick={() => (selection.value = null)}>
-          <span>{duration(range.to - range.from)} selected</span>
-          <Icon name="close" />
-        </button>
+        <Chip
+          text={`${duration(range.to - range.from)} selected`}
+          undoing="Clear the selection"
+          onClick={() => (selection.value = null)}
+        />
       )}
       <Input
         label="Filter"
         class="filter"
-        placeholder="Filter by name, value or stack"
+        placeholder={OF_A_TRACK.includes(view) ? "Filter by name, value or stack" : "Filter"}
         value={filterText.value}
         onInput={(text) => (filterText.value = text)}
       />
@@ -60,10 +84,10 @@ function Filters({ shown }: { shown: Track }) {
 
 export function Detail() {
   const shown = track.value;
-  const [picked, setPicked] = useState<View>();
+  const setPicked = (view: View) => (pickedView.value = view);
   const [width, setWidth] = useState<number>();
   const [tree, setTree] = useState({ track: shown?.index, options: PLAIN_TREE });
-  const view = picked ?? naturalView(shown);
+  const view = pickedView.value ?? naturalView(shown);
   const instruments = contents.value?.instruments ?? [];
   const owner = Math.max(
     instruments.findIndex(({ tracks }) => shown && tracks.includes(shown)),
@@ -75,14 +99,15 @@ export function Detail() {
     ["summary", "Summary", true],
     ["tree", "Call tree", true],
     ["flame", "Flame graph", true],
-    ["aggregations", "Aggregations", view === "aggregations" || Boolean(instruments[owner]?.source.includes("@"))],
+    ["aggregations", "Aggregations", view === "aggregations" || instruments.some(aggregates)],
     ["compare", "Compare", true],
-    ["console", "Console", !run.value?.about?.file],
+    ["console", "Console", !run.value?.about?.file || Boolean(run.value.about.unrun_formatters)],
     ["notes", noteCount ? `Notes (${noteCount})` : "Notes", true],
   ];
 
   function body() {
-    if (view === "aggregations") return <Aggregations instrument={owner} />;
+    if (view === "aggregations")
+      return <Aggregations instrument={aggregates(instruments[owner]) ? owner : instruments.findIndex(aggregates)} />;
     if (view === "compare") return <Compare />;
     if (view === "console") return <Console />;
     if (view === "notes") return <Notes />;
@@ -110,13 +135,13 @@ export function Detail() {
           onChange={setPicked}
         />
         <span class="spacer" />
-        {shown && FILTERED.includes(view) && <Filters shown={shown} />}
+        {view !== "console" && <Filters view={view} />}
       </header>
       <div class="panes">
-        <div class="pane" role="tabpanel" key={FILTERED.includes(view) ? shown?.index : view}>
+        <div class="pane" role="tabpanel" key={OF_A_TRACK.includes(view) ? shown?.index : view}>
           {body()}
         </div>
-        {FILTERED.includes(view) && (
+        {OF_A_TRACK.includes(view) && (
           <>
             <Splitter isVertical onResize={setWidth} />
             <Inspector width={width} />

@@ -3,7 +3,7 @@ import { useEffect, useState } from "preact/hooks";
 import type { TraceEvent, Track } from "../api";
 import { cell, counted, duration, grouped, heading, isNumeric, isTimed, moment } from "../format";
 import { useAnswer } from "../hooks";
-import { filters, inspected, revision, view, zoomTo } from "../state";
+import { filters, hasProcesses, inspected, processName, revision, threads, view, zoomTo } from "../state";
 import { Grid, type GridColumn, type Order } from "./grid";
 import { Nothing } from "./nothing";
 
@@ -26,7 +26,7 @@ function columnsOf(track: Track): EventColumn[] {
     track.columns.some((column) => column.is_name && column.type !== "selector") || track.kind === "log";
   const own = track.columns.map(({ name, type, is_name }, sort): EventColumn => {
     const isText = !isNumeric(type) && type !== "pointer";
-    const width = type === "pointer" ? 128 : isText && (is_name || track.kind === "log") ? 200 : isText ? 130 : 92;
+    const width = type === "pointer" ? 120 : isText && (is_name || track.kind === "log") ? 160 : isText ? 96 : 84;
     return {
       title: heading(name),
       width,
@@ -36,10 +36,16 @@ function columnsOf(track: Track): EventColumn[] {
       text: (event) => cell(type, event.values[name]),
     };
   });
-  const name: EventColumn = { title: "Name", width: 170, grows: true, sort: BY_NAME, text: (event) => event.name };
+  const name: EventColumn = { title: "Name", width: 120, grows: true, sort: BY_NAME, text: (event) => event.name };
+  const process: EventColumn = {
+    title: "Process",
+    width: 100,
+    grows: true,
+    text: (event) => processName(threads.value.get(event.thread)?.pid ?? 0),
+  };
   const length: EventColumn = {
     title: track.kind === "allocations" ? "Lifetime" : "Duration",
-    width: 88,
+    width: 80,
     class: "number",
     sort: BY_DURATION,
     text: (event) => STATE_WORDS[event.state] || duration(event.duration),
@@ -47,15 +53,16 @@ function columnsOf(track: Track): EventColumn[] {
   return [
     {
       title: "#",
-      width: 24 + 8 * grouped(track.event_count).length,
+      width: 20 + 7 * grouped(track.event_count).length,
       class: "number faint",
       text: (event) => grouped(event.serial + 1),
     },
-    { title: "Time", width: 96, class: "time", sort: BY_TIME, text: (event) => moment(event.time) },
+    { title: "Time", width: 94, class: "time", sort: BY_TIME, text: (event) => moment(event.time) },
+    ...(hasProcesses.value ? [process] : []),
+    { title: "Thread", width: 68, class: "number faint", sort: BY_THREAD, text: (event) => String(event.tid) },
     ...(isNamedByColumn ? [] : [name]),
     ...(isTimed(track) || track.kind === "allocations" ? [length] : []),
     ...own,
-    { title: "Thread", width: 76, class: "number faint", sort: BY_THREAD, text: (event) => String(event.tid) },
   ];
 }
 

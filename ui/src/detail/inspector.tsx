@@ -3,7 +3,7 @@ import { useState } from "preact/hooks";
 import type { Frame, TraceEvent } from "../api";
 import { baseName, cell, duration, heading, moment, threadName } from "../format";
 import { useAnswer } from "../hooks";
-import { contents, inspected, isSystem, runNumber, track } from "../state";
+import { hasProcesses, inspected, isSystem, processName, runNumber, threads, track } from "../state";
 import { Empty, Problem } from "../widgets";
 
 const ENDINGS = { whole: "", unread: "", open: ", and not over", unwound: ", and left without a return" };
@@ -73,10 +73,12 @@ function EventDetail({ event }: { event: TraceEvent }) {
     "stack",
     event.stack ? { run: runNumber.value, stack: event.stack } : null,
   );
+  const thread = threads.value.get(event.thread);
   const facts: [string, string][] = [
     ["Time", moment(event.time, 1)],
     ["Duration", event.duration ? duration(event.duration) + ENDINGS[event.state] : ""],
-    ["Thread", threadName(contents.value?.threads.find(({ id }) => id === event.thread))],
+    ["Process", thread && hasProcesses.value ? processName(thread.pid) : ""],
+    ["Thread", threadName(thread)],
     ...(track.value?.columns ?? []).map(({ name, type }): [string, string] => [
       heading(name),
       cell(type, event.values[name]),

@@ -17,6 +17,12 @@ function measuresOf(track: Track): Measure[] {
   const unit = weight?.type ?? "int";
   const count: Measure = ["Count", "int", (tally) => tally.count];
   const total: Measure[] = weight ? [[`Total ${weight.name}`, unit, (tally) => tally.weight]] : [];
+  if (track.kind === "samples")
+    return [
+      ["Self", unit, (tally) => tally.self_time],
+      ["Total", unit, (tally) => tally.weight],
+      ["Samples", "int", (tally) => tally.count],
+    ];
   if (isTimed(track))
     return [
       ["Total time", "time", (tally) => tally.time],
@@ -43,13 +49,32 @@ function measuresOf(track: Track): Measure[] {
   return [...total, count];
 }
 
+/** In a profile the names that matter are those of the functions in its stacks. */
+function useNames(track: Track) {
+  const isProfile = track.kind === "samples";
+  const asking = { revision: revision.value };
+  const summary = useAnswer("summary", isProfile ? null : { ...filters.value, limit: ROW_LIMIT }, asking);
+  const flat = useAnswer("tree", isProfile ? { ...filters.value, view: "flat" } : null, asking);
+  if (!isProfile) return { asked: summary, names: summary.data?.summary.names ?? [], all: summary.data?.rows ?? 0 };
+  const [root, ...functions] = flat.data?.nodes ?? [];
+  const names = functions.map(({ name, module, count, total, self }) => ({
+    name,
+    module,
+    count,
+    weight: total,
+    self_time: self,
+  }));
+  return { asked: flat, names, all: root?.child_count ?? 0 };
+}
+
 export function Summary({ track, onOpen }: { track: Track; onOpen: (name: string) => void }) {
   const [order, setOrder] = useState<Order>({ sort: 0, descending: true });
   const [selectedKey, setSelectedKey] = useState<string>();
-  const asked = useAnswer("summary", { ...filters.value, limit: ROW_LIMIT }, { revision: revision.value });
+  const { asked, names, all } = useNames(track);
+  const noun = track.kind === "samples" ? "function" : "name";
   const measures = measuresOf(track);
   const measure = (tally: Tally, index: number) => Number(measures[index]?.[2](tally) ?? 0);
-  const rows = (asked.data?.summary.names ?? []).toSorted(
+  const rows = names.toSorted(
     (a, b) =>
       (order.sort < 0 ? a.name.localeCompare(b.name) : measure(a, order.sort) - measure(b, order.sort)) *
       (order.descending ? -1 : 1),
@@ -79,7 +104,9 @@ export function Summary({ track, onOpen }: { track: Track; onOpen: (name: string
   };
   const columns = [
     {
-      title: heading(track.columns.find((column) => column.is_name && column.type === "string")?.name ?? "name"),
+      title: heading(
+        (noun === "name" && track.columns.find((column) => column.is_name && column.type === "string")?.name) || noun,
+      ),
       width: 220,
       grows: true,
       sort: -1,
@@ -102,9 +129,7 @@ export function Summary({ track, onOpen }: { track: Track; onOpen: (name: string
         {!rows.length && <Nothing asked={asked} />}
       </Grid>
       <footer class="bar" aria-busy={asked.isStale}>
-        {asked.data && asked.data.rows > rows.length
-          ? `The heaviest ${grouped(rows.length)} of ${counted(asked.data.rows, "name")}`
-          : counted(rows.length, "name")}
+        {all > rows.length ? `The heaviest ${grouped(rows.length)} of ${counted(all, noun)}` : counted(all, noun)}
       </footer>
     </>
   );

@@ -6,6 +6,7 @@ import { attempt, dialog } from "../state";
 import { Sheet } from "../widgets";
 import { ExportSheet, OpenSheet, SaveSheet } from "./files";
 import { LibrarySheet } from "./library";
+import { ReviewSheet } from "./review";
 import { SymbolSheet } from "./symbol";
 import { RestartedSheet, TargetSheet } from "./target";
 
@@ -89,6 +90,7 @@ export function Dialogs() {
   if (shown.kind === "builder") return <LazyBuilder instrument={shown.instrument} />;
   if (shown.kind === "target") return <TargetSheet thenRecord={shown.thenRecord} />;
   if (shown.kind === "restarted") return <RestartedSheet {...shown} />;
+  if (shown.kind === "review") return <ReviewSheet {...shown} />;
   const Plain = PLAIN_SHEETS[shown.kind];
   return <Plain />;
 }

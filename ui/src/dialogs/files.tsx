@@ -83,7 +83,9 @@ export function OpenSheet() {
         onSelect={(index) => setPath(folder + entries[index]?.name)}
         onActivate={open}
       >
-        {listing.data && !sorted.length && <Empty title="No recordings here">Their names end in .dowse.</Empty>}
+        {listing.data && !sorted.length && (
+          <Empty title="No recordings here">Their names end in .dowse, and those of C probes' logs in .apd.</Empty>
+        )}
       </Grid>
     </Sheet>
   );

@@ -23,7 +23,8 @@ export function SymbolSheet() {
   const [failure, setFailure] = useState<Failure>();
   const symbol = typed.trim();
   const isFinished = !/^[-+*]\[[^\]]*$/.test(symbol);
-  const ask = (pattern: string) => (target.value && pattern ? { target: target.value, symbol: pattern } : null);
+  const program = target.value && !("all" in target.value) ? target.value : null;
+  const ask = (pattern: string) => (program && pattern ? { target: program, symbol: pattern } : null);
   const matched = useAnswer("probes", ask(isFinished ? symbol : ""), { delay: TYPING_PAUSE });
   const offered = useAnswer("probes", ask(symbol ? widened(typed.trimStart()) : "a.out:*"), { delay: TYPING_PAUSE });
   const [picked, setPicked] = useState("");
@@ -71,8 +72,10 @@ export function SymbolSheet() {
         onSelect={(index) => setPicked(names[index] ?? "")}
         onActivate={() => setTyped(picked)}
       >
-        {!target.value && (
-          <Empty title="No target yet">Choose one first, to get completions and the number of matches.</Empty>
+        {!program && (
+          <Empty title={target.value ? "Trace Symbol needs one program" : "No target yet"}>
+            Choose a process or a command as the target, to get completions and the number of matches.
+          </Empty>
         )}
         {offered.data && !offered.isStale && !names.length && (
           <Empty title={symbol ? "Nothing has such a name" : "Type a name"}>

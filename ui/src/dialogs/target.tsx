@@ -1,9 +1,10 @@
 // Choosing what to record: a process that is running, or a command to launch.
 import { useState } from "preact/hooks";
+import type { Target } from "../api";
 import { Grid } from "../detail/grid";
-import { matchesWords } from "../format";
+import { heading, matchesWords } from "../format";
 import { useAnswer, useTicks } from "../hooks";
-import { dialog, directory, options, record, target } from "../state";
+import { dialog, directory, obstacleToAll, options, record, target } from "../state";
 import { Check, closeDialog, Empty, Field, Input, Loading, Problem, Sheet, Tabs } from "../widgets";
 
 const COLUMNS = [
@@ -80,6 +81,31 @@ function Launch() {
   );
 }
 
+function AllProcesses() {
+  const obstacle = obstacleToAll.value;
+  if (!obstacle)
+    return (
+      <Empty title="Every process on this machine">
+        The kernel watches those that run now and those that start later, and each gets a row of its own.
+      </Empty>
+    );
+  if (!obstacle.needs_root)
+    return (
+      <Empty title="This machine cannot record all processes">
+        <p>{heading(obstacle.message)}.</p>
+        <p>Choose a running process or launch a command instead.</p>
+      </Empty>
+    );
+  return (
+    <Empty title="Recording all processes needs root">
+      <p>
+        Run <kbd>sudo dowse ui --no-browser</kbd> in a terminal, and open the address that it prints.
+      </p>
+      <p>Or choose a running process of your own, or launch a command: those need no privilege.</p>
+    </Empty>
+  );
+}
+
 function Option({ name, label }: { name: keyof typeof options.value; label: string }) {
   return (
     <Check
@@ -90,9 +116,16 @@ function Option({ name, label }: { name: keyof typeof options.value; label: stri
   );
 }
 
+const wayOf = (named: Target | null) => (!named || "pid" in named ? "attach" : "all" in named ? "all" : "launch");
+
 export function TargetPicker({ onDone }: { onDone?: () => void }) {
-  const [way, setWay] = useState(target.value && "command" in target.value ? "launch" : "attach");
+  const [way, setWay] = useState<ReturnType<typeof wayOf>>(wayOf(target.value));
   const [search, setSearch] = useState("");
+  const changeWay = (next: typeof way) => {
+    setWay(next);
+    if (next === "all") target.value = obstacleToAll.value ? null : { all: true };
+    else if (way === "all") target.value = null;
+  };
   return (
     <div class="picker">
       <div class="bar">
@@ -102,8 +135,9 @@ export function TargetPicker({ onDone }: { onDone?: () => void }) {
           choices={[
             ["attach", "Running process"],
             ["launch", "Launch a command"],
+            ["all", "All processes"],
           ]}
-          onChange={setWay}
+          onChange={changeWay}
         />
         <span class="spacer" />
         {way === "attach" && (
@@ -117,9 +151,9 @@ export function TargetPicker({ onDone }: { onDone?: () => void }) {
           />
         )}
       </div>
-      {way === "attach" ? <Processes search={search} onDone={onDone} /> : <Launch />}
+      {way === "attach" ? <Processes search={search} onDone={onDone} /> : way === "all" ? <AllProcesses /> : <Launch />}
       <div class="bar">
-        <Option name="follow" label="Include child processes" />
+        {way !== "all" && <Option name="follow" label="Include child processes" />}
         <Option name="no_stacks" label="Leave out stacks (faster)" />
       </div>
     </div>

@@ -11,6 +11,7 @@ import { drawGrid, Scale } from "./scale";
 export interface LaneProps {
   track: Track;
   thread: number;
+  pid: number;
   hue: number;
   width: number;
 }
@@ -73,9 +74,9 @@ function spreadSamples(series: Series, threadCount: number): Series {
 }
 
 /** Of samples, those that were running come first, which puts them at the bottom in the track's own colour. */
-function seriesToDraw({ track, thread }: LaneProps, all: Series[]) {
+function seriesToDraw({ track, thread, pid }: LaneProps, all: Series[]) {
   if (track.kind !== "samples") return all;
-  const threadCount = thread ? 1 : (contents.value?.threads.length ?? 1);
+  const threadCount = thread ? 1 : (contents.value?.threads.filter((each) => !pid || each.pid === pid).length ?? 1);
   return all
     .map((series) => spreadSamples(series, threadCount))
     .sort((a, b) => Number(b.name === "running") - Number(a.name === "running"));
@@ -137,16 +138,17 @@ function describeGraph(time: number, all: Series[], plot: Plot) {
   return lines.length ? [moment(time, all[0]?.width), ...lines] : undefined;
 }
 
-const questionOf = ({ track, thread }: LaneProps) => ({
+const questionOf = ({ track, thread, pid }: LaneProps) => ({
   run: runNumber.value,
   track: track.index,
   thread,
+  pid,
   ...wholeRange(view.value),
 });
 
 export function Graph(props: LaneProps) {
-  const { track, thread, hue, width } = props;
-  const height = thread ? 40 : 60;
+  const { track, thread, pid, hue, width } = props;
+  const height = thread || pid ? 40 : 60;
   // Samples come too seldom to fill narrow bars.
   const bars = track.kind === "samples" ? Math.min(width, (view.value.to - view.value.from) / 20e6) : width;
   const question = {

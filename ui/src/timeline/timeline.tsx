@@ -1,40 +1,62 @@
-// The ruler, and a row for each track that opens into a row for each of its threads.
-import { useRef, useState } from "preact/hooks";
-import type { Note, RecordedInstrument, Track } from "../api";
+// The ruler, the rows, and what lies across them.
+import { useRef } from "preact/hooks";
+import type { Note, RecordedInstrument } from "../api";
 import { Canvas, type Pen } from "../canvas";
-import { clamp, counted, duration, grouped, moment, nests, threadName } from "../format";
-import { useAnswer, useSize } from "../hooks";
+import { clamp, duration, moment, stretch } from "../format";
+import { useSize } from "../hooks";
 import * as state from "../state";
 import { hueAt, palette } from "../theme";
 import { Tool } from "../widgets";
 import { onKey, onPress, onWheel, zoomBy, zoomToSelection } from "./gestures";
-import { FlameChart, Graph } from "./lanes";
+import { TrackRows } from "./rows";
 import { drawGrid, Scale } from "./scale";
 
 const RULER_HEIGHT = 30;
-const THREADS_AT_A_TIME = 8;
+const NARROWEST_BAND = 3;
+
+const notesInView = ({ range }: Scale) =>
+  (state.contents.value?.notes ?? []).filter(({ since, time }) => time >= range.from && since <= range.to);
 
 /** A note at either end of the view is moved in far enough for its mark to show whole. */
-function placeOf({ time }: Note, scale: Scale) {
-  const isInView = time >= scale.range.from && time <= scale.range.to;
-  return isInView ? clamp(scale.x(time), 5, scale.width - 6) : scale.x(time);
+const placeOf = ({ since, time }: Note, scale: Scale) => clamp(scale.x((since + time) / 2), 5, scale.width - 6);
+
+/** The pixels in which drops may have happened, with neighbours joined. */
+function dropBands(scale: Scale) {
+  const bands: { left: number; right: number }[] = [];
+  const drops = notesInView(scale).filter(({ kind }) => kind === "drop");
+  for (const { since, time } of drops.sort((a, b) => a.since - b.since)) {
+    const left = clamp(Math.floor(scale.x(since)), 0, scale.width - NARROWEST_BAND);
+    const right = clamp(Math.ceil(scale.x(time)), left + NARROWEST_BAND, scale.width);
+    const last = bands.at(-1);
+    if (last && left <= last.right) last.right = Math.max(last.right, right);
+    else bands.push({ left, right });
+  }
+  return bands;
 }
 
 function Ruler({ scale }: { scale: Scale }) {
-  const notes = state.contents.value?.notes ?? [];
-  const noteX = (note: Note) => placeOf(note, scale);
+  const notes = notesInView(scale);
   const draw = (pen: Pen) => {
     drawGrid(pen, scale, RULER_HEIGHT);
     pen.fillStyle = palette.value.faint;
-    for (const time of scale.ticks()) pen.fillText(moment(time, scale.step), scale.x(time) + 5, 11);
+    for (const time of scale.ticks()) {
+      const label = moment(time, scale.step);
+      const left = scale.x(time) + 5;
+      if (left >= 0 && left + pen.measureText(label).width < scale.width) pen.fillText(label, left, 11);
+    }
     for (const note of notes) {
       pen.fillStyle = palette.value.strong(note.kind === "notice" ? 40 : 0);
-      pen.fill(new Path2D(`M${noteX(note)} ${RULER_HEIGHT}l-5 -9h10z`));
+      pen.fill(new Path2D(`M${placeOf(note, scale)} ${RULER_HEIGHT}l-5 -9h10z`));
     }
   };
   const describe = (x: number) => {
-    const near = notes.filter((note) => Math.abs(noteX(note) - x) < 7);
-    return near.length ? near.slice(0, 5).map((note) => note.text) : undefined;
+    const near = notes.filter(
+      (note) => Math.abs(placeOf(note, scale) - x) < 7 || (scale.x(note.since) <= x && x <= scale.x(note.time)),
+    );
+    const lines = near
+      .slice(0, 5)
+      .map(({ since, time, text }) => (since < time ? `${stretch(since, time)}: ${text}` : text));
+    return lines.length ? lines : undefined;
   };
   return <Canvas label="Time ruler" width={scale.width} height={RULER_HEIGHT} draw={draw} describe={describe} />;
 }
@@ -45,102 +67,20 @@ function Overlay({ scale }: { scale: Scale }) {
   const at = (time: number) => ({ left: `${scale.x(time)}px` });
   const range = selection.value;
   const left = range ? Math.max(scale.x(range.from), -2) : 0;
-  const drops = (contents.value?.notes ?? [])
-    .filter((note) => note.kind === "drop")
-    .map((note) => Math.round(placeOf(note, scale)));
   return (
     <div class="overlay" style={{ width: `${scale.width}px` }}>
-      {[...new Set(drops)].map((x) => (
-        <div key={x} class="mark drop" style={{ left: `${x}px` }} />
+      {dropBands(scale).map((band) => (
+        <div key={band.left} class="drops" style={{ left: `${band.left}px`, width: `${band.right - band.left}px` }} />
       ))}
       {range && (
         <div
           class="selection"
           style={{ left: `${left}px`, width: `${Math.max(Math.min(scale.x(range.to), scale.width + 2) - left, 0)}px` }}
-        >
-          <span>{duration(range.to - range.from)}</span>
-        </div>
+        />
       )}
       {inspected.value && "event" in inspected.value && <div class="mark" style={at(inspected.value.event.time)} />}
       {run.value?.recording && <div class="mark now" style={at(contents.value?.duration ?? 0)} />}
     </div>
-  );
-}
-
-const isCurrent = (track: Track, thread: number) =>
-  state.track.value?.index === track.index && (state.lane.value?.thread ?? 0) === thread;
-
-function ThreadRows({ track, hue, width }: { track: Track; hue: number; width: number }) {
-  const [limit, setLimit] = useState(THREADS_AT_A_TIME);
-  const { data } = useAnswer(
-    "summary",
-    { run: state.runNumber.value, track: track.index },
-    { revision: state.revision.value },
-  );
-  const threads = (data?.summary.threads ?? []).toSorted((a, b) => b.count - a.count);
-  const Lane = nests(track) ? FlameChart : Graph;
-  return (
-    <>
-      {threads
-        .slice(0, limit)
-        .sort((a, b) => a.thread - b.thread)
-        .map(({ thread, count }) => (
-          <div
-            key={thread}
-            class={`row thread ${isCurrent(track, thread) ? "current" : ""}`}
-            onClick={() => state.selectLane(track.index, thread)}
-          >
-            <div class="label">
-              <button class="item lines">
-                <span>{threadName(state.contents.value?.threads.find(({ id }) => id === thread))}</span>
-                <small>{counted(count, "event")}</small>
-              </button>
-            </div>
-            <Lane track={track} thread={thread} hue={hue} width={width} />
-          </div>
-        ))}
-      {threads.length > limit && (
-        <div class="row thread">
-          <button class="label link" onClick={() => setLimit(limit + 2 * THREADS_AT_A_TIME)}>
-            {grouped(threads.length - limit)} more threads…
-          </button>
-        </div>
-      )}
-    </>
-  );
-}
-
-function TrackRows(props: {
-  instrument: RecordedInstrument;
-  track: Track;
-  hue: number;
-  width: number;
-  isAlone: boolean;
-}) {
-  const { instrument, track, hue, width } = props;
-  const [isOpen, setOpen] = useState(props.isAlone && nests(track));
-  const edit = () => (state.dialog.value = { kind: "builder", instrument });
-  const isAlarming = track.kind === "assertion" && track.event_count > 0;
-  return (
-    <>
-      <div class={`row ${isCurrent(track, 0) ? "current" : ""}`} onClick={() => state.selectLane(track.index)}>
-        <div class="label" style={{ borderLeftColor: palette.value.strong(hue) }} onDblClick={edit}>
-          <Tool
-            icon={isOpen ? "down" : "right"}
-            label={`${isOpen ? "Hide" : "Show"} the threads of ${track.name}`}
-            onClick={() => setOpen(!isOpen)}
-          />
-          <button class="item lines" title={instrument.description}>
-            <strong>{instrument.name}</strong>
-            <small class={isAlarming ? "bad" : ""}>
-              {track.name} · {counted(track.event_count, "event")}
-            </small>
-          </button>
-        </div>
-        <Graph track={track} thread={0} hue={hue} width={width} />
-      </div>
-      {isOpen && <ThreadRows track={track} hue={hue} width={width} />}
-    </>
   );
 }
 
