@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -70,6 +71,33 @@ bool file_replace(const char *path, const void *bytes, size_t size, struct error
                         : write_and_rename(resolved ? resolved : path, bytes, size, err);
     free(resolved);
     return ok || error_wrap(err, "cannot write %s", path);
+}
+
+bool file_is_same(const char *a, const char *b) {
+    struct stat first, second;
+    return stat(a, &first) == 0 && stat(b, &second) == 0 && S_ISREG(first.st_mode) && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
+const char *file_make_temporary_folder(struct arena *arena, struct error *err) {
+    const char *chosen = getenv("TMPDIR"), *parent = chosen && *chosen ? chosen : "/tmp";
+    const char *folder = mkdtemp(arena_printf(arena, "%s/dowse-XXXXXX", parent));
+    if (!folder) {
+        error_from_errno(err, errno, "cannot make a folder in %s", parent);
+        error_remedy(err, "set TMPDIR to a folder that you may write");
+    }
+    return folder;
+}
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place) {
+    (void)status;
+    (void)kind;
+    (void)place;
+    return remove(path);
+}
+
+void file_remove_tree(const char *path) {
+    nftw(path, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
 }
 
 bool file_make_folders(const char *path, unsigned mode, struct error *err) {

@@ -5,8 +5,6 @@
 #include "process/launch.h"
 #include "sdt/sdt.h"
 
-#include <sys/stat.h>
-
 /* As in DTrace: src/probes.d gives probes.h or probes.o, in the current folder. */
 static const char *output_path(struct flags *flags, struct error *err) {
     const char *script = path_basename(flags->session.script.scripts.items[0].name);
@@ -22,20 +20,13 @@ static const char *output_path(struct flags *flags, struct error *err) {
     return NULL;
 }
 
-static bool is_same_file(const char *a, const char *b) {
-    struct stat first;
-    struct stat second;
-    return stat(a, &first) == 0 && stat(b, &second) == 0 && S_ISREG(first.st_mode) && first.st_dev == second.st_dev &&
-           first.st_ino == second.st_ino;
-}
-
 /* `-o probes.o *.o` names the last run's output as an input, which is no loss. */
 static bool spares_inputs(const struct flags *flags, const char *output, struct error *err) {
     bool is_input = false;
     VECTOR_EACH (script, &flags->session.script.scripts)
-        is_input |= script->origin == SCRIPT_FILE && is_same_file(script->name, output);
+        is_input |= script->origin == SCRIPT_FILE && file_is_same(script->name, output);
     VECTOR_EACH (object, &flags->objects)
-        is_input |= is_same_file(*object, output) && !sdt_is_own_object(output);
+        is_input |= file_is_same(*object, output) && !sdt_is_own_object(output);
     if (!is_input)
         return true;
     error_set(err, "the output, %s, is one of the inputs", output);

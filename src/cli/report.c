@@ -1,5 +1,6 @@
 /* cli/report.c: dowse report. */
 #include "base/clock.h"
+#include "base/file.h"
 #include "cli/console.h"
 #include "cli/cprobes.h"
 #include "cli/recordings.h"
@@ -8,7 +9,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 static const char help[] =
@@ -187,12 +187,6 @@ static bool show_progress(void *self, uint64_t done, uint64_t total) {
     return true;
 }
 
-static bool is_same_file(const char *a, const char *b) {
-    struct stat first, second;
-    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
-           first.st_ino == second.st_ino;
-}
-
 /* A file that is replaced is cut to size only afterwards, so that a request that makes no sense leaves it whole. */
 static int open_output(const struct report_command *command, struct error *err) {
     const char *path = command->output_path;
@@ -204,7 +198,7 @@ static int open_output(const struct report_command *command, struct error *err) 
     }
     if (!path)
         return STDOUT_FILENO;
-    if (is_same_file(path, command->path)) {
+    if (file_is_same(path, command->path)) {
         error_set(err, "%s is the recording itself", path);
         return -1;
     }

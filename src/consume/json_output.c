@@ -63,7 +63,7 @@ static void write_bytes(struct json_writer *json, const char *bytes, size_t leng
     json_end_object(json);
 }
 
-void json_output_value(struct json_writer *json, const struct printer *printer, const struct value *value) {
+static void write_value(struct json_writer *json, const struct printer *printer, const struct value *value) {
     switch (value->type->kind) {
     case IR_VALUE_INTEGER:
         if (value->type->is_signed)
@@ -138,18 +138,12 @@ static void write_formatted(struct json_writer *json, const struct printer *prin
 
 static void write_action(struct json_writer *json, const struct printer *printer, const struct record_action *step) {
     static const char *const names[] = {
-        [IR_ACTION_TRACE] = "trace",         [IR_ACTION_TRACEMEM] = "tracemem",
-        [IR_ACTION_PRINT] = "print",         [IR_ACTION_PRINTF] = "printf",
-        [IR_ACTION_SYSTEM] = "system",       [IR_ACTION_FREOPEN] = "freopen",
-        [IR_ACTION_FTRUNCATE] = "ftruncate", [IR_ACTION_PRINTA] = "printa",
-        [IR_ACTION_CLEAR] = "clear",         [IR_ACTION_TRUNC] = "trunc",
-        [IR_ACTION_NORMALIZE] = "normalize", [IR_ACTION_DENORMALIZE] = "denormalize",
-        [IR_ACTION_SETOPT] = "setopt",       [IR_ACTION_EXIT] = "exit",
-        [IR_ACTION_SPECULATE] = NULL,        [IR_ACTION_COMMIT] = NULL,
-        [IR_ACTION_DISCARD] = NULL,
+#define X(constant, name, ...) [IR_ACTION_##constant] = name,
+        BUILTIN_RECORDED_ACTIONS(X)
+#undef X
     };
     const struct ir_action *action = step->action;
-    if (!names[action->kind])
+    if (action->kind == IR_ACTION_SPECULATE || action->kind == IR_ACTION_COMMIT || action->kind == IR_ACTION_DISCARD)
         return;
     json_begin_object(json);
     json_write_string(json_key(json, "action"), names[action->kind]);
@@ -162,7 +156,7 @@ static void write_action(struct json_writer *json, const struct printer *printer
         write_bytes(json, step->values->bytes, record_tracemem_length(step));
     else
         for (uint32_t i = 0; i < action->value_count; i++)
-            json_output_value(json, printer, &step->values[i]);
+            write_value(json, printer, &step->values[i]);
     json_end_array(json);
     json_end_object(json);
 }
@@ -225,7 +219,7 @@ static void write_row(const struct printer *printer, const struct ir_aggregation
     json_write_string(json_key(&json, "function"), functions[aggregation->function]);
     json_begin_array(json_key(&json, "keys"));
     for (uint32_t i = 0; i < aggregation->key_count; i++)
-        json_output_value(&json, printer, &row->keys[i]);
+        write_value(&json, printer, &row->keys[i]);
     json_end_array(&json);
     const struct total *total = row->cells[0].total;
     if (aggregation_has_buckets(aggregation))

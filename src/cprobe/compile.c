@@ -35,7 +35,7 @@ static const char glue[] =
 /* A folder that lasts as long as one build. */
 struct workshop {
     struct arena arena;
-    char *folder;
+    const char *folder;
     string_vector files;
     char **compiler;
     struct image *program;
@@ -57,7 +57,7 @@ static const char *workshop_write(struct workshop *shop, const char *name, const
 }
 
 static bool workshop_open(struct workshop *shop, const char *program, struct error *err) {
-    const char *compiler = getenv("CC"), *temporary = getenv("TMPDIR");
+    const char *compiler = getenv("CC");
     if (!(shop->compiler = launch_split(&shop->arena, compiler && *compiler ? compiler : "cc", err)))
         return error_wrap(err, "CC");
     int file = program ? open(program, O_RDONLY | O_CLOEXEC) : -1;
@@ -65,18 +65,15 @@ static bool workshop_open(struct workshop *shop, const char *program, struct err
         return error_from_errno(err, errno, "cannot read %s", program);
     if (program && !(shop->program = image_open(file, program, -1, NULL, err)))
         return false;
-    temporary = temporary && *temporary ? temporary : "/tmp";
-    if (!(shop->folder = mkdtemp(arena_printf(&shop->arena, "%s/dowse-cc-XXXXXX", temporary))))
-        return error_from_errno(err, errno, "cannot make a folder in %s", temporary);
+    if (!(shop->folder = file_make_temporary_folder(&shop->arena, err)))
+        return false;
     return workshop_write(shop, "aprobe.h", embedded_header, err) &&
            workshop_write(shop, "selection.apc", embedded_selection, err);
 }
 
 static void workshop_close(struct workshop *shop) {
-    VECTOR_EACH (path, &shop->files)
-        unlink(*path);
     if (shop->folder)
-        rmdir(shop->folder);
+        file_remove_tree(shop->folder);
     if (shop->program)
         image_close(shop->program);
     arena_free(&shop->arena);

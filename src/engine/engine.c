@@ -41,9 +41,14 @@ const struct foreign_signature *engine_signature(struct engine *engine, const st
     return engine->backend->signature(engine, description, err);
 }
 
+static void ignore_probe(void *self, const struct engine_probe *probe) {
+    (void)self;
+    (void)probe;
+}
+
 bool engine_list(struct engine *engine, const struct probe_name *description, bool with_types,
                  void (*visit)(void *self, const struct engine_probe *probe), void *self, struct error *err) {
-    return engine->backend->list(engine, description, with_types, visit, self, err);
+    return engine->backend->list(engine, description, with_types, visit ?: ignore_probe, self, err);
 }
 
 bool engine_enable(struct engine *engine, const struct ir_program *program, const struct trace_sink *sink,

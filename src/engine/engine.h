@@ -57,7 +57,8 @@ struct engine_probe {
     const struct foreign_signature *signature; /* NULL if it has none, or if types were not asked for */
 };
 
-/* Visits the probes that a description matches; where there are none, fails as `engine_enable` does. */
+/* Visits the probes that a description matches; where there are none, fails as `engine_enable` does. `visit` may be
+ * NULL. */
 bool engine_list(struct engine *engine, const struct probe_name *description, bool with_types,
                  void (*visit)(void *self, const struct engine_probe *probe), void *self, struct error *err);
 /* Matches every clause, and stores in `matched[clause id]` how many probes it has. Unless `zdefs` is set, a description

@@ -72,7 +72,6 @@ enum { DEBUG_DEPTH_LIMIT = 128 };
 /* Never NULL: without DWARF it has no units. */
 struct debug_info *image_debug_info(struct image *image);
 struct unit *debug_unit_at(struct image *image, uint64_t address);
-void debug_read_scopes(struct image *image, struct unit *unit);
 /* The type that a DIE's DW_AT_type names, with all that it leads to. */
 const struct debug_type *debug_type_of(struct image *image, Dwarf_Die *die);
 

@@ -73,7 +73,7 @@ static void read_children(struct image *image, struct unit *unit, Dwarf_Die *par
     }
 }
 
-void debug_read_scopes(struct image *image, struct unit *unit) {
+static void read_scopes(struct image *image, struct unit *unit) {
     if (unit->has_scopes)
         return;
     unit->has_scopes = true;
@@ -92,7 +92,7 @@ const struct debug_scope *debug_scope_at(struct image *image, uint64_t address) 
     struct unit *unit = debug_unit_at(image, address);
     if (!unit)
         return NULL;
-    debug_read_scopes(image, unit);
+    read_scopes(image, unit);
     const struct scope_range *function = VECTOR_FIND(&unit->functions, address);
     if (!function || !range_holds(function->range, address))
         return NULL;
@@ -115,7 +115,7 @@ static bool is_rejoined_part(struct scope *call) {
 }
 
 static void add_calls(struct image *image, struct unit *unit, scope_vector *calls) {
-    debug_read_scopes(image, unit);
+    read_scopes(image, unit);
     VECTOR_EACH (scope, &unit->scopes)
         if ((*scope)->public.caller && !is_rejoined_part(*scope))
             VECTOR_PUSH(calls, &(*scope)->public);

@@ -114,22 +114,9 @@ static void record_stack(struct lowering *lowering) {
 
 void lower_action(struct lowering *lowering, const struct node *call) {
     static const enum ir_action_kind kinds[] = {
-        [CALL_TRACE] = IR_ACTION_TRACE,
-        [CALL_PRINT] = IR_ACTION_PRINT,
-        [CALL_PRINTF] = IR_ACTION_PRINTF,
-        [CALL_SYSTEM] = IR_ACTION_SYSTEM,
-        [CALL_FREOPEN] = IR_ACTION_FREOPEN,
-        [CALL_FTRUNCATE] = IR_ACTION_FTRUNCATE,
-        [CALL_PRINTA] = IR_ACTION_PRINTA,
-        [CALL_CLEAR] = IR_ACTION_CLEAR,
-        [CALL_TRUNC] = IR_ACTION_TRUNC,
-        [CALL_NORMALIZE] = IR_ACTION_NORMALIZE,
-        [CALL_DENORMALIZE] = IR_ACTION_DENORMALIZE,
-        [CALL_SETOPT] = IR_ACTION_SETOPT,
-        [CALL_EXIT] = IR_ACTION_EXIT,
-        [CALL_SPECULATE] = IR_ACTION_SPECULATE,
-        [CALL_COMMIT] = IR_ACTION_COMMIT,
-        [CALL_DISCARD] = IR_ACTION_DISCARD,
+#define X(constant, ...) [CALL_##constant] = IR_ACTION_##constant,
+        BUILTIN_RECORDED_ACTIONS(X)
+#undef X
     };
     enum builtin_function_id id = call->function->id;
     if (id == CALL_PRINTF && lowering->unit->request->scripts.items[lowering->clause->source].stacks_printf)

@@ -3,6 +3,8 @@
  * Keys and recorded values are packed one after another, each in whole 8-byte words and padded with zeroes. */
 #pragma once
 
+#include "lang/actions.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -61,27 +63,19 @@ struct ir_aggregation {
     int64_t step; /* lquantize(): the distance between bounds */
 };
 
+/* An action's values are its arguments, and those that have a format keep it in `format`. The exceptions:
+ *   TRACE       also stands for ustack(), usym() and the like as statements
+ *   TRACEMEM    has the bytes, then perhaps how many of them to show
+ *   PRINT       has `print_type` to show its value by
+ *   PRINTA to DENORMALIZE have `aggregations`; TRUNC also has how many to keep, and NORMALIZE the divisor
+ *   EXIT        only has the status: IR_EXIT does the stopping, since a record may be dropped
+ *   SPECULATE, COMMIT and DISCARD have a ticket from the speculation subroutines, or 0 for none. The consumer holds a
+ *               record that speculates until its ticket is committed or discarded. */
 enum ir_action_kind {
-    IR_ACTION_TRACE,       /* a value; also ustack(), usym() and the like as statements */
-    IR_ACTION_TRACEMEM,    /* bytes, then perhaps how many of them to show */
-    IR_ACTION_PRINT,       /* a value, shown by `print_type` */
-    IR_ACTION_PRINTF,      /* the values of `format`, with those of each `*` */
-    IR_ACTION_SYSTEM,      /* likewise */
-    IR_ACTION_FREOPEN,     /* likewise */
-    IR_ACTION_FTRUNCATE,   /* no value */
-    IR_ACTION_PRINTA,      /* no value; `aggregations`, and perhaps `format` */
-    IR_ACTION_CLEAR,       /* no value */
-    IR_ACTION_TRUNC,       /* how many to keep */
-    IR_ACTION_NORMALIZE,   /* the divisor */
-    IR_ACTION_DENORMALIZE, /* no value */
-    IR_ACTION_SETOPT,      /* a name, then perhaps a value */
-    IR_ACTION_EXIT,        /* the status; IR_EXIT does the stopping, since a record may be dropped */
-    /* Each of these has one value: a ticket from the speculation subroutines, or 0 for none. The consumer holds a
-     * record that speculates until its ticket is committed or discarded. */
-    IR_ACTION_SPECULATE,
-    IR_ACTION_COMMIT,
-    IR_ACTION_DISCARD,
-    IR_ACTION_EVENT, /* a script_action's values, with its `tag`; only the recorder asks for these */
+#define X(constant, ...) IR_ACTION_##constant,
+    BUILTIN_RECORDED_ACTIONS(X)
+#undef X
+        IR_ACTION_EVENT, /* a script_action's values, with its `tag`; only the recorder asks for these */
 };
 
 #define IR_TAG_STACK UINT32_MAX

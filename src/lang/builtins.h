@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/suggest.h"
+#include "lang/actions.h"
 #include "lang/type.h"
 
 /* In these tables a letter stands for a type:
@@ -128,23 +129,7 @@ enum function_flags {
     X(FUNC, "func", 'f', "a", FUNCTION_RECORDS)                                                                        \
     X(SYM, "sym", 'f', "a", FUNCTION_RECORDS)                                                                          \
     X(MOD, "mod", 'm', "a", FUNCTION_RECORDS)                                                                          \
-    X(TRACE, "trace", 'v', "*", FUNCTION_RECORDING)                                                                    \
-    X(PRINT, "print", 'v', "*", FUNCTION_RECORDING)                                                                    \
-    X(TRACEMEM, "tracemem", 'v', "*z.", FUNCTION_RECORDING)                                                            \
-    X(PRINTF, "printf", 'v', "*.", FUNCTION_RECORDING)                                                                 \
-    X(SYSTEM, "system", 'v', "*.", FUNCTION_DESTRUCTIVE)                                                               \
-    X(FREOPEN, "freopen", 'v', "*.", FUNCTION_DESTRUCTIVE)                                                             \
-    X(FTRUNCATE, "ftruncate", 'v', "", FUNCTION_RECORDING)                                                             \
-    X(PRINTA, "printa", 'v', "*.", FUNCTION_RECORDING)                                                                 \
-    X(CLEAR, "clear", 'v', ".", FUNCTION_RECORDING)                                                                    \
-    X(TRUNC, "trunc", 'v', ".", FUNCTION_RECORDING)                                                                    \
-    X(NORMALIZE, "normalize", 'v', ".", FUNCTION_RECORDING)                                                            \
-    X(DENORMALIZE, "denormalize", 'v', ".", FUNCTION_RECORDING)                                                        \
-    X(SETOPT, "setopt", 'v', "s|s", FUNCTION_RECORDING)                                                                \
-    X(EXIT, "exit", 'v', "i", FUNCTION_RECORDING)                                                                      \
-    X(SPECULATE, "speculate", 'v', "i", FUNCTION_ACTS)                                                                 \
-    X(COMMIT, "commit", 'v', "i", FUNCTION_ACTS)                                                                       \
-    X(DISCARD, "discard", 'v', "i", FUNCTION_ACTS)                                                                     \
+    BUILTIN_RECORDED_ACTIONS(X)                                                                                        \
     X(STOP, "stop", 'v', "", FUNCTION_DESTRUCTIVE)                                                                     \
     X(PANIC, "panic", 'v', "", FUNCTION_DESTRUCTIVE)                                                                   \
     X(BREAKPOINT, "breakpoint", 'v', "", FUNCTION_DESTRUCTIVE)                                                         \

@@ -66,7 +66,8 @@ static const struct abi_location go_entry[ABI_PLAIN_ARGUMENTS] = {
 static const struct abi_location go_exit[] = {OFFSET,  IN(RAX), IN(RBX), IN(RCX), IN(RDI),
                                               IN(RSI), IN(R8),  IN(R9),  IN(R10), IN(R11)};
 
-struct site site_in_function(enum site_kind kind, const struct image_function *function, uint64_t address) {
+/* A site with the plain arguments that the function's calling convention gives that kind of site. */
+static struct site site_in_function(enum site_kind kind, const struct image_function *function, uint64_t address) {
     struct site site = {kind, function, address, function->is_go ? go_entry : c_entry,
                         .argument_count = ABI_PLAIN_ARGUMENTS};
     if (kind == SITE_EXITS) {

@@ -16,9 +16,6 @@ bool provider_is_meant(const struct provider_query *query, const char *provider)
 enum probe_field probe_suggest(const struct provider_query *query, const struct probe_name *candidate,
                                struct suggestions *suggestions, enum probe_field furthest);
 
-/* A site with the plain arguments that the function's calling convention gives that kind of site. */
-struct site site_in_function(enum site_kind kind, const struct image_function *function, uint64_t address);
-
 typedef VECTOR(const struct image_function *) function_vector;
 
 /* One function name, and the code that goes by it. */

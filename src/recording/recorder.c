@@ -158,11 +158,6 @@ static bool open_natives(struct recorder *recorder, struct error *err) {
     return true;
 }
 
-static void ignore_probe(void *self, const struct engine_probe *probe) {
-    (void)self;
-    (void)probe;
-}
-
 /* `probes` is "provider:module:function". */
 static bool has_entry(struct recorder *recorder, const char *probes, bool in_categories, struct error *err) {
     char *function = arena_strdup(&recorder->arena, probes);
@@ -172,7 +167,7 @@ static bool has_entry(struct recorder *recorder, const char *probes, bool in_cat
     struct probe_name description = {
         .fields = {arena_printf(&recorder->arena, "%s%d", provider, recorder->status.target),
                    in_categories ? arena_printf(&recorder->arena, "%s(*)", module) : module, function, "entry"}};
-    return engine_list(recorder->session.engine, &description, false, ignore_probe, NULL, err);
+    return engine_list(recorder->session.engine, &description, false, NULL, NULL, err);
 }
 
 static bool check_symbol(struct recorder *recorder, const char *symbol, struct error *err) {

@@ -6,9 +6,6 @@
 #include "sdt/sdt.h"
 
 #include <ctype.h>
-#include <errno.h>
-#include <ftw.h>
-#include <stdio.h>
 
 #define FIRE_PREFIX "__dtrace_"
 #define TEST_PREFIX "__dtraceenabled_"
@@ -148,21 +145,13 @@ static void write_source(const struct linking *linking, struct text *source) {
             write_stub(source, entry->key, entry->value);
 }
 
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place) {
-    (void)status;
-    (void)kind;
-    (void)place;
-    return remove(path);
-}
-
 /* In a folder of its own, since flags such as -MD make files beside the output. */
 static bool compile_source(struct linking *linking, const struct text *source, struct text *object,
                            struct text *messages, struct error *err) {
     static const char *const fixed[] = {"-fPIC", "-fno-lto", "-O1", "-g0", "-w", "-c", "-x", "c", "-", "-o"};
-    const char *temporary = getenv("TMPDIR");
-    char *folder = arena_printf(&linking->arena, "%s/dowse-XXXXXX", temporary && *temporary ? temporary : "/tmp");
-    if (!mkdtemp(folder))
-        return error_from_errno(err, errno, "cannot make the folder %s", folder);
+    const char *folder = file_make_temporary_folder(&linking->arena, err);
+    if (!folder)
+        return false;
     const char *path = arena_printf(&linking->arena, "%s/probes.o", folder);
     struct tool compiler = {"the C compiler", "install the package gcc, or name another in $CC", .input = source,
                             .output_limit = OUTPUT_LIMIT};
@@ -173,7 +162,7 @@ static bool compile_source(struct linking *linking, const struct text *source, s
     VECTOR_PUSH_IN(&linking->arena, &compiler.command, path);
     VECTOR_PUSH_IN(&linking->arena, &compiler.command, NULL);
     bool ok = tool_run(&compiler, messages, messages, err) && file_read(path, OUTPUT_LIMIT, object, err);
-    nftw(folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+    file_remove_tree(folder);
     return ok;
 }
 

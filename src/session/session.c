@@ -51,16 +51,11 @@ bool session_open(struct session *session, struct error *err) {
     return session->program && options_settle(&session->options, NULL, err);
 }
 
-static void ignore_probe(void *self, const struct engine_probe *probe) {
-    (void)self;
-    (void)probe;
-}
-
 static const struct ir_clause *find_unmatched_clause(struct session *session) {
     struct error ignored;
     VECTOR_EACH (clause, &session->program->clauses)
         VECTOR_EACH (description, &clause->descriptions)
-            if (!engine_list(session->engine, &description->name, false, ignore_probe, NULL, &ignored))
+            if (!engine_list(session->engine, &description->name, false, NULL, NULL, &ignored))
                 return clause;
     return NULL;
 }
