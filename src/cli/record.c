@@ -1,6 +1,7 @@
 /* cli/record.c: dowse record. */
 #include "base/clock.h"
 #include "cli/console.h"
+#include "cli/progress.h"
 #include "cli/recordings.h"
 #include "cli/words.h"
 #include "process/launch.h"

@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "cli/console.h"
 #include "cli/cprobes.h"
+#include "cli/progress.h"
 #include "cli/recordings.h"
 #include "cli/words.h"
 #include "recording/writer.h"

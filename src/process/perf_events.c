@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "process/hold.h"
+#include "process/usage.h"
 
 #include <asm/perf_regs.h>
 #include <errno.h>
@@ -134,10 +135,10 @@ static bool add_threads(struct perf_events *events, pid_t pid, struct error *err
     pid_vector before = {0}, after = {0};
     size_t first = events->descriptors.count;
     bool ok = true;
-    snapshot_list_threads(pid, &before);
+    usage_list_threads(pid, &before);
     VECTOR_EACH (tid, &before)
         ok = ok && add_thread(events, *tid, err);
-    snapshot_list_threads(pid, &after);
+    usage_list_threads(pid, &after);
     if (ok && after.count > 0 &&
         (after.count != before.count || memcmp(before.items, after.items, after.count * sizeof(pid_t)) != 0))
         ok = error_from_errno(err, EAGAIN, "its threads keep changing");

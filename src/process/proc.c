@@ -25,6 +25,12 @@ bool proc_read(pid_t id, const char *entry, struct text *contents) {
     return false;
 }
 
+bool proc_read_of_thread(pid_t pid, pid_t tid, const char *name, struct text *contents) {
+    char entry[48];
+    snprintf(entry, sizeof(entry), "task/%d/%s", tid, name);
+    return proc_read(pid, entry, contents);
+}
+
 bool proc_cut_deleted(char *path) {
     static const char suffix[] = " (deleted)";
     if (!string_ends_with(path, suffix))

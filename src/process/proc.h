@@ -22,6 +22,7 @@ struct proc_path {
 struct proc_path proc_path(pid_t id, const char *entry);
 /* Replaces `contents` with /proc/ID/ENTRY. On failure errno has the cause. */
 bool proc_read(pid_t id, const char *entry, struct text *contents);
+bool proc_read_of_thread(pid_t pid, pid_t tid, const char *name, struct text *contents);
 /* The target of the link /proc/ID/ENTRY, without " (deleted)". */
 bool proc_read_link(pid_t id, const char *entry, char *target, size_t size);
 /* Cuts " (deleted)" off a path, and tells whether it was there. */

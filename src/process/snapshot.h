@@ -1,4 +1,4 @@
-/* process/snapshot.h: where a thread is, and how much CPU time it has had. */
+/* process/snapshot.h: where a thread is: its registers and the top of its stack. */
 #pragma once
 
 #include "abi/unwind.h"
@@ -26,26 +26,3 @@ bool snapshot_running(const struct process *process, pid_t tid, const struct not
                       struct snapshot *snapshot, struct error *err);
 /* Never disturbs the thread, and knows only some of its registers. Returns false unless it is blocked. */
 bool snapshot_blocked(const struct process *process, pid_t tid, struct snapshot *snapshot);
-
-struct thread_times {
-    uint64_t total, kernel; /* the second only as exactly as the scheduler's tick counts it */
-    uint32_t cpu;           /* where it ran last */
-    bool is_runnable;
-};
-
-/* In bytes; all 0 once the process has ended. */
-struct memory_use {
-    uint64_t resident, anonymous, swapped, reserved;
-};
-
-struct memory_use snapshot_memory_use(pid_t pid);
-/* R, S, D, T and so on; 0 if there is no such thread. */
-char snapshot_thread_state(pid_t tid);
-void snapshot_list_threads(pid_t pid, pid_vector *tids);
-/* Its id in its own pid namespace; 0 if it has ended. */
-pid_t snapshot_inner_tid(pid_t tid);
-bool snapshot_thread_times(pid_t pid, pid_t tid, struct thread_times *times);
-/* The CPU time of all its threads, those that have ended too; 0 once it is reaped. */
-uint64_t snapshot_process_time(pid_t pid);
-/* The part of that in the kernel, as the scheduler's tick counts it. */
-uint64_t snapshot_process_kernel_time(pid_t pid);

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "engine/named_processes.h"
+#include "process/usage.h"
 
 #include <inttypes.h>
 
@@ -92,7 +93,7 @@ static void fire_waiting(struct inproc *inproc) {
 }
 
 static void note_time(struct sampled_process *process) {
-    process->time = snapshot_process_time(process->pid) ?: process->time;
+    process->time = usage_process_time(process->pid) ?: process->time;
 }
 
 void sampler_drain(struct inproc *inproc) {

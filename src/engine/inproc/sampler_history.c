@@ -1,6 +1,7 @@
 /* Gives a sample the `self->` values that its thread had at the time: takes them as they are now, and undoes the
  * changes since, which agent/history.c has kept. All of that lies in memory that the target could scribble on. */
 #include "engine/inproc/sampler.h"
+#include "process/usage.h"
 
 static bool is_threads(const struct abi_context *context, const struct target *target,
                        const struct sampled_thread *thread) {
@@ -77,7 +78,7 @@ bool sampler_recall(struct inproc *inproc, const struct target *target, struct s
         return false;
     /* A thread with no context has never fired a probe, unless it has ended and another has taken that. */
     if (!context)
-        return snapshot_inner_tid((pid_t)thread->tid) != 0;
+        return usage_inner_tid((pid_t)thread->tid) != 0;
     __atomic_thread_fence(__ATOMIC_ACQUIRE);
     int64_t undone = undo_since(inproc, context, time, variables);
     return (must_be_steady ? undone == 0 : undone >= 0) && is_threads(context, target, thread);

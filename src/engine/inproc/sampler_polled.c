@@ -2,6 +2,7 @@
  */
 #include "base/clock.h"
 #include "engine/inproc/sampler.h"
+#include "process/usage.h"
 
 #include <errno.h>
 
@@ -21,11 +22,11 @@ static uint64_t samples_owed(const struct sampled_probe *probe, const struct acc
 void sampler_stop_running(struct inproc *inproc, const struct sampled_probe *probe, const struct target *target) {
     struct sampled_process *process = sampler_process(inproc, target->process.pid, true);
     pid_vector tids = {0};
-    snapshot_list_threads(process->pid, &tids);
+    usage_list_threads(process->pid, &tids);
     VECTOR_EACH (tid, &tids) {
         struct thread_times times;
         struct error err = {0};
-        if (!snapshot_thread_times(process->pid, *tid, &times) || !times.is_runnable)
+        if (!usage_thread_times(process->pid, *tid, &times) || !times.is_runnable)
             continue;
         const struct account *account = &sampler_thread(inproc, process, *tid)->accounts[index_of(inproc, probe)];
         uint64_t owed = samples_owed(probe, account, times.total);
@@ -56,13 +57,13 @@ void sampler_read_blocked(struct inproc *inproc, const struct sampled_probe *pro
                           uint64_t count, bool after_gap) {
     struct snapshot *snapshot = &inproc->sampler->snapshot;
     pid_vector tids = {0};
-    snapshot_list_threads(target->process.pid, &tids);
+    usage_list_threads(target->process.pid, &tids);
     VECTOR_EACH (tid, &tids) {
         struct thread_times times = {0};
         if (!snapshot_blocked(&target->process, *tid, snapshot))
             continue;
         if (inproc->builtins_read >> ABI_BUILTIN_CPU & 1)
-            snapshot_thread_times(target->process.pid, *tid, &times);
+            usage_thread_times(target->process.pid, *tid, &times);
         snapshot->cpu = times.cpu;
         sampler_fire(inproc, probe, target, stays_blocked(inproc, probe, target) || !after_gap ? count : 1);
     }
@@ -97,14 +98,14 @@ void sampler_add_kernel_time(struct inproc *inproc, const struct sampled_probe *
     uint64_t owed = samples_owed(probe, whole, process->time);
     if (owed <= under_way)
         return;
-    owed = kernel_samples_owed(probe, whole, owed - under_way, snapshot_process_kernel_time(process->pid));
+    owed = kernel_samples_owed(probe, whole, owed - under_way, usage_process_kernel_time(process->pid));
     whole->kernel_samples += owed;
     pid_vector tids = {0};
     if (owed)
-        snapshot_list_threads(process->pid, &tids);
+        usage_list_threads(process->pid, &tids);
     VECTOR_EACH (tid, &tids) {
         struct thread_times times;
-        if (!owed || !snapshot_thread_times(process->pid, *tid, &times))
+        if (!owed || !usage_thread_times(process->pid, *tid, &times))
             continue;
         struct account *account = &sampler_thread(inproc, process, *tid)->accounts[index_of(inproc, probe)];
         uint64_t share =

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "engine/named_processes.h"
 #include "image/address_space.h"
+#include "process/usage.h"
 
 #define LATELY (50 * MILLISECOND)
 
@@ -43,14 +44,14 @@ struct sampled_process *sampler_process(struct inproc *inproc, pid_t pid, bool i
     struct sampled_process *process = memory_alloc(1, sizeof(*process));
     process->pid = pid;
     process->accounts = is_new ? open_accounts(sampler, 0, 0)
-                               : open_accounts(sampler, snapshot_process_time(pid), snapshot_process_kernel_time(pid));
+                               : open_accounts(sampler, usage_process_time(pid), usage_process_kernel_time(pid));
     VECTOR_PUSH(&sampler->processes, process);
     pid_vector tids = {0};
     if (!is_new)
-        snapshot_list_threads(pid, &tids);
+        usage_list_threads(pid, &tids);
     VECTOR_EACH (tid, &tids) {
         struct thread_times times;
-        if (snapshot_thread_times(pid, *tid, &times))
+        if (usage_thread_times(pid, *tid, &times))
             find_thread_at(inproc, process, *tid, times);
     }
     VECTOR_FREE(&tids);
@@ -61,7 +62,7 @@ static void prune_threads(struct sampled_process *process, bool all) {
     pid_vector tids = {0};
     size_t kept = 0;
     if (!all)
-        snapshot_list_threads(process->pid, &tids);
+        usage_list_threads(process->pid, &tids);
     VECTOR_EACH (thread, &process->threads) {
         if (pids_contain(&tids, (pid_t)thread->tid)) {
             process->threads.items[kept++] = *thread;
@@ -109,7 +110,7 @@ void sampler_fire(struct inproc *inproc, const struct sampled_probe *probe, cons
     process->accounts[index].samples += count;
     thread->accounts[index].samples += count;
     if (!thread->inner_tid)
-        thread->inner_tid = target->facts.inner_pid == process->pid ? snapshot->tid : snapshot_inner_tid(snapshot->tid);
+        thread->inner_tid = target->facts.inner_pid == process->pid ? snapshot->tid : usage_inner_tid(snapshot->tid);
     /* Kernel time that is made up for may have been spent at any moment lately. */
     bool is_made_up = snapshot->kernel_pc == SNAPSHOT_SOME_KERNEL_PC && !snapshot->registers[ABI_RIP];
     if (probe->reads_shared &&

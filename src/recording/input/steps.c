@@ -1,7 +1,7 @@
 /* Keeps steps of input in the file, and says when each is due in a replay. */
 #include "recording/input/steps.h"
 
-#include "process/snapshot.h"
+#include "process/usage.h"
 #include "recording/wire.h"
 
 #include <inttypes.h>
@@ -157,11 +157,11 @@ void input_close(struct input *input) {
 
 /* A wrapper script uses no time of its own while it waits for the program that it started. */
 static uint64_t family_time(pid_t target) {
-    uint64_t time = snapshot_process_time(target);
+    uint64_t time = usage_process_time(target);
     pid_vector descendants = {0};
     find_descendants(target, &descendants);
     VECTOR_EACH (pid, &descendants)
-        time += snapshot_process_time(*pid);
+        time += usage_process_time(*pid);
     VECTOR_FREE(&descendants);
     return time;
 }

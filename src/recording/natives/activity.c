@@ -1,6 +1,6 @@
 /* The activity instrument: reads each process's use of CPU and memory, and its threads' states, from /proc. */
 #include "base/clock.h"
-#include "process/snapshot.h"
+#include "process/usage.h"
 #include "recording/native.h"
 
 #define INTERVAL (100 * MILLISECOND)
@@ -70,9 +70,9 @@ static void add_threads(struct activity *activity, const struct reading *now) {
     } states[] = {{"R", "running"}, {"SI", "sleeping"}, {"D", "waiting for disk"}, {"Tt", "stopped"}};
     uint64_t counts[COUNT_OF(states)] = {0};
     pid_vector tids = {0};
-    snapshot_list_threads(now->pid, &tids);
+    usage_list_threads(now->pid, &tids);
     VECTOR_EACH (tid, &tids) {
-        char letter = snapshot_thread_state(*tid);
+        char letter = usage_thread_state(*tid);
         for (size_t i = 0; letter && i < COUNT_OF(states); i++)
             counts[i] += strchr(states[i].letters, letter) != NULL;
     }
@@ -92,14 +92,14 @@ static const struct reading *reading_before(const struct activity *activity, pid
 static void read_process(void *self, pid_t pid) {
     struct activity *activity = self;
     const struct reading *before = reading_before(activity, pid);
-    struct reading now = {pid, recorder_now(activity->recorder), .cpu_time = snapshot_process_time(pid)};
+    struct reading now = {pid, recorder_now(activity->recorder), .cpu_time = usage_process_time(pid)};
     now.is_idle = before && before->cpu_time == now.cpu_time;
-    now.kernel_time = now.is_idle ? before->kernel_time : snapshot_process_kernel_time(pid);
+    now.kernel_time = now.is_idle ? before->kernel_time : usage_process_kernel_time(pid);
     if (activity->reads_all && now.is_idle && before->is_idle) {
         VECTOR_PUSH(&activity->current, now);
         return;
     }
-    struct memory_use use = snapshot_memory_use(pid);
+    struct memory_use use = usage_memory(pid);
     if (!use.reserved)
         return;
     add_cpu(activity, before, &now);
