@@ -18,27 +18,9 @@ CHECKED = ("src", "tests/unit", "tests/fuzz", "ui")
 
 PAGE = Path("ui")
 
-# What each folder of src/ may include. It may also include whatever those may.
-MAY_USE: dict[str, tuple[str, ...]] = {
-    "base": (),
-    "abi": (),
-    "agent": ("abi",),
-    "lang": ("base",),
-    "ir": ("lang", "abi"),
-    "image": ("base", "abi"),
-    "provider": ("image",),
-    "sdt": ("lang",),
-    "x86": ("ir",),
-    "bpf": ("ir",),
-    "process": ("base", "abi"),
-    "engine": ("provider", "x86", "bpf", "process"),
-    "consume": ("ir", "image"),
-    "session": ("engine", "consume"),
-    "recording": ("session",),
-    "cprobe": ("session", "recording"),
-    "serve": ("recording", "cprobe"),
-    "cli": ("sdt", "cprobe", "serve"),
-}
+# What each folder of src/ may include, from the architecture page's table. It may also include whatever those may.
+FOLDERS = (ROOT / "docs/architecture.md").read_text().partition("## Folders")[2].partition("\n## ")[0]
+MAY_USE = {folder: re.findall(r"`(\w+)`", uses) for folder, uses in re.findall(r"^\| `(\w+)` \|.*\|(.*)\|$", FOLDERS, re.MULTILINE)}
 
 # For files that CMake does not compile itself.
 PLAIN_FLAGS = ["-std=gnu11", "-D_GNU_SOURCE", "-Isrc", "-Iinclude", "-Ibench"]
@@ -53,7 +35,7 @@ def check_includes(file: Path) -> list[str]:
         return []
     folder = file.parts[1]
     if folder not in MAY_USE:
-        return [f"{file}: src/{folder} has no entry in MAY_USE in scripts/lint.py"]
+        return [f"{file}: src/{folder} has no row in the table of docs/architecture.md"]
     forbidden = MAY_USE.keys() - reachable(folder)
     problems = []
     for number, line in enumerate(file.read_text().splitlines(), 1):
