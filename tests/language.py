@@ -13,12 +13,6 @@ class LanguageCase(TestCase):
     def dowse(self, *arguments, **options):
         return dowse(*self.flags, *arguments, **options)
 
-    def save(self, name, contents):
-        path = self.folder / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(contents.encode() if isinstance(contents, str) else contents)
-        return path
-
     def run_script(self, script, *arguments, **options):
         """Runs the text as a file under -q. The script ends after its BEGIN clauses."""
         return self.dowse("-q", "-s", self.save("script.d", script + "\nBEGIN { exit(0); }\n"), *arguments, **options)

@@ -11,7 +11,7 @@ STRICT = ["-Wall", "-Wextra", "-pedantic", "-Werror", "-Wredundant-decls", "-Wsh
 
 class BuildCase(VariantCase):
     def write(self, name, text):
-        (self.folder / name).write_text(text + "\n")
+        self.save(name, text + "\n")
 
     def dtrace(self, *arguments, status=0, **variables):
         result = support.dowse(*arguments, cwd=self.folder, env={**os.environ, **variables})

@@ -84,6 +84,13 @@ class TestCase(unittest.TestCase):
         self.addCleanup(shutil.rmtree, folder, ignore_errors=True)
         return folder
 
+    def save(self, name, contents):
+        """Writes text or bytes to a file in that folder."""
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(contents.encode() if isinstance(contents, str) else contents)
+        return path
+
     def start(self, *command, **options):
         """Starts a command that ends with the test at the latest. Its standard streams are text pipes."""
         options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}

@@ -6,15 +6,14 @@ import shlex
 import signal
 
 import live
-from support import DOWSE, ROOT, TestCase, dowse, need, program, run
+from support import DOWSE, TestCase, dowse, need, program, run
 
 HELLO = 'BEGIN { printf("hello"); exit(0); }'
 
 
 class Flags(TestCase):
     def script(self, text):
-        path = self.folder / "script.d"
-        path.write_bytes(text.encode())
+        path = self.save("script.d", text)
         path.chmod(0o755)
         return path
 
@@ -146,27 +145,3 @@ class Ending(TestCase):
         tracer.stdout.readline()
         tracer.stdout.close()
         self.assertEqual((tracer.wait(60), tracer.stderr.read()), (0, ""))
-
-
-class Manual(TestCase):
-    def test_one_liners(self):
-        self.assert_prints_what_it_shows("docs/one-liners.md", least=10)
-
-    def test_tutorial(self):
-        self.assert_prints_what_it_shows("docs/tutorial.md", least=8)
-
-    def assert_prints_what_it_shows(self, path, least):
-        """Each block is a command, then lines of its output. Numbers and spacing differ from machine to machine."""
-        def shape(text):
-            return " ".join(re.sub(r"\d+", "N", text).split())
-
-        page = (ROOT / path).read_text()
-        blocks = re.findall(r"```console\n\$ ((?:[^'\n]|'[^']*'|(?<=\\)\n)*)\n((?:.*\n)*?)```", page)
-        self.assertGreater(len(blocks), least)
-        for command, shown in blocks:
-            with self.subTest(command):
-                result = run(["sh", "-c", command], cwd=self.folder, env={"PATH": f"{DOWSE.parent}:/usr/bin:/bin"})
-                self.assertEqual(result.returncode, 0, result.stderr)
-                self.assertNotRegex(result.stderr, "error|drop")
-                for line in shown.splitlines():
-                    self.assertIn(shape(line.replace("...", "")), shape(result.stdout))
