@@ -22,7 +22,8 @@ static const struct foreign_type file = {.kind = FOREIGN_TEXT, .name = "fileinfo
 static const struct foreign_signature *signature(void *self, const struct probe_name *description, struct error *err) {
     static const struct foreign_argument arguments[] = {
         {&link, NULL, 0}, {&real, NULL, 12}, {&text, NULL, 2}, {&number, &file, 3}};
-    static const struct foreign_signature typed = {arguments, COUNT_OF(arguments), "typedef const char *label_t;"};
+    static const struct foreign_signature typed = {arguments, COUNT_OF(arguments), "typedef const char *label_t;",
+                                                   NULL};
     (void)self;
     error_set(err, "no types");
     return string_equals(description->name, "END") ? NULL : &typed;

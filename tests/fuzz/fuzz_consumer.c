@@ -80,7 +80,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     struct output output;
     output_open(&output, open("/dev/null", O_WRONLY | O_CLOEXEC), NULL);
     output.is_terminal = data[0] & 128;
-    struct trace_names names = {NULL, name_probe, name_stack, name_space, NULL};
+    struct trace_names names = {.probe = name_probe, .stack = name_stack, .address_space = name_space};
     struct error err;
     struct consumer *consumer =
         consumer_open(&(struct consumer_request){program, &options, &names, NULL, &output}, &err);

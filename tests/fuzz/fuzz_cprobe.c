@@ -30,9 +30,9 @@ static void read_log(const uint8_t *data, size_t size) {
     if (!memory_file_open(&file, "log", data, size, &err))
         abort();
     look_up_symbols(file.path);
-    cprobe_report(
-        &(struct cprobe_report){file.path, .shows_time = true, .is_raw = true, .notices = &(struct notices){ignore}},
-        &err);
+    cprobe_report(&(struct cprobe_report){file.path, .shows_time = true, .is_raw = true,
+                                          .notices = &(struct notices){.say = ignore}},
+                  &err);
     memory_file_close(&file);
 }
 
