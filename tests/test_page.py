@@ -46,8 +46,9 @@ class PageTest(support.TestCase):
             self.assertLess(time.monotonic(), deadline)
             time.sleep(0.05)
 
-    def record(self, command, source=LOOKUPS["source"], **target):
-        run = self.call("record", target={"command": command, **target}, instruments=[{**LOOKUPS, "source": source}])["run"]
+    def record(self, command, source=LOOKUPS["source"], settings="", **target):
+        run = self.call("record", target={"command": command, **target}, instruments=[{**LOOKUPS, "source": source}],
+                        settings=settings)["run"]
         self.addCleanup(self.end_run, run)
         return run
 
@@ -227,7 +228,7 @@ class Ranges(PageTest):
 
     def test_a_drop_has_the_times_between_which_it_happened(self):
         run = self.record("sh -c 'read go; exec dd if=/dev/zero of=/dev/null bs=1 count=100000 status=none'",
-                          "#pragma D option bufpolicy=switch\n#pragma D option bufsize=4k\n" + self.WRITES % "")
+                          self.WRITES % "", settings="-x bufpolicy=switch  bufsize=4k")
         self.until(lambda: self.call("contents", run=run).get("duration"))
         quiet = self.call("contents", run=run)["duration"] // 2
         self.call("input", run=run, text="\n")
@@ -238,6 +239,20 @@ class Ranges(PageTest):
         self.assertTrue(all(quiet < note["since"] < note["time"] for note in drops), drops)
         for end, lacks in [(quiet, False), (0, True)]:
             self.assertEqual(self.call("compare", run=run, before=run, to=end)["difference"]["lacks_events"]["after"], lacks)
+
+
+class Trees(PageTest):
+    def test_a_node_has_its_heaviest_stack(self):
+        self.serve()
+        source = "#pragma instrument point wrote(weight bytes size)\npid$target:libc:write:entry { wrote(arg2); }\n"
+        (self.folder / "two.c").write_text('#include <unistd.h>\nint main(void) {\nwrite(1, "a", 1);\nwrite(1, "bbb", 3);\nwrite(1, "cc", 2);\n}\n')
+        support.run(["cc", "-g", "-o", "two", "two.c"], cwd=self.folder).check_returncode()
+        run = self.record("./two", source)
+        self.finish()
+        for view in ["top-down", "bottom-up", "flat"]:
+            node = next(node for node in self.call("tree", run=run, track=0, view=view)["nodes"] if node["name"] == "main")
+            frames = self.call("stack", run=run, stack=node["stack"])["frames"]
+            self.assertEqual([frame["line"] for frame in frames if frame["function"] == "main"], [4], view)
 
 
 class Logs(PageTest):

@@ -175,6 +175,7 @@ struct tree_node {
     const char *name, *module, *file;
     uint32_t line;
     uint32_t thread; /* its id, if the node stands for a thread */
+    uint32_t stack;  /* the one that adds most to it; 0 if there is none */
     uint64_t count;  /* calls of it where events nest; else the events at or under it */
     int64_t total, self;
     struct tree_node *parent, *first_child, *next_sibling; /* the heaviest first */

@@ -15,11 +15,17 @@ struct function {
     uint32_t active; /* how often it is on the way to the node that flattening has reached */
 };
 
+struct heaviest {
+    uint32_t stack;
+    int64_t value;
+};
+
 struct node {
     struct tree_node shown; /* first, so that its links lead here */
     uint32_t number, function, depth;
     uint64_t own_count;
     int64_t own_value; /* where events nest, it takes in the children */
+    struct heaviest own_heaviest, heaviest;
 };
 
 /* Nodes are numbered from 1, each after its parent. */
@@ -200,6 +206,16 @@ static struct node *place(struct builder *builder, struct node *top, bool is_pat
     return node;
 }
 
+static void keep_heavier(struct heaviest *kept, struct heaviest other) {
+    if (other.stack && (!kept->stack || other.value > kept->value))
+        *kept = other;
+}
+
+static void offer_stack(struct node *node, struct heaviest offered) {
+    keep_heavier(&node->heaviest, offered);
+    node->shown.stack = node->heaviest.stack;
+}
+
 static void add_group(struct builder *builder, const struct track_shape *shape, const struct event_group *group) {
     int64_t value = measure_of(shape, builder->request->measure, &group->tally);
     uint64_t count = measure_count(builder->request->measure, &group->tally);
@@ -210,6 +226,7 @@ static void add_group(struct builder *builder, const struct track_shape *shape, 
     struct node *node = place(builder, top, is_path, is_path ? group->path : group->stack);
     if (builder->follows_paths && placed_at(builder, top, true, link_above(builder, true, group->path)) == node->number)
         return; /* a call that is left out is within its caller's time already */
+    keep_heavier(&node->own_heaviest, (struct heaviest){group->stack, value});
     node->own_count += count;
     node->own_value = add_wrapping(node->own_value, value);
 }
@@ -223,6 +240,9 @@ static void add_upwards(const struct builder *builder) {
             builder->is_inclusive ? MAX(0, subtract_wrapping(node->own_value, shown->total)) : node->own_value;
         shown->total = add_wrapping(shown->total, shown->self);
         shown->count += node->own_count;
+        offer_stack(node, node->own_heaviest);
+        if (shown->parent && !builder->follows_paths)
+            offer_stack((struct node *)shown->parent, node->heaviest);
         if (shown->parent) {
             shown->parent->total = add_wrapping(shown->parent->total, shown->total);
             shown->parent->count += shown->count;
@@ -249,6 +269,7 @@ static void add_callers(const struct builder *builder, struct grove *view, struc
     for (const struct node *caller = node; caller->depth > 0 && place->depth < depth_limit;
          caller = (const struct node *)caller->shown.parent) {
         place = child_of(builder, view, place, caller->function);
+        offer_stack(place, node->own_heaviest);
         place->shown.count += node->own_count;
         place->shown.total = add_wrapping(place->shown.total, node->shown.self);
         if (caller == node)
@@ -257,7 +278,9 @@ static void add_callers(const struct builder *builder, struct grove *view, struc
 }
 
 static void add_flat(struct builder *builder, struct grove *view, struct node *top, const struct node *node) {
-    struct tree_node *row = &child_of(builder, view, top, node->function)->shown;
+    struct node *place = child_of(builder, view, top, node->function);
+    struct tree_node *row = &place->shown;
+    offer_stack(place, node->heaviest);
     bool is_outermost = builder->functions.items[node->function].active == 0;
     row->self = add_wrapping(row->self, node->shown.self);
     row->total = add_wrapping(row->total, is_outermost ? node->shown.total : 0);

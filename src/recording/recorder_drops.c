@@ -5,7 +5,7 @@
 #include "base/clock.h"
 
 #define COUNT_INTERVAL (5 * MILLISECOND)
-#define QUIET_ENOUGH (100 * MILLISECOND)
+#define QUIET_ENOUGH (50 * MILLISECOND)
 #define LONGEST_BURST SECOND
 
 void drops_take(void *self, enum trace_drop kind, uint64_t count) {

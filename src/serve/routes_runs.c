@@ -67,7 +67,15 @@ static bool add_instruments(struct call *call, const struct run *run, struct chi
     return true;
 }
 
+static void add_settings(struct call *call, struct child *command) {
+    char *rest = arena_strdup(&call->arena, call_string(call, "settings"));
+    for (const char *word; (word = strsep(&rest, " \t"));)
+        if (*word && !string_equals(word, "-x")) /* a remedy spells it so */
+            child_add(command, "-x", word, NULL);
+}
+
 static bool describe_recording(struct call *call, const struct run *run, struct child *command) {
+    add_settings(call, command);
     if (call_flag(call, "no_stacks"))
         child_add(command, "--no-stacks", NULL);
     if (target_is_all(call)) {

@@ -50,6 +50,7 @@ static void write_node(struct json_writer *json, const struct tree_node *node, s
     json_write_string(json_key(json, "module"), or_empty(node->module));
     json_write_string(json_key(json, "file"), or_empty(node->file));
     json_write_uint(json_key(json, "line"), node->line);
+    json_write_uint(json_key(json, "stack"), node->stack);
     json_write_uint(json_key(json, "count"), node->count);
     json_write_int(json_key(json, "total"), node->total);
     json_write_int(json_key(json, "self"), node->self);

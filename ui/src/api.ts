@@ -148,8 +148,7 @@ export interface TreeEntry {
   depth: number;
   name: string;
   module: string;
-  file: string;
-  line: number;
+  stack: number;
   count: number;
   total: number;
   self: number;
@@ -221,6 +220,8 @@ export class Failure extends Error {
   }
 }
 
+export class Silence extends Failure {}
+
 export const asFailure = (thrown: unknown) => (thrown instanceof Failure ? thrown : new Failure(String(thrown)));
 
 function keepBits(_key: string, value: unknown, context?: { source?: string }) {
@@ -232,7 +233,7 @@ async function answerOf(pending: Promise<Response>) {
   try {
     return await (await pending).text();
   } catch {
-    throw new Failure(
+    throw new Silence(
       "dowse ui is not answering",
       "start it again and open its new address; recordings carry on meanwhile",
     );

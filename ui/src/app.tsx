@@ -1,6 +1,6 @@
 // The frame of the page: the toolbar, the sidebar, and either the set-up or a run.
 import { useEffect, useState } from "preact/hooks";
-import type { Run } from "./api";
+import { type Run, Silence } from "./api";
 import { Console } from "./detail/console";
 import { Detail } from "./detail/detail";
 import { Dialogs } from "./dialogs/dialogs";
@@ -109,6 +109,7 @@ function RunView() {
   const run = state.run.value;
   if (!run) return <SetUp />;
   if (state.contentsFailure.value) return <Problem failure={state.contentsFailure.value} />;
+  if (!state.contents.value && state.trouble.value instanceof Silence) return null;
   if (!state.contents.value && (run.recording || run.size || run.about?.file))
     return <Loading text={run.recording ? "Arming the probes…" : "Opening the recording…"} />;
   if (!state.contents.value)

@@ -19,7 +19,7 @@ export const commandLine = (words: string[]) =>
 function scaled(value: number, step: number, units: string[]) {
   let size = Math.abs(value);
   let unit = 0;
-  for (; size >= step && unit + 1 < units.length; unit++) size /= step;
+  for (; size >= step - 0.5 && unit + 1 < units.length; unit++) size /= step;
   const decimals = unit === 0 || size >= 99.95 ? 0 : size >= 9.995 ? 1 : 2;
   return `${value < 0 ? "-" : ""}${size.toFixed(decimals)} ${units[unit]}`;
 }

@@ -1,7 +1,7 @@
 // The instruments of the next recording, and the runs so far.
 import type { Run } from "./api";
 import { baseName, bytes } from "./format";
-import { chosen, dialog, removeRun, runNumber, runs, showRun, unchoose } from "./state";
+import { chosen, contents, dialog, removeRun, runNumber, runs, showRun, unchoose } from "./state";
 import { hueAt, palette } from "./theme";
 import { Tool } from "./widgets";
 
@@ -36,10 +36,17 @@ function RunItem({ run }: { run: Run }) {
   );
 }
 
+/** The colour of its rows; hollow if the run in view was recorded without it. */
+function Swatch({ id, index }: { id: string; index: number }) {
+  const place = contents.value?.instruments.findIndex((recorded) => recorded.id === id) ?? index;
+  if (place < 0) return <span class="swatch unrecorded" />;
+  return <span class="swatch" style={{ background: palette.value.strong(hueAt(place)) }} />;
+}
+
 export function Sidebar() {
   return (
     <nav class="sidebar" aria-label="Instruments and runs">
-      <h2>Instruments</h2>
+      <h2>Instruments to record</h2>
       <ul aria-label="Instruments to record">
         {chosen.value.map((instrument, index) => (
           <li key={instrument.id}>
@@ -48,7 +55,7 @@ export function Sidebar() {
               title={`Edit ${instrument.name}`}
               onClick={() => (dialog.value = { kind: "builder", instrument })}
             >
-              <span class="swatch" style={{ background: palette.value.strong(hueAt(index)) }} />
+              <Swatch id={instrument.id} index={index} />
               <span class="lines">
                 <span>{instrument.name}</span>
                 {instrument.untrusted && <small>from {baseName(instrument.untrusted)}</small>}

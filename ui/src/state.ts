@@ -5,10 +5,10 @@ import {
   call,
   type Contents,
   type Failure,
-  type Frame,
   type Instrument,
   type Obstacle,
   type Run,
+  Silence,
   type Thread,
   type Target,
   type TraceEvent,
@@ -28,7 +28,7 @@ export type Dialog =
   | { kind: "builder"; instrument?: Instrument }
   | { kind: "library" | "symbol" | "open" | "save" | "export" | "keys" };
 
-export type Inspected = { event: TraceEvent } | { title: string; facts: [string, string][]; frames: Frame[] };
+export type Inspected = { event: TraceEvent } | { title: string; facts: [string, string][]; stack: number };
 
 export type View = "events" | "summary" | "tree" | "flame" | "aggregations" | "compare" | "console" | "notes";
 
@@ -39,7 +39,7 @@ export const library = signal<Instrument[]>([]);
 export const libraryProblems = signal<string[]>([]);
 export const target = signal<Target | null>(null);
 export const chosen = signal<Instrument[]>([]);
-export const options = signal({ no_stacks: false, follow: false, keep_input: false });
+export const options = signal({ no_stacks: false, follow: false, keep_input: false, settings: "" });
 export const dialog = signal<Dialog | null>(null);
 export const trouble = signal<Failure | null>(null);
 export const isStarted = signal(false);
@@ -56,6 +56,8 @@ export const lane = signal<{ track: number; thread: number; pid: number } | null
 /** Null shows the one that suits the track. */
 export const pickedView = signal<View | null>(null);
 export const filterText = signal("");
+/** Of a profile: only the samples in this state, such as "running". */
+export const sampleState = signal("");
 export const inspected = signal<Inspected | null>(null);
 
 export const run = computed(() => runs.value.find(({ number }) => number === runNumber.value));
@@ -101,6 +103,7 @@ export const filters = computed(() => ({
   track: track.value?.index,
   thread: lane.value?.thread ?? 0,
   pid: lane.value?.pid ?? 0,
+  name: track.value?.kind === "samples" ? sampleState.value : "",
   text: filterText.value,
   ...(selection.value && wholeRange(selection.value)),
 }));
@@ -130,13 +133,15 @@ export async function attempt(action: () => Promise<unknown>) {
   }
 }
 
+const inLibrary = (source: string) => library.value.find((instrument) => instrument.source === source);
+
 /** The instruments that would repeat a run. Input is recorded only when asked for. */
 function instrumentsOf(shown: Run, recorded: Contents): Instrument[] {
   return recorded.instruments
     .filter(({ id, source }) => source && !/^input-(terminal|x11)$/.test(id))
     .map(
       (instrument) =>
-        library.value.find(({ source }) => source === instrument.source) ?? {
+        inLibrary(instrument.source) ?? {
           ...instrument,
           untrusted: shown.about?.file,
         },
@@ -173,7 +178,7 @@ export function showRun(number: number) {
     runNumber.value = number;
     contents.value = contentsFailure.value = zoom.value = selection.value = lane.value = inspected.value = null;
     pickedView.value = null;
-    filterText.value = lastRead = "";
+    filterText.value = sampleState.value = lastRead = "";
   });
   history.replaceState(null, "", `#${number}`);
   return attempt(refresh);
@@ -187,7 +192,12 @@ export async function refreshLibrary() {
 
 function keepRefreshing() {
   setTimeout(async () => {
-    await refresh().catch((thrown) => (trouble.value = asFailure(thrown)));
+    try {
+      await refresh();
+      if (trouble.value instanceof Silence) trouble.value = null; // a tunnel has come back
+    } catch (thrown) {
+      trouble.value = asFailure(thrown);
+    }
     keepRefreshing();
   }, 300);
 }
@@ -276,9 +286,8 @@ export function replay(earlier: Run, recorded: Contents) {
     ["Command", commandLine(recorded.command)],
     ["Folder", recorded.directory],
     ["Options", commandLine(recorded.options)],
-    ["Input", "whatever keys and clicks the file holds"],
   ];
-  const instruments = recorded.instruments.filter(({ source }) => source);
+  const instruments = recorded.instruments.filter(({ source }) => source && !inLibrary(source));
   dialog.value = { kind: "review", instruments, facts, verb: "replay", proceed };
 }
 

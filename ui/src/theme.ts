@@ -6,7 +6,10 @@ export const isDark = signal(systemDark.matches);
 systemDark.addEventListener("change", () => (isDark.value = systemDark.matches));
 effect(() => void (document.documentElement.dataset.theme = isDark.value ? "dark" : "light"));
 
-const HUES = [217, 158, 28, 268, 188, 330, 88, 45];
+/** In OKLCH, where all hues of one lightness look equally bright. */
+const HUES = [260, 160, 58, 305, 210, 350, 128, 88];
+export const RED = 25;
+export const AMBER = 75;
 
 export const hueAt = (index: number) => HUES[index % HUES.length] ?? 0;
 
@@ -22,7 +25,7 @@ export const palette = computed(() => {
     text: dark ? "#e6e8ec" : "#1b1f27",
     faint: dark ? "#9aa1ae" : "#626b7a",
     grid: dark ? "#ffffff12" : "#0000000e",
-    strong: (hue: number, alpha = 1) => `hsl(${hue} ${dark ? "62% 58%" : "70% 50%"} / ${alpha})`,
-    box: (hue: number) => `hsl(${hue} ${dark ? "40% 36%" : "72% 80%"})`,
+    strong: (hue: number, alpha = 1) => `oklch(${dark ? "0.7 0.13" : "0.65 0.15"} ${hue} / ${alpha})`,
+    box: (hue: number) => `oklch(${dark ? "0.46 0.08" : "0.86 0.075"} ${hue})`,
   };
 });

@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import type { ChildProcessWithoutNullStreams } from "node:child_process";
 import { once } from "node:events";
-import { copyFileSync, readFileSync, rmSync } from "node:fs";
+import { copyFileSync, existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, afterEach, test } from "node:test";
 import type { Locator } from "playwright-core";
@@ -114,7 +114,7 @@ test("the word-corruption instrument, then again on the restarted and fixed game
   await newDocument(buggy.pid);
   await button(page, "Build Instrument").click();
   await box(sheet, "Instrument name").fill("Word Corruption Check");
-  await box(sheet, "DATA").fill("int in_words[uintptr_t];");
+  await box(sheet, "DATA").pressSequentially("int in_words[uintptr_t];"); // no key may be lost
   await fillClause(1, ["objc$target", "Word", "-addPiece:", "entry"], { Action: "in_words[arg2]++;" });
   await box(clause(1), "Record the following data").selectOption("arg2 as a pointer");
   await fillClause(2, ["objc$target", "Word", "-removePiece:", "entry"], { Action: "in_words[arg2]--;" });
@@ -241,4 +241,48 @@ test("a traced string stays text in every view; select, export, save and open", 
   await rows(page, "Files").filter({ hasText: "kept.dowse" }).dblclick();
   await page.locator(".runs .current").getByText("kept.dowse").waitFor();
   await page.getByRole("button", { name: /change · [1-9]/ }).waitFor();
+});
+
+test("an opened file's instruments and command run only after they were shown", async () => {
+  const mark = join(rig.folder, "mark");
+  const source = `#pragma instrument name "Time Profiler"
+    #pragma D option destructive
+    BEGIN { system("touch ${mark}"); }`;
+  writeFileSync(join(rig.folder, "sent.d"), source);
+  await quit(rig.start(setting("DOWSE"), "record", "-q", "-i", "./sent.d", "-o", "sent.dowse", "--", "true", "a b"));
+  rmSync(mark);
+  await page.goto(await rig.serve("sent.dowse"));
+  await button(page, "Replay").click();
+  await sheet.getByText("true 'a b'").waitFor();
+  await page.keyboard.press("Enter");
+
+  await button(page, "Record").click();
+  await tab(page, "Launch a command").click();
+  await sheet.getByLabel("Command and arguments").first().fill("true");
+  await sheet.getByRole("button", { name: "Record" }).click();
+  await sheet.getByText(`system("touch ${mark}")`).waitFor();
+  assert.ok(!existsSync(mark));
+  await button(page, "Trust and record").click();
+  await page.locator(".runs .current").getByText("true").waitFor();
+  await button(page, "Replay").and(page.locator(":enabled")).waitFor();
+  assert.ok(existsSync(mark));
+});
+
+test("a row for each process, whose events it chooses", async () => {
+  await newDocument();
+  await page
+    .getByRole("button", { name: /^File Activity/ })
+    .first()
+    .click();
+  await tab(page, "Launch a command").click();
+  await page.getByLabel("Command and arguments").first().fill("sh -c 'head -c1 /dev/zero; wc /dev/null; true'");
+  await page.getByLabel("Include child processes").check();
+  await button(page, "Start recording").click();
+  await button(page, "Replay").and(page.locator(":enabled")).waitFor();
+  await button(page, "Show the processes of operations").click();
+  await page.locator(".row.process").last().click();
+  await button(page, /^\w+ \d+$/).waitFor();
+  await rows(page, "Events").filter({ hasText: "/dev/null" }).first().waitFor();
+  await rows(page, "Events").filter({ hasText: "/dev/zero" }).first().waitFor({ state: "detached" });
+  assert.equal(new Set(await column("Process")).size, 1);
 });

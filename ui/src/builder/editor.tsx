@@ -4,7 +4,7 @@ import { defaultKeymap, history, historyKeymap } from "@codemirror/commands";
 import { bracketMatching } from "@codemirror/language";
 import { setDiagnostics } from "@codemirror/lint";
 import { EditorView, keymap, lineNumbers, placeholder } from "@codemirror/view";
-import { useEffect, useRef } from "preact/hooks";
+import { useEffect, useLayoutEffect, useRef } from "preact/hooks";
 import { clamp } from "../format";
 import { dLanguage } from "./language";
 import type { Mistake } from "./write";
@@ -65,7 +65,8 @@ export function Editor(props: EditorProps) {
     editor.current = new EditorView({ doc: value, extensions, root, parent: root });
     return () => editor.current?.destroy();
   }, []);
-  useEffect(() => {
+  // Any later, and the next key may have been typed, which this would undo.
+  useLayoutEffect(() => {
     const text = editor.current?.state.doc;
     const insert = latest.current.value;
     if (text && text.toString() !== insert) editor.current?.dispatch({ changes: { from: 0, to: text.length, insert } });

@@ -14,11 +14,9 @@ function Bars({ rows }: { rows: { label: string; value: number | bigint }[] }) {
       <tbody>
         {rows.map(({ label, value }, index) => (
           <tr key={index}>
-            <th>{label}</th>
-            <td>
-              <div style={{ width: `${(100 * Math.abs(Number(value))) / most}%` }} />
-            </td>
+            <th class={label.includes("\n") ? "frames" : ""}>{label}</th>
             <td class="number">{grouped(value)}</td>
+            <td>{rows.length > 1 && <div style={{ width: `${(100 * Math.abs(Number(value))) / most}%` }} />}</td>
           </tr>
         ))}
       </tbody>
@@ -89,7 +87,7 @@ export function Aggregations({ instrument }: { instrument: number }) {
       </div>
       <footer class="bar" aria-busy={isStale}>
         Of all threads.
-        {selection.value && " Totals are saved from time to time, so the range is widened to the nearest savings."}
+        {selection.value && " The range is widened to the nearest moments at which totals were saved."}
       </footer>
     </>
   );

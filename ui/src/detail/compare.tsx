@@ -12,15 +12,20 @@ const MEASURES = [
   ["bytes", "bytes"],
 ] as const;
 
+function growth(before: number, after: number) {
+  if (!before) return "new";
+  if (after / before >= 10) return `×${grouped(Math.round(after / before))}`;
+  return `${after > before ? "+" : ""}${percent(after - before, Math.abs(before))}`;
+}
+
 function Cells({ change: { before, after } = { before: 0, after: 0 }, unit }: { change?: Change; unit: ColumnType }) {
-  const growth = before
-    ? `${after > before ? "+" : ""}${percent(Number(after) - Number(before), Math.abs(Number(before)))}`
-    : "new";
   return (
     <>
       <td class="number faint">{quantity(unit, before)}</td>
       <td class="number">{quantity(unit, after)}</td>
-      <td class={`number ${after > before ? "bad" : "good"}`}>{after !== before && growth}</td>
+      <td class={`number ${after > before ? "bad" : "good"}`}>
+        {after !== before && growth(Number(before), Number(after))}
+      </td>
     </>
   );
 }
@@ -29,17 +34,8 @@ function TrackChanges({ track }: { track: Difference["tracks"][number] }) {
   const measures = MEASURES.filter(([name]) => track.rows.some((row) => row[name]));
   return (
     <section>
-      <h3>
-        {track.name}{" "}
-        <span class="faint">
-          {!track.in_before
-            ? "only in this run"
-            : !track.in_after
-              ? "only in the other run"
-              : !track.rows.length && "no change"}
-        </span>
-      </h3>
-      {track.in_before && track.in_after && track.rows.length > 0 && (
+      <h3>{track.name}</h3>
+      {track.rows.length > 0 && (
         <table class="plain">
           <thead>
             <tr>
@@ -69,6 +65,15 @@ function TrackChanges({ track }: { track: Difference["tracks"][number] }) {
   );
 }
 
+function Unpaired({ where, tracks }: { where: string; tracks: Difference["tracks"] }) {
+  if (!tracks.length) return null;
+  return (
+    <p class="faint">
+      Only in {where}: {tracks.map(({ name }) => name).join(", ")}
+    </p>
+  );
+}
+
 function Shortfall({ lacks, other }: { lacks: Difference["lacks_events"]; other: string }) {
   if (!lacks.before && !lacks.after) return null;
   const who = !lacks.before ? "This run lacks" : lacks.after ? "Both runs lack" : `Run ${other} lacks`;
@@ -91,6 +96,7 @@ export function Compare() {
   });
   if (!others.length)
     return <Empty title="There is no other run">Record again, or open a file, to compare with.</Empty>;
+  const tracks = data?.difference.tracks ?? [];
   const assertions = data?.difference.assertions;
   return (
     <>
@@ -103,9 +109,9 @@ export function Compare() {
             Failed assertions: {grouped(assertions.before)} before, {grouped(assertions.after)} now.
           </p>
         )}
-        {data?.difference.tracks.map((track) => (
-          <TrackChanges key={track.name} track={track} />
-        ))}
+        {tracks.map((track) => track.in_before && track.in_after && <TrackChanges key={track.name} track={track} />)}
+        <Unpaired where="this run" tracks={tracks.filter((track) => !track.in_before)} />
+        <Unpaired where={`run ${before}`} tracks={tracks.filter((track) => !track.in_after)} />
       </div>
       <footer class="bar" aria-busy={isStale}>
         {selection.value ? "The selection, in all threads, against" : "The whole of this run, against"}

@@ -2,20 +2,24 @@
 import { useState } from "preact/hooks";
 import type { Instrument, Track } from "../api";
 import { duration, threadName } from "../format";
+import { useAnswer } from "../hooks";
 import {
   contents,
   filterText,
   lane,
   pickedView,
   processName,
+  revision,
   run,
+  runNumber,
+  sampleState,
   selection,
   selectLane,
   threads,
   track,
   type View,
 } from "../state";
-import { Empty, Icon, Input, Splitter, Tabs } from "../widgets";
+import { Empty, Icon, Input, Select, Splitter, Tabs } from "../widgets";
 import { Aggregations } from "./aggregations";
 import { Compare } from "./compare";
 import { Console } from "./console";
@@ -28,6 +32,7 @@ import { CallTree } from "./tree";
 import type { TreeOptions } from "./tree_model";
 
 const OF_A_TRACK: View[] = ["events", "summary", "tree", "flame"];
+const STATES_OFFERED = 8;
 const PLAIN_TREE: TreeOptions = {
   inverted: false,
   hide_system: false,
@@ -51,6 +56,21 @@ function Chip({ text, undoing, onClick }: { text: string; undoing: string; onCli
   );
 }
 
+function SampleStates() {
+  const question = { run: runNumber.value, track: track.value?.index, limit: STATES_OFFERED };
+  const names = useAnswer("summary", question, { revision: revision.value }).data?.summary.names ?? [];
+  if (names.length < 2 && !sampleState.value) return null;
+  const states = names.map(({ name }) => [name, `Only ${name}`] as const).sort();
+  return (
+    <Select
+      label="State"
+      value={sampleState.value}
+      choices={[["", "All samples"], ...states]}
+      onChange={(name) => (sampleState.value = name)}
+    />
+  );
+}
+
 /** Only those that apply to the view. */
 function Filters({ view }: { view: View }) {
   const { track: index = 0, thread = 0, pid = 0 } = (OF_A_TRACK.includes(view) && lane.value) || {};
@@ -71,6 +91,7 @@ function Filters({ view }: { view: View }) {
           onClick={() => (selection.value = null)}
         />
       )}
+      {OF_A_TRACK.includes(view) && track.value?.kind === "samples" && <SampleStates key={track.value.index} />}
       <Input
         label="Filter"
         class="filter"

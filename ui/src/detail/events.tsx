@@ -32,8 +32,8 @@ function columnsOf(track: Track): EventColumn[] {
       width,
       grows: isText,
       sort,
-      class: isText ? "" : isNumeric(type) ? "number" : "mono",
-      text: (event) => cell(type, event.values[name]),
+      class: isText ? "spaced" : isNumeric(type) ? "number" : "mono",
+      text: (event) => cell(type, event.values[name]).replaceAll("\n", " "),
     };
   });
   const name: EventColumn = { title: "Name", width: 120, grows: true, sort: BY_NAME, text: (event) => event.name };

@@ -19,7 +19,7 @@ interface Box {
 }
 
 /** The program's own code is warm, and the rest cool. */
-const hueOf = ({ name, module }: TreeNode) => (module && !isSystem(module) ? 18 : 200) + (hueOfName(name) % 28);
+const hueOf = ({ name, module }: TreeNode) => (module && !isSystem(module) ? 45 : 225) + (hueOfName(name) % 40);
 
 function layOut(root: TreeNode | undefined, width: number) {
   const boxes: Box[] = root?.children.length ? [{ node: root, left: 0, right: width }] : [];
@@ -69,7 +69,7 @@ export function FlameGraph(props: TreeProps) {
   const select = (node?: TreeNode) => {
     if (!node?.parent) return;
     setSelectedKey(node.key);
-    inspected.value = describeNode(node, whole, unit, props.options.inverted);
+    inspected.value = describeNode(node, whole, unit);
   };
   const focus = (node?: TreeNode) =>
     node && props.setOptions({ ...props.options, focus: node.parent ? node.name : "" });

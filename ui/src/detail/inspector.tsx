@@ -24,9 +24,12 @@ function Source({ file, line }: { file: string; line: number }) {
   );
 }
 
-function Stack({ frames }: { frames: Frame[] }) {
+/** The source that is open at first is that of `subject` if it is the program's own, else of the innermost that is. */
+function Frames({ frames, subject }: { frames: Frame[]; subject?: string }) {
   const [picked, setPicked] = useState<number>();
-  const open = picked ?? frames.findIndex((frame) => frame.line && !isSystem(frame.module));
+  const own = frames.filter((frame) => frame.line && !isSystem(frame.module));
+  const first = own.find((frame) => frame.function === subject) ?? own[0];
+  const open = picked ?? (first ? frames.indexOf(first) : -1);
   return (
     <ol class="stack" aria-label="Stack">
       {frames.map((frame, index) => (
@@ -50,6 +53,17 @@ function Stack({ frames }: { frames: Frame[] }) {
   );
 }
 
+function Stack({ title, stack, subject }: { title: string; stack: number; subject?: string }) {
+  const { data, failure, isStale } = useAnswer("stack", { run: runNumber.value, stack });
+  return (
+    <>
+      <h4>{title}</h4>
+      <Problem failure={failure} />
+      {data && !isStale && <Frames key={`${stack} ${subject}`} frames={data.frames} subject={subject} />}
+    </>
+  );
+}
+
 function Facts({ title, facts }: { title: string; facts: [string, string][] }) {
   return (
     <>
@@ -69,10 +83,6 @@ function Facts({ title, facts }: { title: string; facts: [string, string][] }) {
 }
 
 function EventDetail({ event }: { event: TraceEvent }) {
-  const { data, failure, isStale } = useAnswer(
-    "stack",
-    event.stack ? { run: runNumber.value, stack: event.stack } : null,
-  );
   const thread = threads.value.get(event.thread);
   const facts: [string, string][] = [
     ["Time", moment(event.time, 1)],
@@ -87,10 +97,7 @@ function EventDetail({ event }: { event: TraceEvent }) {
   return (
     <>
       <Facts title={event.name} facts={facts} />
-      <h4>Stack</h4>
-      <Problem failure={failure} />
-      {!event.stack && <p class="faint">This event was recorded without one.</p>}
-      {data && !isStale && <Stack key={event.stack} frames={data.frames} />}
+      {event.stack ? <Stack title="Stack" stack={event.stack} /> : <h4>Recorded without a stack</h4>}
     </>
   );
 }
@@ -102,11 +109,8 @@ export function Inspector({ width }: { width?: number }) {
       {!shown && <Empty title="Extended detail">Select a row to see its stack and source.</Empty>}
       {shown && "event" in shown && <EventDetail event={shown.event} />}
       {shown && "facts" in shown && <Facts {...shown} />}
-      {shown && "frames" in shown && shown.frames.length > 0 && (
-        <>
-          <h4>Stack</h4>
-          <Stack key={shown.title + shown.frames.length} frames={shown.frames} />
-        </>
+      {shown && "stack" in shown && shown.stack > 0 && (
+        <Stack title="Heaviest stack" stack={shown.stack} subject={shown.title} />
       )}
     </aside>
   );

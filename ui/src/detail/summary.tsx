@@ -2,13 +2,14 @@
 import { useState } from "preact/hooks";
 import type { ColumnType, Tally, Track, Value } from "../api";
 import { counted, grouped, heading, isTimed, quantity, weightOf } from "../format";
-import { useAnswer } from "../hooks";
+import { type Asked, useAnswer } from "../hooks";
 import { filters, inspected, revision } from "../state";
 import { Grid, type Order, Share } from "./grid";
 import { Nothing } from "./nothing";
 
 const ROW_LIMIT = 1000;
 
+type Row = Tally & { name: string; module: string; stack?: number };
 type Measure = [title: string, unit: ColumnType, value: (tally: Tally) => Value | undefined];
 
 /** The first is the one that matters most. */
@@ -50,14 +51,15 @@ function measuresOf(track: Track): Measure[] {
 }
 
 /** In a profile the names that matter are those of the functions in its stacks. */
-function useNames(track: Track) {
+function useNames(track: Track): { asked: Asked<unknown>; names: Row[]; all: number } {
   const isProfile = track.kind === "samples";
   const asking = { revision: revision.value };
   const summary = useAnswer("summary", isProfile ? null : { ...filters.value, limit: ROW_LIMIT }, asking);
   const flat = useAnswer("tree", isProfile ? { ...filters.value, view: "flat" } : null, asking);
   if (!isProfile) return { asked: summary, names: summary.data?.summary.names ?? [], all: summary.data?.rows ?? 0 };
   const [root, ...functions] = flat.data?.nodes ?? [];
-  const names = functions.map(({ name, module, count, total, self }) => ({
+  const names = functions.map(({ name, module, count, total, self, stack }) => ({
+    stack,
     name,
     module,
     count,
@@ -100,7 +102,7 @@ export function Summary({ track, onOpen }: { track: Track; onOpen: (name: string
   const select = (index: number) => {
     const row = rows[index];
     setSelectedKey(keys[index]);
-    if (row) inspected.value = { title: row.name, facts: spelled(row), frames: [] };
+    if (row) inspected.value = { title: row.name, facts: spelled(row), stack: row.stack ?? 0 };
   };
   const columns = [
     {

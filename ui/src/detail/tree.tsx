@@ -117,7 +117,7 @@ export function CallTree(props: TreeProps) {
   const select = (node?: TreeNode) => {
     if (!node?.parent) return;
     setSelectedKey(node.key);
-    inspected.value = describeNode(node, whole, unit, props.options.inverted);
+    inspected.value = describeNode(node, whole, unit);
   };
   const onKey = (key: string) => {
     const node = rows[selected];

@@ -34,7 +34,7 @@ export function link(entries: TreeEntry[], top?: TreeNode) {
 }
 
 /** From the root's child down to the node. */
-export function pathTo(node: TreeNode) {
+function pathTo(node: TreeNode) {
   const path = [];
   for (let step = node; step.parent; step = step.parent) path.push(step);
   return path.reverse();
@@ -49,8 +49,7 @@ export function heaviestUnder(node: TreeNode, share = 0) {
   return path;
 }
 
-export function describeNode(node: TreeNode, whole: number, unit: ColumnType, isInverted = false): Inspected {
-  const path = isInverted ? [...pathTo(node), ...heaviestUnder(node).slice(1)] : pathTo(node).reverse();
+export function describeNode(node: TreeNode, whole: number, unit: ColumnType): Inspected {
   return {
     title: node.name,
     facts: [
@@ -58,6 +57,6 @@ export function describeNode(node: TreeNode, whole: number, unit: ColumnType, is
       ["Self", quantity(unit, node.self)],
       ["Count", grouped(node.count)],
     ],
-    frames: path.map(({ name, module, file, line }) => ({ function: name, module, file, line })),
+    stack: node.stack,
   };
 }

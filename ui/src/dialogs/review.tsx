@@ -5,7 +5,7 @@ import { closeDialog, Sheet } from "../widgets";
 export interface Review {
   instruments: Instrument[];
   facts: [string, string][];
-  verb: string;
+  verb: "record" | "replay";
   proceed: () => unknown;
 }
 
@@ -25,6 +25,7 @@ export function ReviewSheet({ instruments, facts, verb, proceed }: Review) {
       <p>
         What follows came from a file that you opened. It will run as you, and can read or change anything that you can.
         Go on only if you trust whoever made the file.
+        {verb === "replay" && " Any keys and clicks that it holds are played too."}
       </p>
       <dl>
         {facts

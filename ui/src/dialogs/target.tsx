@@ -106,7 +106,7 @@ function AllProcesses() {
   );
 }
 
-function Option({ name, label }: { name: keyof typeof options.value; label: string }) {
+function Option({ name, label }: { name: "follow" | "no_stacks" | "keep_input"; label: string }) {
   return (
     <Check
       label={label}
@@ -155,6 +155,14 @@ export function TargetPicker({ onDone }: { onDone?: () => void }) {
       <div class="bar">
         {way !== "all" && <Option name="follow" label="Include child processes" />}
         <Option name="no_stacks" label="Leave out stacks (faster)" />
+        <span class="spacer" />
+        <Input
+          label="Engine options"
+          class="settings"
+          placeholder="Options, such as bufsize=16m"
+          value={options.value.settings}
+          onInput={(settings) => (options.value = { ...options.value, settings })}
+        />
       </div>
     </div>
   );

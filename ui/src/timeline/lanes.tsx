@@ -1,11 +1,11 @@
 // What is drawn in one row of the timeline: a graph of a track, or the flame chart of one of its threads.
 import { useRef } from "preact/hooks";
-import type { Bucket, Series, Span, Track } from "../api";
+import { type Bucket, call, type Series, type Span, type Track } from "../api";
 import { Canvas, drawBox, type Pen, ROW_HEIGHT } from "../canvas";
 import { counted, duration, grouped, isTimed, moment, quantity, weightOf } from "../format";
 import { useAnswer } from "../hooks";
-import { contents, revision, runNumber, selection, view, wholeRange, zoomTo } from "../state";
-import { hueOfName, palette } from "../theme";
+import { attempt, contents, inspected, revision, runNumber, selection, view, wholeRange, zoomTo } from "../state";
+import { hueOfName, palette, RED } from "../theme";
 import { drawGrid, Scale } from "./scale";
 
 export interface LaneProps {
@@ -73,12 +73,21 @@ function spreadSamples(series: Series, threadCount: number): Series {
   return { ...series, buckets: spread.reverse() };
 }
 
+/** A bucket holds now one sample more and now one less, which would draw teeth on a steady load. */
+function smoothSamples(series: Series): Series {
+  const buckets = series.buckets.map(([count, busy, weight, live], index): Bucket => {
+    const near = (step: number) => Number(series.buckets[index + step]?.[2] ?? weight);
+    return [count, busy, count ? (near(-1) + 2 * near(0) + near(1)) / 4 : weight, live];
+  });
+  return { ...series, buckets };
+}
+
 /** Of samples, those that were running come first, which puts them at the bottom in the track's own colour. */
 function seriesToDraw({ track, thread, pid }: LaneProps, all: Series[]) {
   if (track.kind !== "samples") return all;
   const threadCount = thread ? 1 : (contents.value?.threads.filter((each) => !pid || each.pid === pid).length ?? 1);
   return all
-    .map((series) => spreadSamples(series, threadCount))
+    .map((series) => smoothSamples(spreadSamples(series, threadCount)))
     .sort((a, b) => Number(b.name === "running") - Number(a.name === "running"));
 }
 
@@ -165,7 +174,7 @@ export function Graph(props: LaneProps) {
   const draw = (pen: Pen) => {
     drawGrid(pen, scale, height);
     if (failure) pen.fillText(failure.message, 8, height / 2);
-    drawGraph(pen, scale, height, series, plotOf(track), track.kind === "assertion" ? 0 : hue);
+    drawGraph(pen, scale, height, series, plotOf(track), track.kind === "assertion" ? RED : hue);
   };
   return (
     <Canvas
@@ -176,6 +185,12 @@ export function Graph(props: LaneProps) {
       describe={(x) => describeGraph(scale.time(x), series, plotOf(track))}
     />
   );
+}
+
+async function inspectSpan(props: LaneProps, [time, , , depth]: Span) {
+  const question = { ...questionOf(props), from: time, to: time + 1, depth: depth + 1, limit: DEPTH_LIMIT + 1 };
+  const event = (await call("events", question)).events.findLast((each) => each.depth === depth);
+  if (event) inspected.value = { event };
 }
 
 export function FlameChart(props: LaneProps) {
@@ -226,6 +241,10 @@ export function FlameChart(props: LaneProps) {
     selection.value = { from: time, to: time + length };
     zoomTo(time - length / 10, time + length * 1.1);
   };
+  const inspect = (x: number, y: number) => {
+    const span = spanAt(x, y);
+    if (span?.[2] === 1 && !selection.value) void attempt(() => inspectSpan(props, span)); // else it ends a drag
+  };
   return (
     <Canvas
       label={`Flame chart of ${track.name}`}
@@ -233,6 +252,7 @@ export function FlameChart(props: LaneProps) {
       height={height}
       draw={draw}
       describe={describe}
+      onClick={inspect}
       onDoubleClick={enter}
     />
   );

@@ -5,13 +5,15 @@ import { Canvas, type Pen } from "../canvas";
 import { clamp, duration, moment, stretch } from "../format";
 import { useSize } from "../hooks";
 import * as state from "../state";
-import { hueAt, palette } from "../theme";
+import { AMBER, hueAt, palette, RED } from "../theme";
 import { Tool } from "../widgets";
 import { onKey, onPress, onWheel, zoomBy, zoomToSelection } from "./gestures";
 import { TrackRows } from "./rows";
 import { drawGrid, Scale } from "./scale";
 
 const RULER_HEIGHT = 30;
+/** Within this many ns of the start, seconds would be mostly zeroes. */
+const SHORT_RUN = 1e8;
 const NARROWEST_BAND = 3;
 
 const notesInView = ({ range }: Scale) =>
@@ -40,12 +42,13 @@ function Ruler({ scale }: { scale: Scale }) {
     drawGrid(pen, scale, RULER_HEIGHT);
     pen.fillStyle = palette.value.faint;
     for (const time of scale.ticks()) {
-      const label = moment(time, scale.step);
+      const label =
+        scale.range.to < SHORT_RUN && scale.step * 100 > scale.range.to ? duration(time) : moment(time, scale.step);
       const left = scale.x(time) + 5;
       if (left >= 0 && left + pen.measureText(label).width < scale.width) pen.fillText(label, left, 11);
     }
-    for (const note of notes) {
-      pen.fillStyle = palette.value.strong(note.kind === "notice" ? 40 : 0);
+    for (const note of notes.filter(({ kind }) => kind !== "drop")) {
+      pen.fillStyle = palette.value.strong(note.kind === "notice" ? AMBER : RED);
       pen.fill(new Path2D(`M${placeOf(note, scale)} ${RULER_HEIGHT}l-5 -9h10z`));
     }
   };
