@@ -185,6 +185,17 @@ class Language(ProbeCase):
                        for n, kind in enumerate(["program", "program", "thread", "thread"]))
         self.assertEqual(self.probed(text, "none").stdout, "01233210")
 
+    def test_functions_that_share_a_name_keep_their_own_types(self):
+        (self.folder / "a.c").write_text("static long f(char c) { return c; } long a(void) { return f('x'); }")
+        (self.folder / "b.c").write_text("static long f(long n) { return n; } long a(void); int main() { return !f(a() << 32); }")
+        run(["cc", "-g", "-o", "two", "a.c", "b.c"], cwd=self.folder).check_returncode()
+        self.succeed("run", "-u", self.source("""probe thread {
+            probe "a.c":"f" in "two" { on_entry log("a ", $1); }
+            probe "b.c":"f" { on_entry log("b ", $1); }
+            probe "f" { on_entry log($1); }
+        }"""), "--", "./two")
+        self.assertEqual(self.succeed("report", "two.apd").stdout, f"a x\n120\nb {120 << 32}\n{120 << 32}\n")
+
     def test_visibility_and_shadowing(self):
         self.assertEqual(self.probed("""
             #include <math.h>
@@ -343,6 +354,10 @@ class Unprobed(ProbeCase):
         result = self.probed('probe thread { probe "step" { on_entry puts("fired"); } }', "fork")
         self.assertEqual(result.stdout, "")
         self.assertRegex(result.stderr, "1 child process;.*-x follow")
+
+    def test_a_child_made_without_fork_handlers_is_silent_too(self):
+        self.assertEqual(self.probed('probe thread { probe "step" { on_entry puts("fired"); } on_exit puts("end"); }',
+                                     "bare-fork").stdout, "end\n")
 
     def test_a_spawned_child_and_an_exec(self):
         self.assertRegex(self.probed("", "spawn").stderr, r"(?s)called exec.*to probe \S+/true, run.*1 child process;")

@@ -56,15 +56,22 @@ static const char *workshop_write(struct workshop *shop, const char *name, const
     return ok ? path : NULL;
 }
 
-static bool workshop_open(struct workshop *shop, const char *program, struct error *err) {
+struct image *compile_open_program(const char *path, struct error *err) {
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    if (file < 0) {
+        error_from_errno(err, errno, "cannot read %s", path);
+        return NULL;
+    }
+    char *real = realpath(path, NULL); /* which gives the module its name */
+    struct image *image = image_open(file, real ?: path, -1, NULL, err);
+    free(real);
+    return image;
+}
+
+static bool workshop_open(struct workshop *shop, struct error *err) {
     const char *compiler = getenv("CC");
     if (!(shop->compiler = launch_split(&shop->arena, compiler && *compiler ? compiler : "cc", err)))
         return error_wrap(err, "CC");
-    int file = program ? open(program, O_RDONLY | O_CLOEXEC) : -1;
-    if (program && file < 0)
-        return error_from_errno(err, errno, "cannot read %s", program);
-    if (program && !(shop->program = image_open(file, program, -1, NULL, err)))
-        return false;
     if (!(shop->folder = file_make_temporary_folder(&shop->arena, err)))
         return false;
     return workshop_write(shop, "aprobe.h", embedded_header, err) &&
@@ -74,8 +81,6 @@ static bool workshop_open(struct workshop *shop, const char *program, struct err
 static void workshop_close(struct workshop *shop) {
     if (shop->folder)
         file_remove_tree(shop->folder);
-    if (shop->program)
-        image_close(shop->program);
     arena_free(&shop->arena);
 }
 
@@ -146,14 +151,19 @@ static bool build_in(struct workshop *shop, const struct cprobe_build *build, st
 
 bool cprobe_compile(const struct cprobe_build *build, struct error *err) {
     struct workshop shop = {0};
-    bool ok = workshop_open(&shop, build->program, err) && build_in(&shop, build, err);
+    if (build->program && !(shop.program = compile_open_program(build->program, err)))
+        return false;
+    bool ok = workshop_open(&shop, err) && build_in(&shop, build, err);
+    if (shop.program)
+        image_close(shop.program);
     workshop_close(&shop);
     return ok;
 }
 
-bool compile_source(const char *path, const char *text, const char *program, struct text *library, struct error *err) {
-    struct workshop shop = {0};
-    bool ok = workshop_open(&shop, program, err) &&
+bool compile_source(const char *path, const char *text, struct image *program, struct text *library,
+                    struct error *err) {
+    struct workshop shop = {.program = program};
+    bool ok = workshop_open(&shop, err) &&
               (!text || (path = workshop_write(&shop, arena_printf(&shop.arena, "%s.apc", path), text, err)));
     const char *output = ok ? workshop_path(&shop, "probes.so") : NULL;
     ok = ok && build_in(&shop, &(struct cprobe_build){.inputs = {&path, 1, 1}, .output = output}, err) &&

@@ -1,6 +1,7 @@
 /* Gives a `$` name the type that the program's DWARF has for it. A struct is defined anew, member by member at its
  * offset, under a name of its own. */
 #include "cprobe/emit.h"
+#include "cprobe/table.h"
 #include "cprobe/variables.h"
 
 #include <ctype.h>
@@ -83,14 +84,35 @@ static const char *spell(struct apc_emitter *emitter, const struct foreign_type 
     return arena_printf(emitter->arena, "__typeof__(%s[%" PRIu64 "])", target, type->size / type->target->size);
 }
 
-static const struct image_function *find_function(struct image *image, const struct apc_token *quoted) {
-    size_t length = strlen(quoted->text) - (string_ends_with(quoted->text, "()\"") ? 4 : 2);
-    VECTOR_EACH (function, image_functions(image))
-        for (const struct image_name *name = function->names; name < function->names + function->name_count; name++)
-            if ((strncmp(name->shown, quoted->text + 1, length) == 0 && !name->shown[length]) ||
-                (strncmp(name->symbol, quoted->text + 1, length) == 0 && !name->symbol[length]))
-                return function;
-    return NULL;
+static const char *unquote(struct apc_emitter *emitter, const struct apc_token *quoted) {
+    size_t length = strlen(quoted->text) - (string_ends_with(quoted->text, "()\"") ? 3 : 1);
+    return arena_strndup(emitter->arena, quoted->text + 1, length ? length - 1 : 0);
+}
+
+static bool has_name(const struct image_function *function, const char *wanted) {
+    for (const struct image_name *name = function->names; name < function->names + function->name_count; name++)
+        if (string_equals(name->shown, wanted) || string_equals(name->symbol, wanted))
+            return true;
+    return false;
+}
+
+struct file_search {
+    uint64_t address;
+    const char *file;
+};
+
+static void note_file(void *self, const struct image_symbol_entry *symbol) {
+    struct file_search *search = self;
+    if (symbol->address == search->address && symbol->file)
+        search->file = symbol->file;
+}
+
+static bool is_from(struct apc_emitter *emitter, const struct image_function *function, const struct apc_token *file) {
+    struct file_search search = {function->ranges[0].start, NULL};
+    image_each_symbol(emitter->program, note_file, &search);
+    if (file->kind != APC_STRING)
+        return !search.file;
+    return search.file && string_equals(path_basename(search.file), path_basename(unquote(emitter, file)));
 }
 
 static bool any_file(void *self, const char *path) {
@@ -115,12 +137,8 @@ static uint64_t address_of(struct image *image, const struct image_function *fun
     return address;
 }
 
-const char *emit_variable_type(struct apc_emitter *emitter, const char *name) {
-    const struct apc_token *target = emitter->probe->target.function;
+static const char *type_in(struct apc_emitter *emitter, const struct image_function *function, const char *name) {
     struct image *image = emitter->program;
-    const struct image_function *function = image && target ? find_function(image, target) : NULL;
-    if (!function)
-        return "long";
     uint64_t address = address_of(image, function, emitter->action ? emitter->action->place : ap_AtEntry);
     const struct foreign_type *type = variable_find(image, function, address, name).type;
     bool is_array = type && type->kind == FOREIGN_ARRAY;
@@ -129,4 +147,23 @@ const char *emit_variable_type(struct apc_emitter *emitter, const char *name) {
     if (spelt && (is_array || type->kind == FOREIGN_STRUCT || type->kind == FOREIGN_UNION))
         return arena_printf(emitter->arena, "%s *", spelt);
     return spelt ?: "long";
+}
+
+/* Where overloads or statics disagree it is `long`, which holds any integer or pointer. */
+const char *emit_variable_type(struct apc_emitter *emitter, const char *name) {
+    const struct apc_target *target = &emitter->probe->target;
+    const char *module = target->module ? unquote(emitter, target->module) : "a.out", *type = NULL;
+    if (!emitter->program || !target->function ||
+        !(string_equals(module, "a.out") || module_name_fits(image_facts(emitter->program)->name, module)))
+        return "long";
+    const char *wanted = unquote(emitter, target->function);
+    VECTOR_EACH (function, image_functions(emitter->program)) {
+        if (!has_name(function, wanted) || (target->file && !is_from(emitter, function, target->file)))
+            continue;
+        const char *own = type_in(emitter, function, name);
+        if (type && !string_equals(type, own))
+            return "long";
+        type = own;
+    }
+    return type ?: "long";
 }

@@ -57,7 +57,7 @@ bool library_identify(struct probe_library *library, struct arena *arena, const 
     return ok;
 }
 
-bool library_open(struct probe_library *library, const char *program, struct error *err) {
+bool library_open(struct probe_library *library, struct image *program, struct error *err) {
     struct text contents = {0};
     const char *path = library->path, *predefined = embedded_probe(path);
     bool ok = predefined || string_ends_with(path, ".apc") ? compile_source(path, predefined, program, &contents, err)

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "cprobe/cprobe.h"
 #include "cprobe/embedded.h"
+#include "image/image.h"
 
 enum { LARGEST_PROBE_FILE = 1 << 28 };
 
@@ -21,8 +22,10 @@ struct probe_library {
 bool library_identify(struct probe_library *library, struct arena *arena, const struct cprobe_library *given,
                       struct error *err);
 /* Fills `file`. A source is compiled first, for `program` unless that is NULL. */
-bool library_open(struct probe_library *library, const char *program, struct error *err);
+bool library_open(struct probe_library *library, struct image *program, struct error *err);
 
-/* compile.c: the bytes of the library for one .apc file; or for `text`, unless that is NULL, which `path` then names.
+/* compile.c */
+struct image *compile_open_program(const char *path, struct error *err);
+/* The bytes of the library for one .apc file; or for `text`, unless that is NULL, which `path` then names.
  */
-bool compile_source(const char *path, const char *text, const char *program, struct text *library, struct error *err);
+bool compile_source(const char *path, const char *text, struct image *program, struct text *library, struct error *err);

@@ -68,8 +68,12 @@ static const void *load_symbol(const struct memory_file *file, const char *name,
 
 static bool load_library(struct formatting *self, uint32_t index, struct error *err) {
     struct probe_library *library = &self->libraries[index];
-    const char *program = log_reader_text(&self->reader, self->reader.header.program);
-    if (!find_library(self, index, err) || !library_open(library, access(program, R_OK) == 0 ? program : NULL, err))
+    struct error ignored; /* only the types of `$` names depend on it */
+    struct image *program = compile_open_program(log_reader_text(&self->reader, self->reader.header.program), &ignored);
+    bool is_open = find_library(self, index, err) && library_open(library, program, err);
+    if (program)
+        image_close(program);
+    if (!is_open)
         return false;
     if (!self->formatter && (!embedded_runtime(&self->runtime, NULL, err) ||
                              !(self->formatter = load_symbol(&self->runtime, "dowse_formatter", err))))

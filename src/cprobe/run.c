@@ -46,7 +46,7 @@ static char **environment_with_runtime(struct probe_run *run) {
 
 static bool open_libraries(struct probe_run *run, struct error *err) {
     struct control *control = run->control;
-    const char *program = arena_printf(&run->arena, "/proc/%d/exe", run->process.pid);
+    struct image *program = run->modules.items[0].file->image;
     for (size_t i = 0; i < run->request->libraries.count; i++) {
         struct probe_library *library = &run->libraries[i];
         if (!library_identify(library, &run->arena, &run->request->libraries.items[i], err) ||

@@ -52,10 +52,13 @@ static inline const char *table_base_name(const char *path) {
 }
 
 /* A name may leave out the endings: "libc" stands for "libc.so.6". */
-static inline bool table_module_is_named(const struct symbol_table *table, ap_ModuleIdT id, const char *name) {
-    const char *own = table_text(table, table_module(table, id)->name);
+static inline bool module_name_fits(const char *own, const char *name) {
     size_t length = strlen(table_base_name(name));
     return strncmp(own, table_base_name(name), length) == 0 && (own[length] == '\0' || own[length] == '.');
+}
+
+static inline bool table_module_is_named(const struct symbol_table *table, ap_ModuleIdT id, const char *name) {
+    return module_name_fits(table_text(table, table_module(table, id)->name), name);
 }
 
 struct symbol_query {

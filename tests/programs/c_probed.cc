@@ -162,6 +162,8 @@ int main(int argc, char **argv) {
         printf("%d\n", descend(2) + tail(10));
     if (!strcmp(argv[1], "fork"))
         fork() ? (void)wait(nullptr) : exit(step(-1));
+    if (!strcmp(argv[1], "bare-fork"))
+        _Fork() ? (void)wait(nullptr) : exit(step(-1));
     if (!strcmp(argv[1], "spawn") && system("true") == 0)
         execlp("true", "true", nullptr);
     if (!strcmp(argv[1], "variadic"))

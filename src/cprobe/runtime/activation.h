@@ -36,7 +36,7 @@ ALWAYS_INLINE void activation_open(struct thread *thread, struct ap_ProbeInstanc
         action_run(thread, type->initialise, data, instance, call->function, ap_EntryAction);
     if (type->on_entry)
         action_run(thread, type->on_entry, data, instance, call->function, ap_EntryAction);
-    if (type->variable_count)
+    if (instance->keeps_arguments)
         values_capture(thread, call);
 }
 

@@ -15,6 +15,10 @@ static long system_call(long number, const void *first, long second, long third,
     return number;
 }
 
+bool is_in_child(void) {
+    return (uint32_t)system_call(SYS_getpid, NULL, 0, 0, NULL) != runtime.pid;
+}
+
 static bool is_heeded(void) {
     return runtime.is_running && !runtime.control->ignores_loads && !dowse_is_gone();
 }
@@ -23,7 +27,7 @@ static bool is_heeded(void) {
 void event_loader(const struct control_site *site) {
     struct control *control = runtime.control;
     const struct r_debug *loader = (const struct r_debug *)site->destination;
-    if (!is_heeded() || (loader && loader->r_state != RT_CONSISTENT))
+    if (!is_heeded() || is_in_child() || (loader && loader->r_state != RT_CONSISTENT))
         return;
     static uint32_t given_up;
     bool is_stuck = (int32_t)(given_up - control->loads_answered) > 0;

@@ -235,6 +235,8 @@ void fire_other(struct frame *frame) {
         site->kind == AT_LOADER ? event_loader(site) : event_exec(argument);
         return;
     }
+    if (!local.guards[GUARD_ALWAYS]) /* a child */
+        return;
     /* The hook is at the start of the function that does this, and the thread's on_entry may need it done. */
     if (site->kind == AT_THREAD_START && runtime.is_running && !local.thread)
         uselocale(uselocale(NULL));

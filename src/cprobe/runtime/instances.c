@@ -46,6 +46,8 @@ struct ap_ProbeInstance *instance_create(struct thread *thread, struct ap_ProbeT
     size_t head = sizeof(struct activation) + type->variable_count * sizeof(uint64_t);
     instance->data_at = (uint32_t)(head + DATA_ALIGNMENT - 1) / DATA_ALIGNMENT * DATA_ALIGNMENT;
     instance->size_class = pool_class(instance->data_at + type->data_size);
+    for (uint32_t i = 0; i < type->variable_count; i++)
+        instance->keeps_arguments |= type->variables[i].place == ap_AtExit && type->variables[i].name[0];
     instance->serial = ++thread->serial;
     if (slot < runtime.slot_count && type->is_momentary && type->is_nofloat && !type->variable_count &&
         runtime.control->sites[slot].function) {
@@ -134,11 +136,11 @@ void instances_declare(struct thread *thread, struct activation *call) {
 
 /* A nested probe may still be active in a coroutine, and must not outlive the data that it sees. */
 static void close_activations_of(struct thread *thread, const struct ap_ProbeInstance *instance) {
-    while (instance->activations) {
-        struct activation **link = &thread->calls;
-        while ((*link)->instance != instance)
+    for (struct activation **link = &thread->calls; instance->activations && *link;) {
+        if ((*link)->instance == instance)
+            activation_close(thread, link, ap_UnknownReason);
+        else
             link = &(*link)->older;
-        activation_close(thread, link, ap_UnknownReason);
     }
 }
 

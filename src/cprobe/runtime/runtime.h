@@ -36,6 +36,7 @@ struct ap_ProbeInstance {
     ap_FunctionIdT function;
     uint32_t number;                  /* its type's */
     uint32_t data_at, size_class;     /* of an activation */
+    bool keeps_arguments;             /* its on_exit uses more than the result */
     struct ap_ProbeInstance *sibling; /* the next that the same activation declared, or the next dead one */
     struct ap_ProbeInstance *twin;    /* the same object on another function of that name */
 };
@@ -147,6 +148,7 @@ bool objects_instrument(void);
 bool objects_check(void);
 
 /* events.c */
+bool is_in_child(void);
 /* Waits while dowse probes what has been loaded. */
 void event_loader(const struct control_site *site);
 void event_exec(const char *path);

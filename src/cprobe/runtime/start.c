@@ -41,7 +41,8 @@ static bool ask(enum control_step question) {
 /* At the program's exit, or called by dowse as it detaches. */
 static void finish(void) {
     static bool has_begun;
-    if (!runtime.is_running || dowse_is_gone() || __atomic_exchange_n(&has_begun, true, __ATOMIC_ACQ_REL))
+    if (!runtime.is_running || dowse_is_gone() || is_in_child() ||
+        __atomic_exchange_n(&has_begun, true, __ATOMIC_ACQ_REL))
         return;
     threads_finish();
     instances_close_all(&program);

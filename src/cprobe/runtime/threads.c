@@ -9,7 +9,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { FINISH_PATIENCE_MS = 500 };
+enum { FINISH_PATIENCE_MS = 500, PAGE = 4096 };
 
 extern void *__libc_stack_end; // NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): glibc's name
 
@@ -41,7 +41,8 @@ static uint32_t *claim_running(struct thread *thread) {
 
 static struct thread *thread_create(void) {
     size_t lists = (runtime.slot_count + 1) * sizeof(struct instance_list);
-    size_t size = sizeof(struct thread) + lists + (GUARD_SLOTS + runtime.slot_count) * sizeof(uint32_t);
+    size_t guards_at = (sizeof(struct thread) + lists + PAGE - 1) / PAGE * PAGE;
+    size_t size = guards_at + (GUARD_SLOTS + runtime.slot_count) * sizeof(uint32_t);
     struct thread *thread = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (thread == MAP_FAILED) {
         __atomic_fetch_add(&runtime.control->errors, 1, __ATOMIC_RELAXED);
@@ -49,7 +50,9 @@ static struct thread *thread_create(void) {
     }
     thread->size = size;
     thread->instances = (struct instance_list *)(thread + 1);
-    thread->guards = (uint32_t *)((char *)thread->instances + lists);
+    thread->guards = (uint32_t *)((char *)thread + guards_at);
+    /* So a child passes every guard, even one that was made without the handlers of fork(). */
+    madvise(thread->guards, size - guards_at, MADV_WIPEONFORK);
     thread->guards[GUARD_ALWAYS] = 2;
     thread->errno_at = &errno;
     thread->tid = (uint32_t)gettid();
@@ -64,7 +67,7 @@ static struct thread *thread_create(void) {
 }
 
 struct thread *thread_begin(void) {
-    if (local.is_barred || !__atomic_load_n(&runtime.is_running, __ATOMIC_ACQUIRE) || dowse_is_gone())
+    if (local.is_barred || !__atomic_load_n(&runtime.is_running, __ATOMIC_ACQUIRE) || dowse_is_gone() || is_in_child())
         return NULL;
     local.is_barred = true;
     int saved_errno = errno;
@@ -96,7 +99,7 @@ static void close_everything(struct thread *thread) {
 
 void thread_end(void *state) {
     struct thread *thread = state;
-    if (!runtime.is_running || dowse_is_gone())
+    if (!runtime.is_running || dowse_is_gone() || !thread->guards[GUARD_ALWAYS])
         return;
     thread->is_busy = true;
     lock_threads();

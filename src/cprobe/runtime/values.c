@@ -91,7 +91,8 @@ static void describe(char *problem, const struct control_site *site, const struc
                  function);
     else
         snprintf(problem, PROBLEM_SIZE,
-                 "$%s of %s has another type than the probe was compiled for; give dowse cc -x the file that has it",
+                 "$%s of %s has another type than the probe was compiled for; give dowse cc -x the file that has it, "
+                 "and name an overload by its symbol",
                  name, function);
 }
 
