@@ -8,15 +8,15 @@ from harness import SOURCES, Bench, Command, Row, Side, Tracer, total_of_counts
 EVENTS, LOGGED_EVENTS = 5_000_000, 400_000
 
 COUNT = "pid$target:a.out:hot_work:entry { @ = count(); }"
-PROBE = 'probe thread {{ long n; probe "hot_work" {{\n#pragma nofloat\non_entry {{ {} }} }} }}\n'
+PROBE = 'probe thread {{ long n; probe "hot_work" {{\n{}\n{} }} }}\n'
 LTTNG_SESSION = ("{ lttng-sessiond --no-kernel --daemonize; lttng create bench --snapshot; "
                  "lttng enable-event --userspace bench:pair; lttng start; } >&2;")
 
 
-def c_probe(bench: Bench, name: str, action: str) -> Tracer:
+def c_probe(bench: Bench, name: str, actions: str, pragma: str = "#pragma nofloat") -> Tracer:
     def command(workload: list[str]) -> Command:
         if not (bench.folder / f"{name}.so").exists():
-            (bench.folder / f"{name}.apc").write_text(PROBE.format(action))
+            (bench.folder / f"{name}.apc").write_text(PROBE.format(pragma, actions))
             bench.run([bench.dowse_path, "cc", f"{name}.apc"])
         return [bench.dowse_path, "run", "-u", f"{name}.so", "--", *workload]
 
@@ -39,9 +39,13 @@ def lttng(bench: Bench) -> Side:
 
 def rows(bench: Bench) -> Iterator[Row]:
     count = bench.per_event("D count()", bench.dowse(COUNT), "call", EVENTS, 1, total_of_counts)
-    empty = c_probe(bench, "empty", "")
-    disabled = c_probe(bench, "disabled", "ap_DisableProbe(ap_ThisProbe);")
-    logging = c_probe(bench, "logging", "n++; log(n, n & 255);")
+    empty = c_probe(bench, "empty", "on_entry;")
+    disabled = c_probe(bench, "disabled", "on_entry ap_DisableProbe(ap_ThisProbe);")
+    logging = c_probe(bench, "logging", "on_entry { n++; log(n, n & 255); }")
     yield Row("c-probe-empty", bench.per_event("dowse", empty, "call", EVENTS, 1), count, 0.5, 1)
     yield Row("c-probe-disabled", bench.per_event("dowse", disabled, "call", EVENTS, 1), count, 1, 1)
     yield Row("c-probe-log", bench.per_event("dowse", logging, "call", LOGGED_EVENTS, 1), lttng(bench), 2, 1)
+    for name, tracer in [("argument", c_probe(bench, "argument", "on_entry n += $1;")),
+                         ("exit", c_probe(bench, "exit", "long before; on_entry before = n; on_exit n = before + 1;")),
+                         ("float", c_probe(bench, "float", "on_entry n++;", pragma=""))]:
+        yield Row(f"c-probe-{name}", bench.per_event("dowse", tracer, "call", EVENTS // 5, 1), threads=1)

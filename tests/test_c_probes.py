@@ -37,8 +37,8 @@ def changed_files(pid):
 
 
 class ProbeCase(TestCase):
-    def source(self, text):
-        path = self.folder / "probe.apc"
+    def source(self, text, name="probe.apc"):
+        path = self.folder / name
         path.write_text(text)
         return path
 
@@ -121,15 +121,15 @@ class Examples(ProbeCase):
             self.assertEqual(result.returncode, 0, result.stderr)
             return result.stdout
 
-        self.source('probe program { on_entry log(ap_UalArgv[0], ap_UalArgv[1], ap_UalArgc); }')
-        command("apc", "probe.apc")
+        self.source('probe program { on_entry log(ap_UalArgv[0], ap_UalArgv[1], ap_UalArgc); }', "probe.APC")
+        command("apc", "probe.APC")
         command("aprobe", "-u", "probe.dll", "-p", "word", "-u", "trace.dll", "-p", "price()", "-d", "fred.apd", shop())
         self.assertEqual(command("apformat", "fred.apd"), "probe.dll word 2\n-> price\n<- price\n")
 
 
 class Predefined(ProbeCase):
     def test_trace_with_a_configuration_file(self):
-        (self.folder / "windows.cfg").write_text('\ufeffINCLUDE "p*" // and\r\ninclude main# this\r\nexclude "pack()" in shop\r\n')
+        (self.folder / "windows.cfg").write_text('\ufeffINCLUDE "p*" // and\r\ninclude main# this\rexclude "pack()" in shop\r\n')
         for path in (EXAMPLES / "trace.cfg", "windows.cfg"):
             self.succeed("run", "-u", "trace", "-p", f"-c '{path}'", "--", shop())
             self.assertEqual(self.succeed("report", "shop.apd").stdout, "-> main\n  -> price\n  <- price\n<- main\n")

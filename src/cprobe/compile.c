@@ -141,7 +141,7 @@ static bool build_in(struct workshop *shop, const struct cprobe_build *build, st
     ADD_WORDS(shop, &words, "-shared", "-Wl,-z,now,-z,defs,-Bsymbolic", "-o", build->output, path);
     for (size_t i = 0; path && i < build->inputs.count; i++) {
         path = build->inputs.items[i];
-        path = string_ends_with(path, ".apc") ? translate(shop, build, path, err) : path;
+        path = library_is_source(path) ? translate(shop, build, path, err) : path;
         ADD_WORDS(shop, &words, path);
     }
     add_words(shop, &words, build->linker_flags.items, build->linker_flags.count);

@@ -9,6 +9,10 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+bool library_is_source(const char *path) {
+    return strcasecmp(strrchr(path, '.') ?: "", ".apc") == 0;
+}
+
 static bool is_file(const char *path) {
     struct stat facts;
     return stat(path, &facts) == 0 && !S_ISDIR(facts.st_mode);
@@ -60,8 +64,8 @@ bool library_identify(struct probe_library *library, struct arena *arena, const 
 bool library_open(struct probe_library *library, struct image *program, struct error *err) {
     struct text contents = {0};
     const char *path = library->path, *predefined = embedded_probe(path);
-    bool ok = predefined || string_ends_with(path, ".apc") ? compile_source(path, predefined, program, &contents, err)
-                                                           : file_read(path, LARGEST_PROBE_FILE, &contents, err);
+    bool ok = predefined || library_is_source(path) ? compile_source(path, predefined, program, &contents, err)
+                                                    : file_read(path, LARGEST_PROBE_FILE, &contents, err);
     if (ok && (!string_starts_with(text_string(&contents), ELFMAG) ||
                !memmem(contents.bytes, contents.length, "ap_Library", sizeof("ap_Library")))) {
         error_set(err, "%s is not a library of probes", path);

@@ -18,6 +18,7 @@ struct probe_library {
     int argc;
 };
 
+bool library_is_source(const char *path);
 /* Reads it, without compiling or loading anything. */
 bool library_identify(struct probe_library *library, struct arena *arena, const struct cprobe_library *given,
                       struct error *err);
