@@ -287,6 +287,16 @@ class Logs(PageTest):
 
 
 class AllProcesses(PageTest):
+    def test_without_privilege_the_page_learns_that_it_needs_root(self):
+        support.need("unshare")
+        environment = {**os.environ, "XDG_STATE_HOME": str(self.folder)}
+        self.serve()
+        server = self.start("unshare", "--map-user=1000", support.DOWSE, "ui", "--no-browser", env=environment)
+        self.url = urllib.parse.urlsplit(server.stdout.readline().strip())
+        if not self.url.port:
+            self.skipTest(f"no user namespace: {server.stderr.read()}")
+        self.assertTrue(self.call("session")["obstacle_to_all"]["needs_root"])
+
     def test_each_process_can_be_asked_about(self):
         kernel.need_bpf()
         self.serve()

@@ -270,6 +270,10 @@ static void write_json(const struct diff *diff, bool has_regressed) {
         json_write_bool(json_key(&json, side == BEFORE ? "before" : "after"), query_lacks_events(&query));
     }
     json_end_object(&json);
+    json_begin_object(json_key(&json, "complete"));
+    json_write_bool(json_key(&json, "before"), recording_contents(diff->request->before)->is_complete);
+    json_write_bool(json_key(&json, "after"), recording_contents(diff->request->after)->is_complete);
+    json_end_object(&json);
     json_begin_array(json_key(&json, "tracks"));
     MAP_EACH (entry, &diff->comparisons) {
         const struct comparison *comparison = entry->value;

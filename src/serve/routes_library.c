@@ -27,6 +27,7 @@ static void write_instrument(struct json_writer *json, const struct instrument *
     json_write_string(json_key(json, "category"), instrument->category);
     json_write_string(json_key(json, "description"), instrument->description);
     json_write_string(json_key(json, "source"), instrument->source);
+    json_write_bool(json_key(json, "needs_target"), instrument->needs_target);
     json_write_string(json_key(json, "path"), instrument->origin == INSTRUMENT_USER ? instrument->path : NULL);
     json_end_object(json);
 }

@@ -18,6 +18,7 @@ export interface Instrument {
   description: string;
   source: string;
   path?: string | null;
+  needs_target?: boolean;
   /** The opened file that it came from, until the user has said that it may run. */
   untrusted?: string;
 }
@@ -82,7 +83,6 @@ export interface Contents {
   host: string;
   directory: string;
   command: string[];
-  processes: string[];
   options: string[];
   threads: Thread[];
   modules: { name: string; path: string }[];
@@ -163,6 +163,7 @@ export interface Change {
 export interface Difference {
   assertions: Change;
   lacks_events: { before: boolean; after: boolean };
+  complete: { before: boolean; after: boolean };
   tracks: {
     name: string;
     in_before: boolean;

@@ -1,6 +1,6 @@
 // The first screen: a template and a target.
 import { TargetPicker } from "./dialogs/target";
-import { chosen, dialog, library, record, target, targetName } from "./state";
+import { chosen, dialog, library, record, suitsTarget, target, targetName } from "./state";
 import { hueAt, palette } from "./theme";
 import { Icon, type IconName } from "./widgets";
 
@@ -23,6 +23,7 @@ function Templates() {
     <div class="templates">
       {TEMPLATES.map(({ name, icon, text, ids }, index) => {
         const instruments = ids.flatMap((id) => library.value.filter((instrument) => instrument.id === id));
+        const suits = instruments.every(suitsTarget);
         const colours = {
           color: palette.value.strong(hueAt(index)),
           background: palette.value.strong(hueAt(index), 0.14),
@@ -31,14 +32,14 @@ function Templates() {
           <button
             key={name}
             aria-pressed={chosenIds === ids.join()}
-            disabled={instruments.length < ids.length}
+            disabled={instruments.length < ids.length || !suits}
             onClick={() => (chosen.value = instruments)}
           >
             <span class="badge" style={colours}>
               <Icon name={icon} />
             </span>
             <strong>{name}</strong>
-            <small>{text}</small>
+            <small>{suits ? text : "It watches one program, not all processes."}</small>
           </button>
         );
       })}
@@ -59,10 +60,20 @@ function NextStep() {
         </button>
       </>
     );
+  const browse = () => (dialog.value = { kind: "library" });
+  if ("all" in target.value)
+    return (
+      <>
+        <span class="faint">Now choose a template, or an instrument.</span>
+        <button class="primary" onClick={browse}>
+          Browse instruments…
+        </button>
+      </>
+    );
   return (
     <>
       <span class="faint">Now say what to watch in {targetName(target.value)}.</span>
-      <button onClick={() => (dialog.value = { kind: "library" })}>Browse instruments…</button>
+      <button onClick={browse}>Browse instruments…</button>
       <button class="primary" onClick={() => (dialog.value = { kind: "symbol" })}>
         Trace a function…
       </button>

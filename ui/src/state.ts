@@ -4,7 +4,7 @@ import {
   asFailure,
   call,
   type Contents,
-  type Failure,
+  Failure,
   type Instrument,
   type Obstacle,
   type Run,
@@ -78,10 +78,12 @@ const leaders = computed(() => {
   return found;
 });
 export const processName = (pid: number) => `${leaders.value.get(pid)?.name || "process"} ${pid}`;
-export const hasProcesses = computed(() => {
-  const { options = [], command = [], processes = [] } = contents.value ?? {};
-  return leaders.value.size > 1 || (options.includes("engine=kernel") && !command.length && !processes.length);
-});
+/** BEGIN, END and ticks fire in dowse itself, which does not count. */
+export const hasProcesses = computed(
+  () =>
+    Boolean(contents.value?.options.includes("engine=kernel")) ||
+    [...leaders.value.values()].filter(({ name }) => name !== "dowse").length > 1,
+);
 /** Changes whenever answers about the run may have. */
 export const revision = computed(() => `${contents.value?.duration} ${contents.value?.complete}`);
 
@@ -250,6 +252,8 @@ async function confirmRunning(old: { pid: number; name: string }) {
   return false;
 }
 
+export const suitsTarget = ({ needs_target }: Instrument) => !(needs_target && target.value && "all" in target.value);
+
 function reviewInstruments(instruments: Instrument[]) {
   const files = [...new Set(instruments.map(({ untrusted }) => untrusted))].join("\n");
   const proceed = () => {
@@ -262,6 +266,12 @@ function reviewInstruments(instruments: Instrument[]) {
 export const record = (): Promise<void> =>
   attempt(async () => {
     const wanted = target.value;
+    const misfit = chosen.value.find((instrument) => !suitsTarget(instrument));
+    if (misfit)
+      throw new Failure(
+        `${misfit.name} watches one program, not all processes`,
+        "remove it in the sidebar, or choose a process or a command as the target",
+      );
     const untrusted = chosen.value.filter((instrument) => instrument.untrusted);
     if (!chosen.value.length) dialog.value = { kind: "library" };
     else if (!wanted) dialog.value = { kind: "target", thenRecord: true };

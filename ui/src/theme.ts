@@ -26,6 +26,6 @@ export const palette = computed(() => {
     faint: dark ? "#9aa1ae" : "#626b7a",
     grid: dark ? "#ffffff12" : "#0000000e",
     strong: (hue: number, alpha = 1) => `oklch(${dark ? "0.7 0.13" : "0.65 0.15"} ${hue} / ${alpha})`,
-    box: (hue: number) => `oklch(${dark ? "0.46 0.08" : "0.86 0.075"} ${hue})`,
+    box: (hue: number) => `oklch(${dark ? "0.48 0.1" : "0.87 0.08"} ${hue})`,
   };
 });

@@ -79,7 +79,8 @@ export function Editor(props: EditorProps) {
       const start = clamp(from + column - 1, from, to);
       return { from: start, to: length ? Math.min(start + length, to) : to, severity, message };
     });
-    editor.current?.dispatch(setDiagnostics(state, marks));
+    // The messages take room from the editor, and may cover the line that is being typed.
+    editor.current?.dispatch(setDiagnostics(state, marks), { scrollIntoView: isWhole && editor.current.hasFocus });
   }, [JSON.stringify(mistakes)]);
 
   return (

@@ -7,10 +7,18 @@ import { Empty, Loading, Problem } from "../widgets";
 
 type Part = Answer<"aggregations">["aggregations"][number];
 
-function Bars({ rows }: { rows: { label: string; value: number | bigint }[] }) {
+function Bars({ rows, isHistogram }: { isHistogram?: boolean; rows: { label: string; value: number | bigint }[] }) {
   const most = Math.max(1, ...rows.map(({ value }) => Math.abs(Number(value))));
   return (
     <table class="bars">
+      {isHistogram && (
+        <thead class="faint">
+          <tr>
+            <th>Value</th>
+            <td class="number">Count</td>
+          </tr>
+        </thead>
+      )}
       <tbody>
         {rows.map(({ label, value }, index) => (
           <tr key={index}>
@@ -33,6 +41,7 @@ function Rows({ rows }: { rows: Aggregation["rows"] }) {
         <div key={index}>
           <h4>{keys.join("  ")}</h4>
           <Bars
+            isHistogram
             rows={buckets.map(({ from, count }) => ({
               label: from === null ? "less" : quantity("int", from),
               value: count,

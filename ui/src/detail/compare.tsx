@@ -74,7 +74,12 @@ function Unpaired({ where, tracks }: { where: string; tracks: Difference["tracks
   );
 }
 
-function Shortfall({ lacks, other }: { lacks: Difference["lacks_events"]; other: string }) {
+function Shortfall({ difference: { lacks_events, complete }, other }: { difference: Difference; other: number }) {
+  const isOver = (wanted: number) => runs.value.some(({ number, recording }) => number === wanted && !recording);
+  const lacks = {
+    before: lacks_events.before || (!complete.before && isOver(other)),
+    after: lacks_events.after || (!complete.after && isOver(runNumber.value)),
+  };
   if (!lacks.before && !lacks.after) return null;
   const who = !lacks.before ? "This run lacks" : lacks.after ? "Both runs lack" : `Run ${other} lacks`;
   return (
@@ -103,7 +108,7 @@ export function Compare() {
       <div class="document" tabIndex={0}>
         <Problem failure={failure} />
         {!data && !failure && <Loading />}
-        {data && <Shortfall lacks={data.difference.lacks_events} other={before} />}
+        {data && <Shortfall difference={data.difference} other={Number(before)} />}
         {assertions && assertions.before + assertions.after > 0 && (
           <p class={assertions.after ? "bad" : "good"}>
             Failed assertions: {grouped(assertions.before)} before, {grouped(assertions.after)} now.

@@ -2,7 +2,17 @@
 import { useEffect, useState } from "preact/hooks";
 import { call, Failure, type Instrument } from "../api";
 import { matchesWords } from "../format";
-import { attempt, choose, chosen, dialog, library, libraryProblems, refreshLibrary, unchoose } from "../state";
+import {
+  attempt,
+  choose,
+  chosen,
+  dialog,
+  library,
+  libraryProblems,
+  refreshLibrary,
+  suitsTarget,
+  unchoose,
+} from "../state";
 import { closeDialog, Empty, Input, Problem, Sheet, Tool } from "../widgets";
 
 function Entry({ instrument }: { instrument: Instrument }) {
@@ -20,7 +30,10 @@ function Entry({ instrument }: { instrument: Instrument }) {
         />
         <span>
           <strong>{name}</strong>
-          <small>{description}</small>
+          <small>
+            {description}
+            {!suitsTarget(instrument) && <span class="warning"> Not for all processes.</span>}
+          </small>
         </span>
       </label>
       {path && <Tool icon="trash" label={`Delete ${name}`} onClick={remove} />}

@@ -86,9 +86,17 @@ function smoothSamples(series: Series): Series {
 function seriesToDraw({ track, thread, pid }: LaneProps, all: Series[]) {
   if (track.kind !== "samples") return all;
   const threadCount = thread ? 1 : (contents.value?.threads.filter((each) => !pid || each.pid === pid).length ?? 1);
-  return all
+  const sorted = all
     .map((series) => smoothSamples(spreadSamples(series, threadCount)))
     .sort((a, b) => Number(b.name === "running") - Number(a.name === "running"));
+  // Each state is sampled at its own moments, so together they may claim more time than there was.
+  const used: number[] = [];
+  for (const { buckets, width } of sorted)
+    buckets.forEach((bucket, index) => {
+      bucket[2] = Math.min(Number(bucket[2]), width * threadCount - (used[index] ?? 0));
+      used[index] = (used[index] ?? 0) + bucket[2];
+    });
+  return sorted;
 }
 
 function drawGraph(pen: Pen, scale: Scale, height: number, all: Series[], plot: Plot, hue: number) {
