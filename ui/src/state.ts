@@ -152,8 +152,7 @@ function instrumentsOf(shown: Run, recorded: Contents): Instrument[] {
 
 let lastRead = "";
 
-async function refreshContents() {
-  const shown = run.value;
+async function refreshContents(shown?: Run) {
   const state = JSON.stringify(shown);
   if (!shown || state === lastRead || (!shown.size && !shown.about?.file)) return;
   try {
@@ -169,10 +168,18 @@ async function refreshContents() {
   }
 }
 
+let refreshes = 0;
+
+/** A run in view is said to be over only once its last contents are in, or it would look cut off for a moment. */
 export async function refresh() {
+  const turn = ++refreshes;
   const answer = await call("runs");
-  if (JSON.stringify(answer.runs) !== JSON.stringify(runs.value)) runs.value = answer.runs;
-  await refreshContents();
+  const list = () => {
+    if (turn === refreshes && JSON.stringify(answer.runs) !== JSON.stringify(runs.value)) runs.value = answer.runs;
+  };
+  if (!contents.value) list();
+  await refreshContents(answer.runs.find(({ number }) => number === runNumber.value));
+  list();
 }
 
 export function showRun(number: number) {

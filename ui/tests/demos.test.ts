@@ -276,11 +276,12 @@ test("a row for each process, whose events it chooses", async () => {
     .click();
   await tab(page, "Launch a command").click();
   await page.getByLabel("Command and arguments").first().fill("sh -c 'head -c1 /dev/zero; wc /dev/null; true'");
+  await page.getByRole("textbox", { name: "Environment" }).fill("LC_ALL=C");
   await page.getByLabel("Include child processes").check();
   await button(page, "Start recording").click();
   await button(page, "Replay").and(page.locator(":enabled")).waitFor();
   await button(page, "Show the processes of operations").click();
-  await page.locator(".row.process").last().click();
+  await page.locator(".row.process").nth(2).click();
   await button(page, /^\w+ \d+$/).waitFor();
   await rows(page, "Events").filter({ hasText: "/dev/null" }).first().waitFor();
   await rows(page, "Events").filter({ hasText: "/dev/zero" }).first().waitFor({ state: "detached" });
