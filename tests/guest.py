@@ -19,6 +19,7 @@ TESTS = Path(__file__).resolve().parent
 # In the order in which they depend on one another.
 MODULES = ["virtio_ring", "virtio", "virtio_pci_modern_dev", "virtio_pci_legacy_dev", "virtio_pci", "netfs", "fscache",
            "9pnet", "9pnet_virtio", "9p", "virtio_blk", "crc16", "mbcache", "jbd2", "crc32c_generic", "ext4"]
+PROGRAMS = ["declared_probes.c", "goroutines.go", "jit.c", "kernel_events.c", "static_glibc.c", "tiny.c"]
 END = "guest status"
 
 INIT = """#!/bin/busybox sh
@@ -31,6 +32,7 @@ mount -t sysfs sysfs /host/sys
 mount -t devtmpfs dev /host/dev
 mount -t tmpfs tmp /host/run
 mkdir /host/run/tmp /host/run/disk
+{scratch}
 mke2fs -q /host/dev/vda >/dev/null && mount -t ext4 /host/dev/vda /host/run/disk
 cp /command /host/run/command
 chroot /host /bin/sh /run/command
@@ -60,7 +62,9 @@ def make_ramdisk(folder, kernel, command):
     for module in MODULES:
         shutil.copy(kernel.parent / f"{module}.ko", root)
     (root / "command").write_text(command)
-    (root / "init").write_text(INIT.format(modules=" ".join(MODULES), end=END))
+    # Perf maps go in /tmp, which gets a writable cover unless the project lies there.
+    scratch = "" if "/tmp/" in command.replace("/run/tmp", "") else "mount -t tmpfs tmp /host/tmp"
+    (root / "init").write_text(INIT.format(modules=" ".join(MODULES), scratch=scratch, end=END))
     (root / "init").chmod(0o755)
     subprocess.check_call("find . | cpio --quiet -o -H newc >../ramdisk", shell=True, cwd=root)
     return folder / "ramdisk"
@@ -72,8 +76,10 @@ def boot(kernel, command):
         folder = Path(name)
         with open(folder / "disk", "wb") as disk:
             disk.truncate(32 << 20)
+        # A kernel that knows of its hypervisor swaps its spin locks for some that have no tracepoints.
         qemu = ["nice", "qemu-system-x86_64", "-nodefaults", "-display", "none", "-serial", "stdio", "-no-reboot",
-                "-m", "1536", "-smp", "2", "-kernel", kernel, "-initrd", make_ramdisk(folder, kernel, command),
+                "-cpu", "qemu64,-hypervisor", "-m", "1536", "-smp", "2",
+                "-kernel", kernel, "-initrd", make_ramdisk(folder, kernel, command),
                 "-append", "console=ttyS0 quiet loglevel=1 panic=-1 mitigations=off",
                 "-drive", f"file={folder / 'disk'},format=raw,if=virtio",
                 "-virtfs", "local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap"]
@@ -97,11 +103,11 @@ def main():
     os.environ["DOWSE_BUILD"] = str(build)
     import support  # it reads that variable
 
-    for name in ("kernel_events.c", "declared_probes.c"):  # the guest cannot write to the build folder
+    for name in PROGRAMS:  # the guest cannot write to the build folder
         support.program(name)
     command = arguments.command or shlex.join(["python3", "-B", "-m", "unittest", "-v", *arguments.tests])
     settings = {"PATH": os.environ["PATH"], "TMPDIR": "/run/tmp", "DOWSE_BUILD": build, "DOWSE_DISK": "/run/disk",
-                "DOWSE_TEST_PATIENCE": 600, "PYTHONPATH": TESTS}
+                "DOWSE_TEST_PATIENCE": 600, "DOWSE_GUEST": 1, "PYTHONPATH": TESTS}
     exports = "".join(f"export {name}={shlex.quote(str(value))}\n" for name, value in settings.items())
     return boot(fetch_kernel(build / "guest"), f"{exports}cd {shlex.quote(os.getcwd())}\nuname -r\n{command}\n")
 

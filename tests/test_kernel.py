@@ -8,6 +8,7 @@ import re
 import shutil
 import signal
 import tempfile
+import unittest
 from pathlib import Path
 
 import kernel
@@ -79,6 +80,8 @@ class Stacks(kernel.TestCase):
         self.assertRegex(" ".join(functions(self.seen(self.SCRIPT, self.workload, "family"))), "innermost handle .* main .*_start$")
 
     def test_generated_code_is_named_by_its_perf_map(self):
+        if not os.access("/tmp", os.W_OK):
+            self.skipTest("/tmp is read-only")
         jit = shutil.copy(support.program("jit.c"), self.folder)
         result = support.dowse(*KERNEL, "-q", "-n", "pid$target:a.out:called_from_jit:entry { ustack(3); }", "--", jit)
         Path(re.search(r"/tmp/perf-\d+.map", result.stdout)[0]).unlink()
@@ -141,10 +144,11 @@ class Events(kernel.TestCase):
                 self.skipTest("the temporary folder is on no disk")
             words = self.seen("""
                 io:::start /args[2]->fi_name == "NAME"/ { started[arg0] = 1;
-                    printf("%d %d %s ", args[0]->b_bcount > 0, (args[0]->b_flags & B_WRITE) != 0, args[1]->dev_pathname); }
+                    printf("%d %d %s ", args[0]->b_bcount > 0, (args[0]->b_flags & B_WRITE) != 0, args[1]->dev_pathname);
+                    printf("%d ", args[2]->fi_offset); }
                 io:::done /started[arg0]/ { printf("done-%d ", args[0]->b_error); started[arg0] = 0; }""",
                               self.workload, "files", Path(folder) / self.name)
-        self.assertRegex(" ".join(words), r"^1 1 /dev/\w+ done-0$")
+        self.assertRegex(" ".join(words), r"^1 1 /dev/\w+ 0 done-0$")
 
 
 class Uprobes(kernel.TestCase):
@@ -351,3 +355,26 @@ class Recordings(kernel.TestCase, RecordingCase):
             result = support.dowse("record", "--all", "-o", self.folder / "run.dowse", *arguments)
             self.assertEqual(result.returncode, 1)
             self.assertRegex(result.stderr, f"{culprit} cannot record every process.*\n.*a command or -p")
+
+
+@unittest.skipUnless(os.environ.get("DOWSE_GUEST"), "it watches every process, so only `make test-guest` runs it")
+class WholeMachine(kernel.TestCase, RecordingCase):
+    def test_every_tracepoint_at_once(self):
+        words = self.seen('sdt::: { @[probename] = count(); } END { printa("%s\\n", @); }', self.workload, "family")
+        self.assertLessEqual({"sched_switch", "sys_enter", "sched_process_exec", "signal_deliver"}, set(words))
+
+    def test_the_tracepoints_of_the_lock_that_records_take(self):
+        for _ in range(2):
+            self.start("dd", "if=/dev/zero", "of=/dev/null", "bs=1")
+        result = support.dowse("-qn", """sdt:::contention_*, sdt:::sys_enter { printf(""); }
+                                         tick-2s { printf("alive"); exit(0); }""", "-b", "64m")
+        self.assertEqual((result.returncode, result.stdout.strip()), (0, "alive"), result.stderr)
+
+    def test_a_recording_of_processes_that_dowse_did_not_start(self):
+        other = self.start(self.workload, "deep", 10**9)
+        instruments = ["time-profiler", "syscalls", "file-activity", "activity"]
+        recording = self.record("--all", "--duration", "1s", *(f"-i{name}" for name in instruments))
+        threads = self.json(recording)["threads"]
+        self.assertIn((other.pid, self.name), {(thread["pid"], thread["name"]) for thread in threads})
+        self.assertEqual([thread for thread in threads if thread["name"] == "dowse" or not thread["pid"]], [])
+        self.assertGreater(self.counts(recording, "-i", "syscalls")["getpgid"], 0)

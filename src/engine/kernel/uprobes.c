@@ -168,13 +168,15 @@ static bool add_site(struct arming *arming, uint32_t probe, const struct site *s
                                .argument_count = site->argument_count};
     if (site->kind >= SITE_EVENT)
         return error_set(err, "only the in-process engine has it");
-    if (site->kind == SITE_ENTRY && site->function)
-        placed.address =
-            code_entry_point(module_file_code(arming->module->module.file), site->function->ranges[0].start);
-    if (site->function && (site->kind == SITE_ENTRY || site->kind == SITE_EXITS))
+    if (site->kind == SITE_EXITS) {
         placed.detour = add_detours(arming, site, placed);
-    if (site->kind == SITE_EXITS)
         return add_exits(arming, site, placed, err);
+    }
+    if (site->kind == SITE_ENTRY && site->function) {
+        struct code *code = module_file_code(arming->module->module.file);
+        placed.address = code_entry_point(code, site->function->ranges[0].start);
+        placed.detour = add_detours(arming, site, placed);
+    }
     add_uprobe(arming, site, placed, site->semaphore);
     return true;
 }
