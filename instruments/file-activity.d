@@ -9,7 +9,7 @@
 
 self string path, source;
 self int descriptor, source_descriptor;
-self uint64_t start;
+self uint64_t start, name;
 
 inline uint64_t elapsed = timestamp - self->start;
 inline int64_t moved = errno ? 0 : arg0;
@@ -65,43 +65,45 @@ syscall::open:entry, syscall::creat:entry, syscall::stat:entry, syscall::lstat:e
 syscall::unlink:entry, syscall::rename:entry, syscall::mkdir:entry, syscall::rmdir:entry, syscall::truncate:entry,
 syscall::chmod:entry, syscall::chown:entry, syscall::readlink:entry, syscall::link:entry
 {
-    this->folder = AT_FDCWD;
-    this->name = arg0;
+    self->descriptor = AT_FDCWD;
+    self->name = arg0;
+    self->start = arg0 ? timestamp : 0;
 }
 
 syscall::openat*:entry, syscall::newfstatat:entry, syscall::statx:entry, syscall::faccessat*:entry,
 syscall::unlinkat:entry, syscall::renameat*:entry, syscall::mkdirat:entry, syscall::fchmodat:entry,
 syscall::fchownat:entry, syscall::readlinkat:entry, syscall::linkat:entry
 {
-    this->folder = (int)arg0;
-    this->name = arg1;
+    self->descriptor = arg0;
+    self->name = arg1;
+    self->start = arg1 ? timestamp : 0;
 }
 
-syscall::openat*:entry, syscall::open:entry, syscall::creat:entry, syscall::stat:entry, syscall::lstat:entry,
-syscall::newfstatat:entry, syscall::statx:entry, syscall::access:entry, syscall::faccessat*:entry,
-syscall::unlink*:entry, syscall::rename*:entry, syscall::mkdir*:entry, syscall::rmdir:entry, syscall::truncate:entry,
-syscall::chmod:entry, syscall::fchmodat:entry, syscall::chown:entry, syscall::fchownat:entry,
-syscall::readlink*:entry, syscall::link*:entry
-/this->name/
+/* A probe in the kernel cannot read a page that is not resident, which the path's is once the call has read it. */
+syscall::openat*:return, syscall::open:return, syscall::creat:return, syscall::stat:return, syscall::lstat:return,
+syscall::newfstatat:return, syscall::statx:return, syscall::access:return, syscall::faccessat*:return,
+syscall::unlink*:return, syscall::rename*:return, syscall::mkdir*:return, syscall::rmdir:return, syscall::truncate:return,
+syscall::chmod:return, syscall::fchmodat:return, syscall::chown:return, syscall::fchownat:return,
+syscall::readlink*:return, syscall::link*:return
+/self->name/
 {
-    self->path = copyinstr(this->name);
-    if (!is_file[self->path]) {
-        this->base = this->folder == AT_FDCWD ? cwd : fds[this->folder].fi_pathname;
+    this->elapsed = elapsed;
+    self->path = errno == EFAULT ? "" : copyinstr(self->name);
+    self->name = 0;
+    if (!is_file[self->path] && errno != EFAULT) {
+        this->base = self->descriptor == AT_FDCWD ? cwd : fds[self->descriptor].fi_pathname;
         if (self->path == "") /* fstat() asks about the descriptor itself */
-            self->path = this->folder == AT_FDCWD ? "" : this->base;
+            self->path = self->descriptor == AT_FDCWD ? "" : this->base;
         else if (strlen(this->base) + strlen(self->path) < 1000)
             self->path = cleanpath(strjoin(strjoin(this->base, "/"), self->path));
     }
-    self->start = is_file[self->path] ? timestamp : 0;
+    if (is_file[self->path])
+        operations_ended(this->elapsed, self->path, probefunc, arg0, errno);
+    self->start = 0;
 }
 
 syscall::close:return, syscall::f*sync:return, syscall::ftruncate:return, syscall::fallocate:return,
-syscall::flock:return, syscall::fchmod*:return, syscall::fchown*:return, syscall::getdents64:return,
-syscall::openat*:return, syscall::open:return, syscall::creat:return, syscall::stat:return, syscall::lstat:return,
-syscall::newfstatat:return, syscall::statx:return, syscall::access:return, syscall::faccessat*:return,
-syscall::unlink*:return, syscall::rename*:return, syscall::mkdir*:return, syscall::rmdir:return,
-syscall::truncate:return, syscall::chmod:return, syscall::chown:return, syscall::readlink*:return,
-syscall::link*:return
+syscall::flock:return, syscall::fchmod:return, syscall::fchown:return, syscall::getdents64:return
 /self->start/
 {
     operations_ended(elapsed, self->path, probefunc, arg0, errno);

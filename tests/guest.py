@@ -19,7 +19,7 @@ TESTS = Path(__file__).resolve().parent
 # In the order in which they depend on one another.
 MODULES = ["virtio_ring", "virtio", "virtio_pci_modern_dev", "virtio_pci_legacy_dev", "virtio_pci", "netfs", "fscache",
            "9pnet", "9pnet_virtio", "9p", "virtio_blk", "crc16", "mbcache", "jbd2", "crc32c_generic", "ext4"]
-PROGRAMS = ["declared_probes.c", "goroutines.go", "jit.c", "kernel_events.c", "static_glibc.c", "tiny.c"]
+PROGRAMS = ["declared_probes.c", "goroutines.go", "jit.c", "kernel_events.c", "kernel_plugin.c", "static_glibc.c", "tiny.c"]
 END = "guest status"
 
 INIT = """#!/bin/busybox sh
@@ -77,8 +77,9 @@ def boot(kernel, command):
         with open(folder / "disk", "wb") as disk:
             disk.truncate(32 << 20)
         # A kernel that knows of its hypervisor swaps its spin locks for some that have no tracepoints.
+        # With a thread for each CPU, qemu at times runs a stale translation of the slot in which a uprobe steps.
         qemu = ["nice", "qemu-system-x86_64", "-nodefaults", "-display", "none", "-serial", "stdio", "-no-reboot",
-                "-cpu", "qemu64,-hypervisor", "-m", "1536", "-smp", "2",
+                "-accel", "tcg,thread=single", "-cpu", "qemu64,-hypervisor", "-m", "1536", "-smp", "2",
                 "-kernel", kernel, "-initrd", make_ramdisk(folder, kernel, command),
                 "-append", "console=ttyS0 quiet loglevel=1 panic=-1 mitigations=off",
                 "-drive", f"file={folder / 'disk'},format=raw,if=virtio",

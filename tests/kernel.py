@@ -40,10 +40,10 @@ class TestCase(live.TestCase):
     def copy_of(self, command):
         return shutil.copy(shutil.which(command), self.folder / self.name)
 
-    def apart(self, *arguments):
-        """Runs dowse in a pid namespace of its own, whose processes are all that `record --all` then lets through."""
+    def apart(self, *arguments, program=support.DOWSE, **options):
+        """Runs dowse in a pid namespace of its own, which then limits `record --all` and a provider that ends in *."""
         support.need("unshare")
-        result = support.run(["unshare", "--pid", "--fork", "--mount-proc", support.DOWSE, *arguments])
+        result = support.run(["unshare", "--pid", "--fork", "--mount-proc", program, *arguments], **options)
         if result.stderr.startswith("unshare"):
             self.skipTest(result.stderr)
         return result

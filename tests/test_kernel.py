@@ -51,7 +51,25 @@ class Syscalls(kernel.TestCase):
         script = """syscall::fsync:entry /OURS/ { self->on = 1; }
                     syscall::openat:entry /self->on/ { printf("[%s] ", copyinstr(arg1)); }"""
         self.assertEqual(self.seen(script, self.workload, "files", self.folder / "written"), ["[/no/such/file]"])
-        self.assertIn("invalid address", self.said)
+        self.assertRegex(self.said, r"(?s)not touched yet.*invalid address")
+
+    def test_files_that_have_no_path(self):
+        script = 'syscall::fsync:entry /OURS/ { printf("%s ", fds[arg0].fi_pathname); }'
+        self.assertEqual(self.seen(script, self.workload, "nameless", self.folder / "gone"),
+                         [f"{self.folder}/gone", "(deleted)", "/memfd:mine", "(deleted)", os.readlink("/proc/self/ns/pid")])
+
+    def test_an_interrupted_call_and_a_fatal_signal(self):
+        script = """syscall::pause:return /OURS/ { printf("%d ", errno); }
+                    proc:::signal-handle /OURS && args[0] == SIGALRM && !n++/ { printf("%d ", args[1]->si_signo); }
+                    proc:::signal-handle /OURS && args[0] != SIGALRM/ { printf("%d ", args[0]); }"""
+        self.assertEqual(sorted(map(int, self.seen(script, self.workload, "interrupted"))),
+                         [errno.EINTR, signal.SIGALRM, signal.SIGTERM])
+
+    def test_cpu_time_goes_to_the_code_that_used_it(self):
+        words = self.seen("""self uint64_t since;
+                             syscall::clock_nanosleep:entry /OURS && self->since/ { @ = sum(vtimestamp - self->since); }
+                             syscall::clock_nanosleep:return /OURS/ { self->since = vtimestamp; }""", self.workload, "work", 50)
+        self.assertTrue(0.6 < int(words[0]) / int(self.ran.stdout) < 1.4, (words, self.ran.stdout))
 
     def test_the_process(self):
         script = """syscall::getpgid:entry /OURS/ { printf("%d %d %d %d %s %s", pid == $target, tid == pid, ppid == $pid,
@@ -78,6 +96,14 @@ class Stacks(kernel.TestCase):
         self.assertEqual((functions(words)[1:4], words[-1]), (["innermost", "middle", "outermost"], "4"))
         self.assertNotIn("short]", words)
         self.assertRegex(" ".join(functions(self.seen(self.SCRIPT, self.workload, "family"))), "innermost handle .* main .*_start$")
+
+    def test_a_library_in_the_place_of_another(self):
+        plugin = support.program("kernel_plugin.c")
+        words = self.seen("syscall::getpgid:entry /OURS/ { ustack(2); }", self.copy_of(plugin), f"{plugin}.alpha", f"{plugin}.omega")
+        self.assertEqual(functions(words)[1::2], ["alpha", "omega"])
+
+    def test_a_process_with_many_areas(self):
+        self.assertRegex(" ".join(functions(self.seen(self.SCRIPT, self.workload, "areas", 5000))), "innermost middle main .*_start$")
 
     def test_generated_code_is_named_by_its_perf_map(self):
         if not os.access("/tmp", os.W_OK):
@@ -126,7 +152,7 @@ class Events(kernel.TestCase):
             syscall::clock_nanosleep:entry /OURS/ { self->napping = 1; sleeper = tid; }
             syscall::clock_nanosleep:return /OURS/ { self->napping = 0; }
             sched:::sleep /self->napping/ { self->slept = timestamp; }
-            sched:::off-cpu /self->slept/ { @off = count(); }
+            sched:::off-cpu /self->slept && curlwpsinfo->pr_state == SSLEEP && curlwpsinfo->pr_sname == 'S'/ { @off = count(); }
             sched:::wakeup /sleeper && args[0]->pr_lwpid == sleeper && args[1]->pr_fname == "NAME"/ { woken = 1; }
             sched:::on-cpu /self->slept && OURS/ { @on[tid == sleeper, woken, stackdepth > 0] = count(); self->slept = 0; woken = 0; }
             """, self.workload, "sleep", 5)
@@ -178,7 +204,7 @@ class Uprobes(kernel.TestCase):
         script = probes + """ { @in[probefunc] = sum(probename == "entry"); @out[probefunc] = sum(probename != "entry"); }
                               END { printa("counted %s %@d %@d\\n", @in, @out); }"""
         result = support.dowse(*KERNEL, "-q", "-n", script, "--", program)
-        self.assertIn("\nok\n", result.stdout, result.stderr)
+        self.assertIn("\nok\n", result.stdout, result.stderr[:1000])
         counted, expected = (set(re.findall(rf"^{word} (.*)", result.stdout, re.M)) for word in ("counted", "expect"))
         self.assertEqual(counted, {line for line in expected if any(fnmatch.fnmatch(line.split()[0], name) for name in names)})
         return result.stderr
@@ -199,11 +225,34 @@ class Uprobes(kernel.TestCase):
         self.assertRegex(result.stderr, "cannot arm plockstat.*mutex-block: only the in-process engine has it")
 
     def test_static_probes_in_processes_present_and_future(self):
-        present = self.target(command=[self.workload, "wait", 2])
-        tracer = self.watch("NAME*:::step { @[copyinstr(arg1), arg2] = sum(arg0); }")
-        present.communicate("\n")
-        support.run([self.workload, "steps", 5])
-        self.assertEqual(self.detach(tracer), ["steps", "5", "-10", "wait", "2", "-1"])
+        """The second file is new to dowse, and no search can have seen its first process."""
+        script = self.spell(f"{live.ANNOUNCE} NAME*:::step {{ @[copyinstr(arg1), arg2] = sum(arg0); }}")
+        shutil.copy(self.workload, self.folder / "later")
+        result = self.apart("-c", f"""
+            await() {{ until grep -q "$1" "$2"; do sleep 0.02; done; }}
+            mkfifo go; touch waiting said; {self.workload} wait 2 <go >waiting & present=$!; exec 3>go; await done waiting
+            "$0" -qn "$1" >said 2>&1 3>&- & tracer=$!; await armed said
+            echo >&3; wait $present; {self.workload} steps 5
+            ./later; await "later is armed only from now on" said; ./later steps 3
+            kill $tracer; wait $tracer; grep -v armed said""", support.DOWSE, script, program="sh", cwd=self.folder)
+        self.assertEqual(result.stdout.split(), ["steps", "5", "-10", "steps", "3", "-3", "wait", "2", "-1"], result.stderr)
+
+    def test_a_library_that_comes_and_goes_is_not_missed_in_silence(self):
+        plugin = support.program("kernel_plugin.c")
+        library = shutil.copy(f"{plugin}.alpha", self.folder / "libmine.so")
+        result = support.dowse(*KERNEL, "-Zqn", "pid$target:libmine:run:entry {}", "--", plugin, library)
+        self.assertRegex(result.stderr, "libmine.so (was not armed|is armed only from now on)")
+
+    def test_an_instruction_that_the_kernel_refuses_costs_only_its_own_probe(self):
+        words = self.launched("pid$target:a.out:by_*:entry { @[probefunc] = count(); }", "calls", 2)
+        self.assertEqual(words, ["by_switch", "2", "by_tail_call", "2"])
+        self.assertEqual(sorted(re.findall(r"cannot arm \S+:(\w+):entry", self.said)), ["by_halt", "by_lock"])
+
+    def test_a_process_whose_main_thread_has_ended_is_refused(self):
+        target = self.target(command=[self.workload, "leaderless"])
+        live.await_true(lambda: live.status(target.pid, "State").startswith("Z"))
+        result = support.dowse(*KERNEL, "-n", "pid$target:a.out:twice:entry {}", "-p", target.pid)
+        self.assertIn("whose main thread has ended", result.stderr)
 
     def test_nothing_stays_after_a_kill(self):
         target = self.target(command=[self.workload, "wait"])
@@ -252,7 +301,7 @@ class Limits(kernel.TestCase):
             printf("%s %s %s %s", strtok(this->s, "/"), substr(toupper(this->s), arg0), strrchr(this->s, 'a'), lltostr(arg0, arg1));
             printf("%d %d %d %d", index(this->s, "a"), rindex(this->s, "a"), strtoll(this->s), rand() / arg0 % arg1);
             printf("%s %s %s %d", fds[0].fi_fs, fds[0].fi_mount, curpsinfo->pr_psargs, curlwpsinfo->pr_pri);
-            printf("%d %d %d %d %d %d", vtimestamp, progenyof(1), curpsinfo->pr_sid, uregs[R_RIP], caller, speculation());
+            printf("%d %d %d %d %d %d", vtimestamp, progenyof(1), curpsinfo->pr_sid, uregs[R_RIP], stackdepth, speculation());
             @a[stack(), ustack(), usym(arg0), this->s] = stddev(arg0); @b = llquantize(arg0, 10, 0, 6, 20); @c = quantize(arg0);
             self->a[this->s] = this->s; narrow++; raise(SIGCONT); chill(1); }"""
         target = self.target(command=[self.workload, "wait"])
@@ -267,10 +316,22 @@ class Limits(kernel.TestCase):
         self.assertRegex(self.refusal("syscall::getpgid:entry /OURS/ { n++; }\n" * 300), r"-n:300: 300 clauses")
         self.assertRegex(self.refusal("syscall::getpgid:entry /OURS/ {\n trace(ustackdepth); }"), "-n:2: .*ustackdepth")
         self.assertRegex(self.refusal("syscall::getpgid:entry /OURS/ {\n trace(ucaller); }"), "-n:2: .*ucaller, except")
+        self.assertRegex(self.refusal("syscall::getpgid:entry /OURS/ {\n trace(caller); }"), r"-n:2: .*stack\(2\)")
+        self.assertIn("sdt:::sched_switch", self.refusal("sched_switch /OURS/ {}"))
+        self.assertIn("-l -P sched", self.refusal("sched:::enqueue /OURS/ {}"))
         self.assertIn("only running threads", self.refusal("blocked-97 {}", "-c", self.workload))
         self.assertIn("cannot follow", self.refusal("pid$target:a.out:twice:entry {}", "-x", "follow", "-c", self.workload))
         self.assertIn("lower -x strsize", self.refusal("BEGIN {}", "-x", "strsize=1m"))
         self.assertIn("did you mean 'write'", self.refusal("syscall::wrte:entry /OURS/ {}"))
+
+    def test_many_variables_load_or_are_refused_by_their_limit(self):
+        script = "syscall::getpgid:entry /OURS/ { " + "".join(f"self->v{i} = 1; " for i in range(70)) + "}"
+        result = support.dowse("-e", "-n", self.spell(script))
+        self.assertRegex(f"{result.returncode} {result.stderr}", "^0 |^1 .*-n:1: .*61 arrays")
+
+    def test_a_clause_that_the_choice_of_engine_widens_is_pointed_out(self):
+        result = support.dowse("-e", "-n", self.spell("sched:::on-cpu /OURS/ {} syscall::getpgid:entry {}"), "-c", self.workload)
+        self.assertIn("syscall probes fire in every process", result.stderr)
 
     def test_the_list(self):
         names = {line.split()[1] for line in support.dowse("-l").stdout.splitlines()[1:]}
@@ -284,6 +345,16 @@ class WithoutPrivilege(live.TestCase):
         result = support.run([self.public(support.DOWSE), "-e", "-n", "syscall::getpgid:entry {}"], **self.ordinary_user)
         self.assertEqual(result.returncode, 1)
         self.assertRegex(result.stderr, r"(?s)sudo.*-c or -p")
+
+    def test_what_two_capabilities_do_not_allow_is_said(self):
+        live.need_root()
+        kernel.need_bpf()
+        support.need("setpriv")
+        capable = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "--inh-caps=+bpf,+perfmon",
+                   "--ambient-caps=+bpf,+perfmon", self.public(support.DOWSE), *KERNEL]
+        result = support.run([*capable, "-we", "-n", "syscall::getpgid:entry { copyout(alloca(1), arg0, 1); }"])
+        self.assertIn("copyout() needs root", result.stderr)
+        self.assertIn("only root can see", support.run([*capable, "-Ze", "-n", "nosuchprovider*::: {}"]).stderr)
 
 
 class Recordings(kernel.TestCase, RecordingCase):
@@ -366,8 +437,8 @@ class WholeMachine(kernel.TestCase, RecordingCase):
     def test_the_tracepoints_of_the_lock_that_records_take(self):
         for _ in range(2):
             self.start("dd", "if=/dev/zero", "of=/dev/null", "bs=1")
-        result = support.dowse("-qn", """sdt:::contention_*, sdt:::sys_enter { printf(""); }
-                                         tick-2s { printf("alive"); exit(0); }""", "-b", "64m")
+        result = support.dowse("-qn", """sdt:::contention_*, sdt:::sys_enter { printf(" "); }
+                                         tick-2s { exit(0); } END { printf("alive"); }""", "-b", "64m")
         self.assertEqual((result.returncode, result.stdout.strip()), (0, "alive"), result.stderr)
 
     def test_a_recording_of_processes_that_dowse_did_not_start(self):

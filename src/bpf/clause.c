@@ -214,7 +214,13 @@ static void generate_builtin(struct clause_writer *w) {
     };
     uint32_t id = w->instruction->id;
     bool needs_unwinding = id == IR_BUILTIN_USTACKDEPTH || (id == IR_BUILTIN_UCALLER && !w->g->hook->is_uprobe);
-    if (w->g->hook->dispatch == EBPF_RUN_ONE && needs_unwinding)
+    const struct ebpf_hook *hook = w->g->hook;
+    if (id == IR_BUILTIN_CALLER && hook->dispatch != EBPF_RUN_ONE && !hook->is_uprobe && !hook->interval &&
+        !hook->is_about_next_thread)
+        generator_fail(w->g,
+                       "%s:%" PRIu32 ": at a tracepoint, caller would be dowse's own code; stack(2) shows the kernel's",
+                       w->clause->source_name, w->instruction->line);
+    if (hook->dispatch == EBPF_RUN_ONE && needs_unwinding)
         ebpf_set(w->g->out, R0, 0);
     else if (!needs_unwinding)
         CALL(w->g, routines[id]);

@@ -11,6 +11,7 @@ enum {
     STACK_COPY_SIZE = 128 << 10,
     MANY_CPUS = 32,
     NAME_SIZE = 256,
+    MAPLE_NODE_SIZE = 256,
 };
 
 uint64_t ebpf_packed_size(const struct ir_program *program, const struct ir_value_type *type) {
@@ -90,6 +91,7 @@ static void survey_clause(struct ebpf_layout *layout, const struct ir_clause *cl
         layout->walks_user_stacks |= instruction->opcode == IR_USER_STACK;
         layout->walks_kernel_stacks |= instruction->opcode == IR_KERNEL_STACK;
         layout->names_addresses |= instruction->opcode == IR_BUILTIN && instruction->id == IR_BUILTIN_ADDRESS_SPACE;
+        layout->reads_cpu_time |= instruction->opcode == IR_BUILTIN && instruction->id == IR_BUILTIN_VTIMESTAMP;
         needs->has_scratch |= instruction->opcode == IR_CALL && instruction->id == ABI_SUBROUTINE_ALLOCA;
     }
     layout->names_addresses |= layout->walks_user_stacks;
@@ -140,6 +142,7 @@ static void plan_context(struct ebpf_layout *layout, const struct needs *needs) 
     layout->event = take(&end, sizeof(struct ebpf_event) + sizeof(struct ebpf_stack_copy) +
                                    MAX(layout->stack_copy_size, EBPF_PATH_SIZE));
     layout->next_frames = take(&end, 8 * (uint64_t)EBPF_KERNEL_FRAMES);
+    layout->leaf = take(&end, MAPLE_NODE_SIZE);
     layout->scratch = take(&end, layout->scratch_size);
     layout->context_size = end;
 }

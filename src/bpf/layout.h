@@ -57,9 +57,7 @@ enum { EBPF_BUSY_IN_SHARD = 2 };
     X(task_frames, 1)                                                                                                  \
     X(unreadable, 1) /* a bit for each argument */                                                                     \
     X(mount, 1)      /* of the latest path */                                                                          \
-    X(timed_thread, 1)                                                                                                 \
-    X(timed_total, 1)                                                                                                  \
-    X(timed_at, 1)                                                                                                     \
+    X(state, 1)      /* of the thread, in a sched probe */                                                             \
     X(execname, 3)                                                                                                     \
     X(parameters, EBPF_PARAMETERS)                                                                                     \
     X(arguments, ABI_ARGUMENT_LIMIT)                                                                                   \
@@ -115,6 +113,8 @@ enum ebpf_event_kind {
     EBPF_EVENT_FAULT,    /* the fault, its value and its place */
     EBPF_EVENT_SIGNAL,   /* a signal for `$target` */
     EBPF_EVENT_QUESTION, /* ask_recorder()'s value, then its text */
+    EBPF_EVENT_PROGRAM,  /* these two: a struct ebpf_mapping with no place, of a file that is being loaded */
+    EBPF_EVENT_LIBRARY,
     EBPF_EVENT_WAKE,
     /* In the ring of stacks. */
     EBPF_EVENT_KERNEL_STACK, /* its id, then the frames */
@@ -147,11 +147,23 @@ enum {
     EBPF_SYSCALLS = 1024,
     EBPF_BUCKETS = 1 << 15, /* of each shard */
     EBPF_CACHE_SLOTS = 1 << 11,
-    EBPF_CACHES = 4,            /* address spaces and kernel stacks that dowse knows, ended processes, and detours */
     EBPF_OWNER_SLOTS = 1 << 16, /* a byte for each hash of a thread: whether it has had a `self->` variable */
     EBPF_KERNEL_FRAMES = 127,
     EBPF_PATH_SIZE = 4096,
     EBPF_STRSIZE_LIMIT = 16 << 10, /* a search takes the square of this many steps, with interrupts perhaps off */
+};
+
+/* Each has EBPF_CACHE_SLOTS words, and forgets one thing when another needs its word. */
+enum ebpf_cache {
+    EBPF_CACHE_SPACES, /* these three: what dowse has been sent */
+    EBPF_CACHE_KERNEL_STACKS,
+    EBPF_CACHE_FILES,
+    EBPF_CACHE_ENDED, /* processes */
+    EBPF_CACHE_DETOURS,
+    EBPF_CACHE_CLOCK_THREADS, /* these three: vtimestamp */
+    EBPF_CACHE_CLOCK_TOTALS,
+    EBPF_CACHE_CLOCK_BASES,
+    EBPF_CACHES
 };
 
 #define EBPF_KERNEL_STACK_BIT (UINT64_C(1) << 62)
@@ -166,7 +178,7 @@ struct ebpf_wishes {
 
 struct ebpf_layout {
     struct ebpf_wishes wishes;
-    bool walks_user_stacks, walks_kernel_stacks, names_addresses;
+    bool walks_user_stacks, walks_kernel_stacks, names_addresses, reads_cpu_time;
     bool has_thread_variables; /* without keys, so that a thread's end can free them */
     uint32_t description_count;
     uint64_t size, mask, slack; /* no access reaches further than `slack` from a masked offset */
@@ -175,7 +187,7 @@ struct ebpf_layout {
     uint64_t probe_size, context_size, context_count, pool_size;
     const uint64_t *bounds; /* for each aggregation that has them */
     /* Offsets in a context. */
-    uint64_t registers, frame, key, record, totals, details, path, event, next_frames, scratch;
+    uint64_t registers, frame, key, record, totals, details, path, event, next_frames, leaf, scratch;
     uint64_t register_count, shard_size, scratch_size, stack_copy_size;
     /* For each aggregation: where in a context's shard its state is, after a word that tells of an update; or 0. */
     const uint64_t *total_offsets;

@@ -3,6 +3,10 @@
 #include "base/text.h"
 #include "bpf/generator.h"
 
+#include <errno.h>
+
+enum { SSLEEP = 1, SRUN, SZOMB, SSTOP, SONPROC = 6 }; /* as D has them */
+
 struct named_word {
     const char *name;
     struct value value;
@@ -42,6 +46,10 @@ static const struct named_word constants[] = {
     FIXED(EBPF_, PATH_SIZE), FIXED(EBPF_, KERNEL_STACK_BIT), FIXED(EBPF_, DETAIL_WORDS),
     FIXED(EBPF_, JUMP_INDIRECT), FIXED(EBPF_, JUMP_CONDITIONAL), FIXED(EBPF_, DETOUR_START),
     FIXED(EBPF_, OWNER_SLOTS), FIXED(EBPF_, SKIPPED_FIRINGS), FIXED(EBPF_, EVENT_QUESTION),
+    FIXED(EBPF_, EVENT_PROGRAM), FIXED(EBPF_, EVENT_LIBRARY), FIXED(EBPF_, CACHE_SPACES), FIXED(EBPF_, CACHE_KERNEL_STACKS),
+    FIXED(EBPF_, CACHE_ENDED), FIXED(EBPF_, CACHE_DETOURS), FIXED(EBPF_, CACHE_FILES), FIXED(EBPF_, CACHE_CLOCK_THREADS),
+    FIXED(EBPF_, CACHE_CLOCK_TOTALS), FIXED(EBPF_, CACHE_CLOCK_BASES),
+    SAME(SSLEEP), SAME(SRUN), SAME(SZOMB), SAME(SSTOP), SAME(SONPROC), SAME(EINTR),
     SAME(BPF_RB_NO_WAKEUP), SAME(BPF_RB_FORCE_WAKEUP), SAME(BPF_RB_AVAIL_DATA),
     MEMBER(EVENT_HEADER, ebpf_event, words), MEMBER(ENTRY_HEADER, ebpf_entry, words),
     MEMBER(STACK_HEADER, ebpf_stack_copy, bytes), MEMBER(MAPPING_HEADER, ebpf_mapping, path),
@@ -105,6 +113,7 @@ static bool find_of_script(const struct generator *g, const char *name, struct v
         {"PATH", IN_CONTEXT(layout->path)},
         {"EVENT", IN_CONTEXT(layout->event)},
         {"NEXT_FRAMES", IN_CONTEXT(layout->next_frames)},
+        {"LEAF", IN_CONTEXT(layout->leaf)},
         {"SCRATCH", IN_CONTEXT(layout->scratch)},
         {"RECORDS", CONSTANT(setup->records)},
         {"RECORDS_SIZE", CONSTANT(setup->records_size)},
@@ -112,6 +121,8 @@ static bool find_of_script(const struct generator *g, const char *name, struct v
         {"STACKS_SIZE", CONSTANT(setup->stacks_size)},
         {"IN_ROOT_NAMESPACE", CONSTANT(setup->in_root_namespace)},
         {"HAS_TARGET", CONSTANT(setup->has_target)},
+        {"NAMED", CONSTANT(setup->named)},
+        {"NAMED_COUNT", CONSTANT(setup->named_count)},
         {"RECORDER", CONSTANT(setup->recorder)},
         {"INTERVAL", CONSTANT(g->hook->interval)},
         {"HAS_ERROR_CLAUSES", CONSTANT(setup->error_clause_count > 0)},

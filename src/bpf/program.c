@@ -124,11 +124,14 @@ static bool link_program(struct generator *g, struct ebpf_function *main, struct
                   clause->source_name, clause->line, INT16_MAX);
         return error_remedy(g->err, "split it into several clauses for the same probe");
     }
-    clause = &g->program->clauses.items[g->hook->steps[g->hook->step_count - 1].clause];
+    size_t errors = g->setup->error_clause_count;
+    clause = &g->program->clauses.items[errors > g->hook->step_count ? g->setup->error_clauses[errors - 1]
+                                                                     : g->hook->steps[g->hook->step_count - 1].clause];
     error_set(g->err,
-              "%s:%" PRIu32 ": %zu clauses for one kind of probe need more than the %d functions that an eBPF "
+              "%s:%" PRIu32
+              ": %zu clauses for one kind of probe and for ERROR need more than the %d functions that an eBPF "
               "program may have",
-              clause->source_name, clause->line, g->hook->step_count, FUNCTION_LIMIT);
+              clause->source_name, clause->line, g->hook->step_count + errors, FUNCTION_LIMIT);
     return error_remedy(g->err, "join some of them, with if statements for their predicates");
 }
 
@@ -148,7 +151,7 @@ bool ebpf_compile(const struct ebpf_setup *setup, const struct ebpf_hook *hook, 
     g.uses_firing_storage = hook->dispatch == EBPF_RUN_ONE;
     for (size_t i = 0; i < hook->step_count; i++)
         survey_clause(&g, hook->steps[i].clause);
-    for (size_t i = 0; i < setup->error_clause_count; i++)
+    for (size_t i = 0; i < setup->error_clause_count && hook->step_count; i++)
         survey_clause(&g, setup->error_clauses[i]);
     generate_main(&g);
     generate_pending_routines(&g);

@@ -26,7 +26,8 @@ struct ebpf_setup {
     const int *variables;
     uint64_t records_size, stacks_size; /* how much may wait in each ring */
     bool in_root_namespace, has_target, is_recording;
-    pid_t recorder; /* dowse's pid if it records every process, else 0 */
+    uint64_t named, named_count; /* the offset of a word for each process that the user named */
+    pid_t recorder;              /* dowse's pid if it records every process, else 0 */
     const uint32_t *error_clauses;
     size_t error_clause_count;
     /* Finds "task_struct.se.sum_exec_runtime", or a whole structure, in the running kernel. */

@@ -138,12 +138,8 @@ static int open_by_inode(const char *path, ino_t inode) {
     return open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 }
 
-static struct image *open_reported(const struct module_files *files, pid_t pid, const struct mapping *mapping) {
+static int find_reported(pid_t pid, const struct mapping *mapping) {
     struct arena arena = {0};
-    struct error ignored;
-    if (!mapping->inode) /* every 64-bit process has the one that dowse has */
-        return image_open_memory((const void *)getauxval(AT_SYSINFO_EHDR), mapping->end - mapping->start, "[vdso]",
-                                 &ignored);
     int descriptor = open_by_inode(
         arena_printf(&arena, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, mapping->start, mapping->end),
         mapping->inode);
@@ -153,6 +149,33 @@ static struct image *open_reported(const struct module_files *files, pid_t pid, 
     for (const char *path = mapping->path; path && descriptor < 0; path = strchr(path + 1, '/'))
         descriptor = open_by_inode(path, mapping->inode);
     arena_free(&arena);
+    return descriptor;
+}
+
+int modules_open_loading(struct module_files *files, pid_t pid, const struct mapping *mapping, struct module *module) {
+    struct file_identity identity = {mapping->device, mapping->inode};
+    struct module_file *file = map_get(&files->by_identity, &identity, sizeof(identity));
+    struct error ignored;
+    int descriptor = (const void *)file == &unreadable ? -1 : find_reported(pid, mapping);
+    if (descriptor >= 0 && !file) {
+        struct image *image = image_open(fcntl(descriptor, F_DUPFD_CLOEXEC, 0), mapping->path, -1, NULL, &ignored);
+        if (!image) {
+            close(descriptor);
+            return -1;
+        }
+        file = module_file_open(image);
+        map_put(&files->by_identity, &identity, sizeof(identity), file);
+    }
+    *module = (struct module){.file = file};
+    return descriptor;
+}
+
+static struct image *open_reported(const struct module_files *files, pid_t pid, const struct mapping *mapping) {
+    struct error ignored;
+    if (!mapping->inode) /* every 64-bit process has the one that dowse has */
+        return image_open_memory((const void *)getauxval(AT_SYSINFO_EHDR), mapping->end - mapping->start, "[vdso]",
+                                 &ignored);
+    int descriptor = find_reported(pid, mapping);
     if (descriptor >= 0)
         return image_open(descriptor, mapping->path, -1, files->notices, &ignored);
     notice(files->notices, "%s gets no names: its process has ended, and no file here is the one that it ran",

@@ -30,6 +30,8 @@ void modules_scan(struct module_files *files, const struct process *process, con
 /* Code that the kernel said a process has mapped. The process may have gone, so the file is also looked for by its
  * path; another inode is never taken for it. A mapping without an inode is the vDSO. */
 bool modules_open_reported(struct module_files *files, pid_t pid, const struct mapping *mapping, struct module *module);
+/* The same for a file that has no place yet. Returns a descriptor of it, or -1. */
+int modules_open_loading(struct module_files *files, pid_t pid, const struct mapping *mapping, struct module *module);
 
 static inline bool module_equals(const struct module *a, const struct module *b) {
     return a->file == b->file && a->bias == b->bias;

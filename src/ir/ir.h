@@ -194,3 +194,12 @@ static inline bool ir_reads_typed_arguments(const struct ir_clause *clause) {
             return true;
     return false;
 }
+
+/* A predicate on a `self->` variable holds only where another clause has set it. */
+static inline bool ir_limits_itself(const struct ir_program *program, const struct ir_clause *clause) {
+    VECTOR_EACH (instruction, &clause->instructions)
+        if (instruction->statement == 0 && instruction->opcode == IR_VARIABLE_LOAD &&
+            program->variables.items[instruction->id].per_thread)
+            return true;
+    return clause->mentions_process;
+}

@@ -106,9 +106,9 @@ struct node *check_member(struct checker *checker, const struct syntax *syntax) 
     if (is_arrow)
         record = completed(unit, record);
     if (record->real->is_kernel)
-        return check_fail(
-            checker, syntax->span, "D_OP_INCOMPLETE",
-            "only a tracer inside the kernel can read a kernel thread or process; use curpsinfo and curlwpsinfo");
+        return check_fail(checker, syntax->span, "D_OP_INCOMPLETE",
+                          "dowse does not read the kernel's thread or process here; use curpsinfo and curlwpsinfo, or "
+                          "the args[] of an sdt probe");
     if (record->real->is_incomplete)
         return check_fail(checker, syntax->span, "D_OP_INCOMPLETE", "%s is only declared, so its members are not known",
                           record->real->name);

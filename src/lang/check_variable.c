@@ -73,8 +73,9 @@ static struct node *fail_undefined(struct checker *checker, const struct syntax 
 
 static struct node *fail_kernel_symbol(struct checker *checker, const struct syntax *name) {
     struct node *unknown = check_fail(checker, name->span, "D_IDENT_UNDEF",
-                                      "%s is a kernel symbol, and dowse does not read the kernel's memory", name->text);
-    diagnostics_hint(&checker->unit->diagnostics, "only a tracer inside the kernel can answer this");
+                                      "%s is a kernel symbol, which dowse does not read", name->text);
+    diagnostics_hint(&checker->unit->diagnostics,
+                     "the kernel's structures are reached through the args[] of sdt probes");
     return unknown;
 }
 

@@ -115,7 +115,9 @@ const struct library_definition library_definitions[] = {
             policy == 6 ? "DLN" : "?";),
 
     /* The profile provider's blocked-N. In every other probe the thread is running. */
-    DEFINE(__is_blocked, inline int __is_blocked = probeprov == "profile" && probename[0] == 'b';),
+    DEFINE(__thread_state,
+        inline int __thread_state = probeprov == "sched" ? __scheduling(3) :
+                                    probeprov == "profile" && probename[0] == 'b' ? SSLEEP : SONPROC;),
 
     /* A thread's priority is the kernel's: the lower, the more urgent. */
     DEFINE(lwpsinfo_t,
@@ -132,8 +134,8 @@ const struct library_definition library_definitions[] = {
         } lwpsinfo_t;
         translator lwpsinfo_t < struct task_struct *thread > {
             pr_lwpid = tid;
-            pr_state = __is_blocked ? SSLEEP : SONPROC;
-            pr_sname = __is_blocked ? 'S' : 'O';
+            pr_state = __thread_state;
+            pr_sname = "?SRZTIO"[__thread_state];
             pr_onpro = cpu;
             pr_flag = 0;
             pr_pri = __scheduling(2) ? 99 - __scheduling(2) : 120 + __scheduling(1);

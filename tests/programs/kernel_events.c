@@ -44,7 +44,10 @@ long own_ending(long n), borrowed_ending(long n);
 __asm__(".text; .p2align 4; .type own_ending, @function; own_ending: .cfi_startproc; mov %rdi, %rax\n"
         "1: inc %rax; ret; .cfi_endproc; .size own_ending, . - own_ending\n"
         ".p2align 4; .type borrowed_ending, @function; borrowed_ending: .cfi_startproc; lea 7(%rdi), %rax\n"
-        "jmp 1b; .cfi_endproc; .size borrowed_ending, . - borrowed_ending");
+        "jmp 1b; .cfi_endproc; .size borrowed_ending, . - borrowed_ending\n"
+        /* No uprobe can step the first instruction of these. */
+        ".type by_lock, @function; by_lock: lock incl (%rdi); ret; .size by_lock, . - by_lock\n"
+        ".type by_halt, @function; by_halt: hlt; ret; .size by_halt, . - by_halt");
 
 OPAQUE static void innermost(void) {
     sink = getpgid(0);
@@ -83,6 +86,30 @@ static void in_threads(void) {
         pthread_join(threads[i], NULL);
 }
 
+static void interrupted(void) {
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = handle}, NULL);
+    ualarm(10000, 10000);
+    pause();
+    ualarm(0, 0);
+    raise(SIGTERM);
+}
+
+/* Prints its CPU time in ns. */
+static void work_and_sleep(void) {
+    clock_t start = clock();
+    for (long i = 0; i < count; i++) {
+        for (int j = 0; j < 500000; j++)
+            sink++;
+        usleep(100);
+    }
+    printf("%ld\n", (clock() - start) * 1000);
+}
+
+static void *outlive(void *unused) {
+    sink = puts("done") + fflush(stdout) + getchar();
+    return unused;
+}
+
 static void family(char *self) {
     signal(SIGUSR1, handle);
     raise(SIGUSR1);
@@ -101,6 +128,14 @@ static void files(const char *path) {
     sink = open(mmap(NULL, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), O_RDONLY);
 }
 
+static void nameless(const char *path) {
+    int gone = open(path, O_WRONLY | O_CREAT, 0600);
+    unlink(path);
+    fsync(gone);
+    fsync(memfd_create("mine", 0));
+    fsync(open("/proc/self/ns/pid", O_RDONLY));
+}
+
 int main(int argc, char **argv) {
     const char *mode = argc > 1 ? argv[1] : "";
     count = argc > 2 ? atol(argv[2]) : 1;
@@ -114,6 +149,18 @@ int main(int argc, char **argv) {
         raise(SIGKILL);
     if (!strcmp(mode, "files"))
         files(argv[2]);
+    if (!strcmp(mode, "interrupted"))
+        interrupted();
+    if (!strcmp(mode, "work"))
+        work_and_sleep();
+    if (!strcmp(mode, "leaderless") && pthread_create(&(pthread_t){0}, NULL, outlive, NULL) == 0)
+        pthread_exit(NULL);
+    for (long i = 0; i < count && !strcmp(mode, "areas"); i++)
+        sink = (long)mmap(NULL, 4096, i % 2 ? PROT_READ : PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (!strcmp(mode, "areas"))
+        middle();
+    if (!strcmp(mode, "nameless"))
+        nameless(argv[2]);
     if (!strcmp(mode, "spin"))
         spin();
     for (long i = 0; i < count && !strcmp(mode, "sleep"); i++)

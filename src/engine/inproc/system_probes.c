@@ -40,15 +40,6 @@ void system_probes_note_needs(struct inproc *inproc, const struct ir_program *pr
     inproc->arms_before_loader = !needs_libraries;
 }
 
-/* A predicate on a `self->` variable holds only where another clause has set it. */
-static bool limits_itself(const struct ir_program *program, const struct ir_clause *clause) {
-    VECTOR_EACH (instruction, &clause->instructions)
-        if (instruction->statement == 0 && instruction->opcode == IR_VARIABLE_LOAD &&
-            program->variables.items[instruction->id].per_thread)
-            return true;
-    return clause->mentions_process;
-}
-
 static bool names_syscall(const struct ir_program *program, const char *name) {
     VECTOR_EACH (clause, &program->clauses)
         VECTOR_EACH (description, &clause->descriptions)
@@ -73,7 +64,7 @@ void system_probes_advise(const struct inproc *inproc) {
     bool is_unlimited = false;
     VECTOR_EACH (clause, &inproc->program->clauses) {
         VECTOR_EACH (description, &clause->descriptions) {
-            is_unlimited |= is_system_wide(&description->name) && !limits_itself(inproc->program, clause);
+            is_unlimited |= is_system_wide(&description->name) && !ir_limits_itself(inproc->program, clause);
             if (string_equals(description->name.provider, "syscall"))
                 hint_at_successors(inproc, description->name.function);
         }

@@ -47,6 +47,12 @@ static const char request_declarations[] =
     "    fi_pathname = stringof((char *)r->path); fi_offset = r->offset;"
     "};";
 
+static const char signal_declarations[] =
+    "typedef struct siginfo {"
+    "    int si_signo, si_errno, si_code;"
+    "    union { struct { pid_t si_pid; uid_t si_uid; int si_status; }; void *si_addr; };"
+    "} siginfo_t;";
+
 #define TEXT(type) (&(const struct foreign_type){.kind = FOREIGN_TEXT, .name = (type)})
 #define THREAD(type)                                                                                                   \
     { TEXT("struct __task *"), TEXT(type), ABI_PLAIN_ARGUMENTS }
@@ -61,7 +67,7 @@ static const struct foreign_argument sent[] = {THREAD("lwpsinfo_t *"), THREAD("p
 static const struct foreign_argument path[] = {{TEXT("string"), NULL, 0}};
 static const struct foreign_argument number[] = {{TEXT("int"), NULL, 0}};
 static const struct foreign_argument handled[] = {
-    {TEXT("int"), NULL, 0}, {TEXT("void *"), NULL, 1}, {TEXT("void *"), NULL, 2}};
+    {TEXT("int"), NULL, 0}, {TEXT("siginfo_t *"), NULL, 1}, {TEXT("void *"), NULL, 2}};
 static const struct foreign_argument request[] = {REQUEST("bufinfo_t *"), REQUEST("devinfo_t *"),
                                                   REQUEST("fileinfo_t *")};
 
@@ -82,7 +88,7 @@ static const struct hook_kind kinds[] = {
     {ON("proc", "exit", "sched_process_exit", "on_exit"), .signature = SIGNATURE(number, NULL)},
     {ON("proc", "signal-send", "signal_generate", "on_signal_send"), .signature = SIGNATURE(sent, thread_declarations)},
     {ON("proc", "signal-discard", "signal_generate", "on_signal_discard"), .signature = SIGNATURE(sent, thread_declarations)},
-    {ON("proc", "signal-handle", "signal_deliver", "on_signal_handle"), .signature = SIGNATURE(handled, NULL)},
+    {ON("proc", "signal-handle", "signal_deliver", "on_signal_handle"), .signature = SIGNATURE(handled, signal_declarations)},
     {ON("syscall", "return", "sys_exit", "on_syscall_return"), .type = HOOK_SYSCALL, .filter = "return_probe"},
     {ON("sched", "sleep", "sched_switch", "on_sleep")},
     {ON("sched", "preempt", "sched_switch", "on_preempt")},

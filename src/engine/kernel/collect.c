@@ -8,6 +8,8 @@
 #define PATIENCE SECOND /* a firing ends within this, unless its thread is preempted or chills again and again */
 #define SPIN (20 * MICROSECOND)
 
+enum { LOWEST_ADDRESS = 64 << 10 }; /* that a program can map */
+
 static void append_string(address_vector *words, const char *string, size_t length) {
     for (size_t done = 0; done <= length; done += 8) {
         uint64_t word = 0;
@@ -56,12 +58,22 @@ static void deliver_record(struct kernel *kernel, struct trace_record *record) {
     kernel->sink->record(kernel->sink->self, record);
 }
 
+static void explain_fault(const struct kernel *kernel, const struct ebpf_event *event) {
+    const struct probe_name *probe = probe_table_name(&kernel->probes, event->probe);
+    bool may_be_mapped = event->words[1] >= LOWEST_ADDRESS && event->words[1] < ADDRESS_MARK_KERNEL;
+    if (event->words[0] == ABI_FAULT_BAD_ADDRESS && may_be_mapped && probe && catalog_claims(probe))
+        notice(&kernel->once, "a probe in the kernel cannot read a page that the program has not touched yet\n"
+                              "  keep the address in a self-> variable, and read it at the system call's return");
+}
+
 /* Events come in the order in which their clauses ended, which is not quite that in which they read the clock. */
 static void deliver(void *self, const struct ebpf_event *event, size_t size) {
     struct kernel *kernel = self;
     const uint64_t *words = event->words;
     if (event->kind == EBPF_EVENT_SIGNAL)
         kill(kernel->engine.target, (int)words[0]);
+    if (event->kind == EBPF_EVENT_PROGRAM || event->kind == EBPF_EVENT_LIBRARY)
+        kernel_processes_note_file(kernel, event);
     if (event->kind == EBPF_EVENT_QUESTION)
         kernel->request.answer(
             kernel->request.answer_self,
@@ -72,6 +84,8 @@ static void deliver(void *self, const struct ebpf_event *event, size_t size) {
     memcpy(kernel->latest_name, event->thread_name, sizeof(kernel->latest_name) - 1);
     kernel->last_time = MAX(kernel->last_time, event->time);
     struct trace_firing firing = {kernel->last_time, event->probe, event->clause, event->pid, event->tid, event->cpu};
+    if (event->kind == EBPF_EVENT_FAULT)
+        explain_fault(kernel, event);
     if (event->kind == EBPF_EVENT_RECORD)
         deliver_record(kernel, &(struct trace_record){firing, words, (size - sizeof(*event)) / 8});
     else

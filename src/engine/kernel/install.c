@@ -41,7 +41,8 @@ static bool plan(struct kernel *kernel, uint64_t site_count, struct error *err) 
                                  .pool_size = SIZE_OF(kernel, aggsize, MIN(MAX(4, cpus / 2), 32) * MEGABYTE),
                                  .speculation_count = kernel->options->nspec,
                                  .probe_limit = (uint32_t)kernel->probes.names.count + 1 + later,
-                                 .table_size = 8 + (site_count + later / 8) * ROOM_PER_SITE};
+                                 .table_size =
+                                     8 * (1 + kernel->processes.count) + (site_count + later / 8) * ROOM_PER_SITE};
     VECTOR_EACH (name, &kernel->probes.names)
         for (int field = 0; field < PROBE_FIELDS; field++)
             wishes.table_size += align_up(strlen((*name)->fields[field]) + 1, 8);
@@ -226,6 +227,12 @@ static bool load_hook(struct kernel *kernel, struct hook *hook, struct error *er
     return hook->program >= 0;
 }
 
+static void publish_processes(struct kernel *kernel) {
+    kernel->setup.named = kernel->layout.table + kernel->table_used;
+    VECTOR_EACH (named, &kernel->processes)
+        kernel->setup.named_count += kernel_publish(kernel, &(uint64_t){(uint64_t)(*named)->process.pid}, 8) != 0;
+}
+
 static void publish_probes(struct kernel *kernel) {
     uint32_t *syscalls = (uint32_t *)(kernel->memory + kernel->layout.syscalls);
     VECTOR_EACH (firing, &kernel->own_firings) /* for their names: dowse itself chooses their clauses */
@@ -264,6 +271,7 @@ bool kernel_install(struct kernel *kernel, uint64_t site_count, struct error *er
     if (!plan(kernel, site_count, err) || !open_memory(kernel, err) || !open_rings(kernel, err) ||
         !open_variables(kernel, err) || !load_own_programs(kernel, err))
         return false;
+    publish_processes(kernel);
     publish_probes(kernel);
     VECTOR_EACH (hook, &kernel->hooks)
         if (!load_hook(kernel, hook, err))
@@ -278,15 +286,36 @@ static bool attach_tracepoint(struct kernel *kernel, int program, const char *na
     return link >= 0;
 }
 
-static bool attach_forgetting(struct kernel *kernel, struct error *err) {
-    const struct ebpf_hook hook = {"on_thread_freed", NULL, EBPF_FORGET, .argument_type = tracepoint_arguments};
-    if (!kernel->layout.has_thread_variables || kernel->hooks.count == 0)
-        return true;
-    int program = load(kernel, &hook, raw_tracepoint, err);
-    return program >= 0 && attach_tracepoint(kernel, program, "sched_process_free", err);
+/* What the engine needs besides the script's probes. Each passes only the processes that the script is about. */
+static bool attach_chores(struct kernel *kernel, struct error *err) {
+    const struct ebpf_layout *layout = &kernel->layout;
+    const struct {
+        const char *tracepoint, *routine;
+        bool is_needed;
+        enum ebpf_dispatch dispatch;
+    } chores[] = {
+        {"sched_process_free", "on_thread_freed", layout->has_thread_variables, EBPF_FORGET},
+        {"sched_switch", "on_clock_started", layout->reads_cpu_time, EBPF_RUN_ALL},
+        {"sched_stat_runtime", "on_clock_read", layout->reads_cpu_time, EBPF_RUN_ALL},
+        {"vm_unmapped_area", "on_code_replaced", layout->names_addresses, EBPF_RUN_ALL},
+        {"vm_unmapped_area", "on_library_loaded", kernel->probes_programs, EBPF_RUN_ALL},
+        {"sched_process_exec", "on_program_loaded", kernel->probes_programs, EBPF_RUN_ALL},
+    };
+    for (size_t i = 0; i < COUNT_OF(chores) && kernel->hooks.count; i++) {
+        if (!chores[i].is_needed || !kernel_types_tracepoint(&kernel->types, chores[i].tracepoint))
+            continue;
+        const struct ebpf_hook hook = {chores[i].routine, NULL, chores[i].dispatch,
+                                       .argument_type = tracepoint_arguments};
+        int program = load(kernel, &hook, raw_tracepoint, err);
+        if (program < 0 || !attach_tracepoint(kernel, program, chores[i].tracepoint, err))
+            return false;
+    }
+    return true;
 }
 
 bool kernel_attach(struct kernel *kernel, struct error *err) {
+    if (!attach_chores(kernel, err))
+        return false;
     VECTOR_EACH (hook, &kernel->hooks) {
         const char *name = hook->tracepoint ? hook->tracepoint->name : NULL;
         if (name && !attach_tracepoint(kernel, hook->program, hook->kind->type == HOOK_NEXT_THREAD ? NULL : name, err))
@@ -295,5 +324,5 @@ bool kernel_attach(struct kernel *kernel, struct error *err) {
             !loader_attach_samples(hook->program, hook->interval, &kernel->links, err))
             return false;
     }
-    return attach_forgetting(kernel, err) && kernel_arm_modules(kernel, false, err);
+    return kernel_arm_modules(kernel, false, err);
 }

@@ -31,7 +31,7 @@ static const char *name_thread(void *self, uint32_t tid) {
 
 static void kernel_close(struct engine *engine) {
     struct kernel *kernel = (struct kernel *)engine;
-    descriptors_close(&kernel->links);
+    loader_detach(&kernel->links);
     kernel_processes_close(kernel);
     ring_close(&kernel->records);
     ring_close(&kernel->stack_ring);
@@ -60,7 +60,7 @@ static struct engine *kernel_open(const struct engine_request *request, struct e
     kernel->options = request->options;
     kernel->notices = request->notices;
     kernel->once = notices_once(&kernel->told, request->notices);
-    kernel->files.notices = &kernel->once;
+    kernel->files.notices = kernel->stacks.symbols.notices = &kernel->once;
     kernel->stacks.files = &kernel->files;
     probe_table_open(&kernel->probes);
     if (kernel_processes_open(kernel, err))
@@ -134,15 +134,15 @@ static void await_work(const struct kernel *kernel, uint64_t timeout) {
     epoll_pwait2(kernel->events, events, COUNT_OF(events), &duration, NULL);
 }
 
-/* Nothing tells dowse of a new module before it runs, so it looks now and then. */
+/* The kernel tells of most new modules, and a search now and then finds the rest. */
 static void look_for_modules(struct kernel *kernel, uint64_t now) {
     struct error err;
-    if (!kernel->probes_programs || now < kernel->scan_at)
-        return;
-    kernel_processes_scan(kernel);
-    if (!kernel_arm_modules(kernel, true, &err))
+    if (kernel->probes_programs && now >= kernel->scan_at) {
+        kernel_processes_scan(kernel);
+        kernel->scan_at = now + MAX(SCAN_INTERVAL, SCAN_SHARE * (clock_now() - now));
+    }
+    if (kernel->probes_programs && !kernel_arm_modules(kernel, true, &err))
         notice_error(&kernel->once, &err);
-    kernel->scan_at = now + MAX(SCAN_INTERVAL, SCAN_SHARE * (clock_now() - now));
 }
 
 static enum engine_state kernel_poll(struct engine *engine, uint64_t timeout) {
@@ -184,8 +184,7 @@ static void count_drops(struct engine *engine) {
 static int kernel_stop(struct engine *engine) {
     struct kernel *kernel = (struct kernel *)engine;
     __atomic_store_n(kernel->shared->is_stopped, 1, __ATOMIC_SEQ_CST);
-    kernel_settle(kernel);
-    descriptors_close(&kernel->links);
+    kernel_settle(kernel); /* the links go later, since the results should not wait for that */
     kernel_drain(kernel);
     kernel_snapshot(kernel);
     fire_own(kernel, own_firings_find(&kernel->own_firings, TRACE_PROBE_END));

@@ -91,6 +91,8 @@ static inline bool kernel_has_exited(const struct kernel *kernel) {
 bool kernel_processes_open(struct kernel *kernel, struct error *err);
 /* Adds the modules that are new since the last call. */
 void kernel_processes_scan(struct kernel *kernel);
+/* Adds the file of an EBPF_EVENT_PROGRAM or EBPF_EVENT_LIBRARY, if it is new. */
+void kernel_processes_note_file(struct kernel *kernel, const struct ebpf_event *event);
 void kernel_processes_visit(struct engine *engine, void (*visit)(void *self, pid_t pid), void *self);
 void kernel_processes_release(struct kernel *kernel);
 /* Whether there were some, and all have ended. */

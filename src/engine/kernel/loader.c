@@ -9,6 +9,7 @@
 #include <inttypes.h>
 #include <linux/capability.h>
 #include <linux/perf_event.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
@@ -25,7 +26,7 @@ struct many_uprobes {
     uint32_t count, flags, pid, unused;
 };
 
-enum { LOG_SIZE = 1 << 24 };
+enum { LOG_SIZE = 1 << 24, DETACHING_THREADS = 32, MAP_LIMIT = 64 };
 #define ROOT_USER_NAMESPACE 0xEFFFFFFDU
 
 /* The kernel lends the helpers that read memory only to programs that declare such a licence. */
@@ -118,8 +119,26 @@ static struct btf *describe_functions(const char *argument_type, uint32_t ids[EB
     return btf;
 }
 
+static bool calls_helper(const struct ebpf_code *code, enum bpf_func_id helper) {
+    VECTOR_EACH (instruction, &code->instructions)
+        if (instruction->code == (BPF_JMP | BPF_CALL) && !instruction->src_reg && instruction->imm == (int)helper)
+            return true;
+    return false;
+}
+
+static size_t count_maps(const struct ebpf_code *code) {
+    struct map maps = {0};
+    VECTOR_EACH (instruction, &code->instructions)
+        if (instruction->code == (BPF_LD | BPF_IMM | BPF_DW) &&
+            (instruction->src_reg == BPF_PSEUDO_MAP_FD || instruction->src_reg == BPF_PSEUDO_MAP_VALUE))
+            map_insert(&maps, &instruction->imm, sizeof(instruction->imm));
+    size_t count = maps.entries.count;
+    map_free(&maps);
+    return count;
+}
+
 /* The verifier says last which function it was in, and its reason; the rest of its log is of no use to a user. */
-static void explain_rejection(const struct ebpf_code *code, char *log, struct error *err) {
+static void explain_rejection(const struct ebpf_code *code, int cause, char *log, struct error *err) {
     const struct ir_clause *clause = NULL;
     const char *reason = "";
     char *rest = NULL;
@@ -135,7 +154,16 @@ static void explain_rejection(const struct ebpf_code *code, char *log, struct er
     VECTOR_EACH (function, &code->functions)
         clause = clause ? clause : (*function)->source;
     bool is_too_large = strstr(reason, "too large") || strstr(reason, "too complex") || strstr(reason, "too many");
-    if (is_too_large) {
+    if (cause == E2BIG && count_maps(code) > MAP_LIMIT) {
+        error_set(err,
+                  "the clauses for this probe use more than the %d arrays and self-> variables that this kernel allows",
+                  MAP_LIMIT - 3);
+        error_remedy(err, "join some of them in a struct");
+    } else if (strstr(reason, "bpf_probe_write_user")) {
+        error_set(err, "the kernel does not let this dowse write to a program's memory");
+        error_remedy(err,
+                     "copyout() needs root, not just CAP_BPF and CAP_PERFMON, and a kernel that is not in lockdown");
+    } else if (is_too_large) {
         error_set(err,
                   "the clauses for this probe have more instructions or branches than the kernel's verifier follows");
         error_remedy(err, "shorten them, or split them into clauses of their own");
@@ -158,21 +186,12 @@ static int load(const struct ebpf_code *code, const struct program_kind *kind, s
     options->log_size = LOG_SIZE - 1;
     options->log_level = 1;
     program = bpf_prog_load(kind->type, "dowse", licence, instructions, code->instructions.count, options);
-    if (program < 0 && options->log_buf[0])
-        explain_rejection(code, options->log_buf, err);
+    if (program < 0 && (options->log_buf[0] || cause == E2BIG))
+        explain_rejection(code, cause, options->log_buf, err);
     else if (program < 0)
         refused(err, cause, "load the script");
     free(options->log_buf);
     return MAX(program, -1);
-}
-
-/* Only where it must, since such a program costs more to enter. */
-static bool may_sleep(const struct ebpf_code *code) {
-    VECTOR_EACH (instruction, &code->instructions)
-        if (instruction->code == (BPF_JMP | BPF_CALL) && !instruction->src_reg &&
-            instruction->imm == BPF_FUNC_copy_from_user)
-            return true;
-    return false;
 }
 
 int loader_program(const struct ebpf_code *code, const struct program_kind *kind, struct error *err) {
@@ -188,8 +207,9 @@ int loader_program(const struct ebpf_code *code, const struct program_kind *kind
     struct bpf_func_info *functions = memory_alloc(code->functions.count, sizeof(*functions));
     for (size_t i = 0; i < code->functions.count; i++)
         functions[i] = (struct bpf_func_info){code->functions.items[i]->start, ids[code->functions.items[i]->linkage]};
+    bool may_sleep = calls_helper(code, BPF_FUNC_copy_from_user); /* such a program costs more to enter */
     LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = kind->attach_type,
-                .attach_btf_id = kind->attach_id, .prog_flags = may_sleep(code) ? BPF_F_SLEEPABLE : 0,
+                .attach_btf_id = kind->attach_id, .prog_flags = may_sleep ? BPF_F_SLEEPABLE : 0,
                 .prog_btf_fd = (uint32_t)types, .func_info = functions,
                 .func_info_cnt = (uint32_t)code->functions.count, .func_info_rec_size = sizeof(*functions));
     int program = load(code, kind, &options, err);
@@ -312,4 +332,29 @@ bool loader_attach_uprobes(int program, int attach_type, int file, pid_t pid, co
     if (cause == UNSUPPORTED_INSTRUCTION)
         return error_set(err, "the kernel cannot put a uprobe on that instruction");
     return refused(err, cause, "set a uprobe") == 0;
+}
+
+struct detaching {
+    const descriptor_vector *links;
+    size_t next;
+};
+
+static void *close_links(void *self) {
+    struct detaching *work = self;
+    for (size_t index; (index = __atomic_fetch_add(&work->next, 1, __ATOMIC_RELAXED)) < work->links->count;)
+        close(work->links->items[index]);
+    return NULL;
+}
+
+void loader_detach(descriptor_vector *links) {
+    struct detaching work = {links, 0};
+    pthread_t threads[DETACHING_THREADS];
+    size_t count = 0;
+    while (count + 1 < MIN(links->count, COUNT_OF(threads)) &&
+           pthread_create(&threads[count], NULL, close_links, &work) == 0)
+        count++;
+    close_links(&work);
+    while (count > 0)
+        pthread_join(threads[--count], NULL);
+    VECTOR_FREE(links);
 }

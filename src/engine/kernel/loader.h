@@ -42,3 +42,5 @@ int loader_uprobe_attach_type(void);
 /* All or none. `pid` is 0 for every process. Of those at one offset, the last fires first. */
 bool loader_attach_uprobes(int program, int attach_type, int file, pid_t pid, const struct uprobe *uprobes,
                            size_t count, descriptor_vector *links, struct error *err);
+/* Closes them side by side, since the kernel waits for every CPU at each. */
+void loader_detach(descriptor_vector *links);

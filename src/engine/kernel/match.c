@@ -101,6 +101,10 @@ static bool explain_no_match(struct kernel *kernel, const struct probe_name *des
     lookup_fail(description, &near, kernel->modules.count > 0 || catalog_claims(description), err);
     if (lookup_names_every_process(description) && near.furthest <= 1)
         error_remedy(err, "no running process has that provider; start one first, or use -Z to wait for it");
+    if (!description->provider[0] && kernel_types_tracepoint(&kernel->types, description->name))
+        error_remedy(err, "a tracepoint needs its provider: sdt:::%s", description->name);
+    else if (catalog_claims(description) && description->provider[0] && strstr(err->remedy, "-Z"))
+        error_remedy(err, "-l -P %s lists its probes", description->provider);
     if (catalog_lacks(description))
         error_remedy(err, "%s; sched:::off-cpu fires as one blocks", no_blocked_samples);
     arena_free(&arena);
@@ -166,6 +170,14 @@ static int compare_hooks(const void *a, const void *b) {
     return compare_u64((uintptr_t)((const struct hook *)a)->kind, (uintptr_t)((const struct hook *)b)->kind);
 }
 
+/* The in-process engine would have kept such a clause to the processes named. */
+static void tell_of_scope(struct kernel *kernel, const struct ir_clause *clause, const struct probe_name *description) {
+    if (kernel->processes.count && kernel->options->engine == ENGINE_AUTOMATIC && catalog_claims(description) &&
+        !catalog_alone_has(description) && !ir_limits_itself(kernel->program, clause))
+        notice(&kernel->once, "on the kernel engine, %s probes fire in every process; /pid == $target/ limits them",
+               description->provider[0] ? description->provider : "profile");
+}
+
 bool kernel_match(struct kernel *kernel, uint32_t *matched, uint64_t *site_count, struct error *err) {
     struct ebpf_step step = {0};
     struct visit visit = {kernel, .found = enable_probe, .self = &step};
@@ -178,6 +190,7 @@ bool kernel_match(struct kernel *kernel, uint32_t *matched, uint64_t *site_count
                 return explain_no_match(kernel, &description->name, err);
             if (catalog_lacks(&description->name))
                 notice(&kernel->once, "%s", no_blocked_samples);
+            tell_of_scope(kernel, clause, &description->name);
             matched[clause->id] += (uint32_t)count;
             own_firings_add(&kernel->own_firings, &kernel->arena, &kernel->probes, &description->name, clause->id);
             if (kernel->probes_programs && kernel_may_probe_programs(&description->name))

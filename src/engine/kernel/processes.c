@@ -2,7 +2,10 @@
 #include "engine/kernel/kernel.h"
 #include "engine/named_processes.h"
 #include "process/launch.h"
+#include "process/proc.h"
 
+#include <errno.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 static struct named_process *add_process(struct kernel *kernel, const struct process *process, bool is_target) {
@@ -40,7 +43,38 @@ static bool open_named(struct kernel *kernel, pid_t pid, bool is_target, struct 
     if (!process_open(&process, pid, err))
         return error_wrap(err, "cannot attach to %d", pid);
     add_process(kernel, &process, is_target);
-    return true;
+    if (!kernel->probes_programs || proc_live_thread(pid) == pid)
+        return true;
+    error_set(err, "the kernel puts no uprobes in process %d, whose main thread has ended", pid);
+    return error_remedy(err, "the in-process engine can trace it: leave out the probes that only the kernel has");
+}
+
+/* Takes the descriptor. On an overlay one file may be known by two inodes, and must not get its uprobes twice. */
+static void add_file(struct kernel *kernel, const struct module *module, struct subject subject, int descriptor) {
+    struct stat status = {0};
+    fstat(descriptor, &status);
+    const uint64_t key[] = {status.st_dev, status.st_ino, (uint64_t)subject.pid};
+    struct map_entry *entry = map_insert(&kernel->known_modules, key, sizeof(key));
+    if (entry->value)
+        close(descriptor);
+    else
+        VECTOR_PUSH(&kernel->modules, {*module, subject, descriptor});
+    entry->value = kernel;
+}
+
+void kernel_processes_note_file(struct kernel *kernel, const struct ebpf_event *event) {
+    struct mapping mapping = stacks_mapping((const struct ebpf_mapping *)event->words);
+    struct subject subject = {0};
+    struct module module;
+    VECTOR_EACH (named, &kernel->processes)
+        if ((*named)->process.pid == (pid_t)event->pid)
+            subject = (struct subject){(*named)->subject.pid, (*named)->subject.target, NULL};
+    int descriptor = subject.pid || kernel->searches_all
+                         ? modules_open_loading(&kernel->files, (pid_t)event->pid, &mapping, &module)
+                         : -1;
+    module.is_executable = event->kind == EBPF_EVENT_PROGRAM;
+    if (descriptor >= 0)
+        add_file(kernel, &module, subject, descriptor);
 }
 
 static void add_module(struct kernel *kernel, const struct process *process, const mapping_vector *mappings,
@@ -56,7 +90,7 @@ static void add_module(struct kernel *kernel, const struct process *process, con
         if (descriptor < 0)
             return;
         map_put(&kernel->known_modules, key, sizeof(key), kernel);
-        VECTOR_PUSH(&kernel->modules, {*module, subject, descriptor});
+        add_file(kernel, module, subject, descriptor);
         return;
     }
 }
@@ -77,18 +111,24 @@ static void scan_process(struct kernel *kernel, const struct process *process, s
 
 static void scan_all(struct kernel *kernel) {
     pid_vector pids = {0};
+    bool has_skipped = false;
     kernel->files.notices = NULL;
     find_all(&pids);
     VECTOR_EACH (pid, &pids) {
         struct process process;
         struct error ignored;
-        if (!process_open(&process, *pid, &ignored))
+        if (!process_open(&process, *pid, &ignored)) {
+            has_skipped |= geteuid() != 0 && kill(*pid, 0) != 0 && errno == EPERM;
             continue;
+        }
         scan_process(kernel, &process, (struct subject){0});
         process_close(&process);
     }
     VECTOR_FREE(&pids);
     kernel->files.notices = &kernel->once;
+    if (has_skipped)
+        notice(&kernel->once, "the files that other users' processes have already loaded get no probes; only root can "
+                              "see which they are");
 }
 
 void kernel_processes_scan(struct kernel *kernel) {
@@ -112,6 +152,8 @@ static bool open_described(struct kernel *kernel, struct error *err) {
         }
     }
     kernel->searches_all = names_all && kernel->processes.count + kernel->modules.count == 0;
+    if (names_all && kernel->processes.count)
+        notice(&kernel->once, "a provider that ends in * is looked for only in the processes named");
     kernel->probes_programs &= kernel->searches_all || kernel->processes.count + kernel->modules.count > 0;
     return true;
 }

@@ -48,12 +48,14 @@ static const struct module *module_at(const struct code_space *space, uint64_t a
     return NULL;
 }
 
+struct mapping stacks_mapping(const struct ebpf_mapping *sent) {
+    dev_t device = makedev(sent->device >> DEVICE_MINOR_BITS, sent->device % (1 << DEVICE_MINOR_BITS));
+    return (struct mapping){sent->start, sent->end, sent->offset, device, sent->inode, .path = sent->path};
+}
+
 static void take_mapping(struct stacks *stacks, pid_t pid, const struct ebpf_mapping *sent) {
     struct code_space *space = space_of(stacks, sent->space);
-    struct mapping mapping = {
-        sent->start,  sent->end,
-        sent->offset, makedev(sent->device >> DEVICE_MINOR_BITS, sent->device % (1 << DEVICE_MINOR_BITS)),
-        sent->inode,  .path = sent->path};
+    struct mapping mapping = stacks_mapping(sent);
     struct module module;
     space->pid = pid;
     if (!module_at(space, sent->start) && modules_open_reported(stacks->files, pid, &mapping, &module))

@@ -35,6 +35,7 @@ struct stacks {
 void stacks_close(struct stacks *stacks);
 /* `process` outlives `stacks`. */
 void stacks_keep_process(struct stacks *stacks, const struct process *process);
+struct mapping stacks_mapping(const struct ebpf_mapping *sent);
 /* `self` is a struct stacks. */
 void stacks_take(void *self, const struct ebpf_event *event, size_t size);
 /* The id for what a clause's ustack() or stack() returned. */

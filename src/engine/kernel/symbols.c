@@ -32,6 +32,10 @@ struct address_name kernel_symbols_name(void *self, uint64_t address) {
     struct kernel_symbols *symbols = self;
     if (!symbols->is_read)
         read_symbols(symbols);
+    if (symbols->sorted.count == 0)
+        notice(symbols->notices,
+               "the kernel's addresses have no names, since /proc/kallsyms hides them from this user; "
+               "root or CAP_SYSLOG sees them");
     size_t after = VECTOR_LOWER_BOUND(&symbols->sorted, address + 1);
     const struct kernel_symbol *symbol = after ? &symbols->sorted.items[after - 1] : NULL;
     if (!symbol || address - symbol->address > LONGEST_FUNCTION)

@@ -1,6 +1,7 @@
 /* engine/kernel/symbols.h: names the kernel's addresses from /proc/kallsyms, which is read when first needed. */
 #pragma once
 
+#include "base/error.h"
 #include "base/text.h"
 #include "base/vector.h"
 #include "image/address_space.h"
@@ -12,6 +13,7 @@ struct kernel_symbol {
 
 /* A zeroed one is ready. */
 struct kernel_symbols {
+    const struct notices *notices;
     bool is_read;
     struct text file;
     VECTOR(struct kernel_symbol) sorted;

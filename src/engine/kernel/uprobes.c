@@ -2,6 +2,7 @@
 #include "engine/kernel/kernel.h"
 #include "x86/jump.h"
 
+#include <errno.h>
 #include <unistd.h>
 
 struct wanted_probe {
@@ -13,6 +14,7 @@ struct placed_uprobe {
     uint64_t rank; /* of those at one address, the lowest fires first */
     struct uprobe uprobe;
     uint32_t probe;
+    bool is_suspect; /* the kernel will probably refuse its instruction */
 };
 
 /* The work on one module. */
@@ -75,6 +77,15 @@ static struct abi_location find_caller(const struct arming *arming, const struct
                                  .base = rule.cfa_register, .index = ABI_NO_REGISTER};
 }
 
+/* x86-64: a uprobe cannot step an instruction that has a lock prefix, or one for a segment other than fs and gs. */
+static bool has_awkward_prefix(struct image *image, uint64_t address) {
+    static const uint8_t awkward[] = {0xf0, 0x26, 0x2e, 0x36, 0x3e}, harmless[] = {0x64, 0x65, 0x66, 0x67, 0xf2, 0xf3};
+    const uint8_t *byte = image_bytes(image, address, 1);
+    while (byte && memchr(harmless, *byte, sizeof(harmless)))
+        byte = image_bytes(image, ++address, 1);
+    return byte && memchr(awkward, *byte, sizeof(awkward));
+}
+
 static void add_uprobe(struct arming *arming, const struct site *site, struct ebpf_site placed, uint64_t semaphore) {
     placed.pid = (uint32_t)arming->module->subject.pid;
     if (site->function)
@@ -88,7 +99,8 @@ static void add_uprobe(struct arming *arming, const struct site *site, struct eb
     VECTOR_PUSH_IN(&arming->arena, &arming->uprobes,
                    {rank << 32 | arming->uprobes.count,
                     {file_offset(arming, placed.address), file_offset(arming, semaphore), cookie},
-                    placed.probe});
+                    placed.probe,
+                    has_awkward_prefix(arming->module->module.file->image, placed.address)});
 }
 
 static uint32_t jump_test(struct code_jump jump, bool is_reversed) {
@@ -213,18 +225,55 @@ static void add_prerequisite(struct arming *arming) {
                    arming->prerequisite);
 }
 
-/* Those of probe `only`, or all if that is UINT32_MAX. */
-static bool attach(struct arming *arming, uint32_t only, struct error *err) {
+static bool attach(struct arming *arming, const uint32_t *probes, size_t count, struct error *err) {
     VECTOR(struct uprobe) uprobes = {0};
+    bool *is_chosen = memory_alloc(arming->kernel->probes.names.count + 1, sizeof(*is_chosen));
+    for (size_t i = 0; i < count; i++)
+        is_chosen[probes[i]] = true;
     for (size_t i = arming->uprobes.count; i-- > 0;)
-        if (only == UINT32_MAX || arming->uprobes.items[i].probe == only)
+        if (is_chosen[arming->uprobes.items[i].probe])
             VECTOR_PUSH(&uprobes, arming->uprobes.items[i].uprobe);
     bool is_attached =
         uprobes.count == 0 ||
         loader_attach_uprobes(arming->hook->program, arming->hook->attach_type, arming->module->descriptor,
                               arming->module->subject.pid, uprobes.items, uprobes.count, &arming->kernel->links, err);
     VECTOR_FREE(&uprobes);
+    free(is_chosen);
     return is_attached;
+}
+
+/* The kernel does not say which instruction it refused, and each link takes it long to make and to remove. */
+static bool attach_by_halves(struct arming *arming, const uint32_t *probes, size_t count, struct error *err) {
+    const volatile sig_atomic_t *interrupted = arming->kernel->request.interrupted;
+    if (attach(arming, probes, count, err))
+        return true;
+    if (err->cause) /* nothing to do with one instruction */
+        return false;
+    if (count == 1 && probes[0])
+        tell_of_refusal(arming, probes[0], err->message);
+    if (interrupted && *interrupted)
+        return error_set(err, "interrupted");
+    return count == 1 || (attach_by_halves(arming, probes + count / 2, count - count / 2, err) &&
+                          attach_by_halves(arming, probes, count / 2, err));
+}
+
+static bool attach_all(struct arming *arming, struct error *err) {
+    VECTOR(uint32_t) usual = {0}, suspects = {0};
+    bool *is_suspect = ARENA_ARRAY(&arming->arena, bool, arming->kernel->probes.names.count + 1);
+    VECTOR_SORT(&arming->uprobes, compare_leading_address);
+    VECTOR_EACH (uprobe, &arming->uprobes)
+        is_suspect[uprobe->probe] |= uprobe->is_suspect;
+    VECTOR_PUSH_IN(&arming->arena, &usual, 0); /* the prerequisite */
+    VECTOR_EACH (wanted, &arming->probes) {
+        if (is_suspect[wanted->id])
+            VECTOR_PUSH_IN(&arming->arena, &suspects, wanted->id);
+        else
+            VECTOR_PUSH_IN(&arming->arena, &usual, wanted->id);
+    }
+    VECTOR_EACH (probe, &suspects)
+        if (!attach_by_halves(arming, probe, 1, err))
+            return false;
+    return attach_by_halves(arming, usual.items, usual.count, err);
 }
 
 static void tell_of_differences(const struct arming *arming) {
@@ -245,15 +294,7 @@ static bool arm(struct arming *arming, struct error *err) {
         error_set(err, "the kernel engine's table of probes is full");
         return error_remedy(err, "start dowse once the module is loaded, or enable fewer of its probes");
     }
-    VECTOR_SORT(&arming->uprobes, compare_leading_address);
-    if (attach(arming, UINT32_MAX, err))
-        return true;
-    if (err->cause) /* nothing to do with one instruction */
-        return false;
-    for (size_t i = arming->probes.count; i-- > 0;)
-        if (!attach(arming, arming->probes.items[i].id, err))
-            tell_of_refusal(arming, arming->probes.items[i].id, err->message);
-    return attach(arming, 0, err);
+    return arming->uprobes.count == 0 || attach_all(arming, err);
 }
 
 bool kernel_arm_modules(struct kernel *kernel, bool is_late, struct error *err) {
@@ -265,10 +306,15 @@ bool kernel_arm_modules(struct kernel *kernel, bool is_late, struct error *err) 
             continue;
         struct arming arming = {.kernel = kernel, .module = module, .hook = hook};
         bool is_armed = arm(&arming, err);
-        if (is_armed && is_late && arming.uprobes.count)
+        if (!is_armed && err->cause == ESRCH) {
+            notice(&kernel->once, "%s was not armed, since its process ended a moment after it was loaded",
+                   module_name(&module->module));
+            is_armed = true;
+        } else if (is_armed && is_late && arming.uprobes.count) {
             notice(&kernel->once,
                    "%s is armed only from now on: the kernel engine sees a new module a moment after it loads",
                    module_name(&module->module));
+        }
         map_free(&arming.places);
         arena_free(&arming.arena);
         close(module->descriptor);
