@@ -189,3 +189,14 @@ const struct ebpf_function *ebpf_link(struct ebpf_function *main, struct ebpf_co
             return *function;
     return NULL;
 }
+
+uint32_t ebpf_depth(struct ebpf_function *function) {
+    if (function->depth)
+        return function->depth;
+    uint32_t deepest = 0;
+    VECTOR_EACH (item, &function->items) {
+        uint32_t depth = item->is_reached && item->callee ? ebpf_depth(item->callee) : 0;
+        deepest = MAX(deepest, depth);
+    }
+    return function->depth = deepest + 1;
+}

@@ -29,6 +29,7 @@ struct ebpf_function {
     VECTOR(uint32_t) labels; /* the item that each is bound to */
     bool is_linked;
     uint32_t start; /* in the linked program */
+    uint32_t depth; /* 0 until it is asked for */
 };
 
 struct ebpf_code {
@@ -64,3 +65,5 @@ void ebpf_set_callback(struct ebpf_function *function, int target, struct ebpf_f
 
 /* Returns NULL, or the function that is too long for a jump to cross. */
 const struct ebpf_function *ebpf_link(struct ebpf_function *main, struct ebpf_code *code);
+/* Of a linked function: how many frames it and its callees can have at once. */
+uint32_t ebpf_depth(struct ebpf_function *function);

@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-enum { FUNCTION_LIMIT = 256 }; /* the verifier's */
+enum { FUNCTION_LIMIT = 256, DEPTH_LIMIT = 8 }; /* the verifier's */
 /* A call costs as much as a short clause. More of them in one function would multiply the verifier's paths. */
 enum { INLINED_STEPS = 2, INLINED_INSTRUCTIONS = 16 };
 
@@ -116,6 +116,9 @@ static void generate_main(struct generator *g) {
 
 static bool link_program(struct generator *g, struct ebpf_function *main, struct ebpf_code *code) {
     const struct ebpf_function *too_long = ebpf_link(main, code);
+    /* Newer kernels allow more, and would hide the mistake from the tests. */
+    if (ebpf_depth(main) > DEPTH_LIMIT)
+        return error_set(g->err, "internal error: the routines nest more deeply than Linux 6.1 allows");
     if (!too_long && code->functions.count <= FUNCTION_LIMIT)
         return true;
     const struct ir_clause *clause = too_long ? too_long->source : NULL;
