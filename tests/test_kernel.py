@@ -406,9 +406,14 @@ class Recordings(kernel.TestCase, RecordingCase):
         self.assertEqual({event["values"]["cost"] for event in self.events(recording)}, {10**9 // 997})
 
     def test_activity(self):
-        recording = self.record_all("activity", f"{self.workload} sleep 30 & {self.workload} spin; wait")
+        """The processes are there for the first reading, since a slow machine may take no other."""
+        recording = self.folder / "run.dowse"
+        script = f"""for each in 1 2; do {self.workload} sleep 100000 & echo $!; done
+                     "$0" record --all -q -i activity --duration 200ms -o {recording}"""
+        result = self.apart("-c", script, support.DOWSE, program="sh")
+        self.assertEqual(result.returncode, 0, result.stderr)
         resident = {event["pid"] for event in self.events(recording, "-i", "activity/memory") if event["values"]["size"]}
-        self.assertEqual(len(resident - {1}), 3)
+        self.assertEqual(resident - {1}, set(map(int, result.stdout.split())))
 
     def test_questions_for_the_recorder(self):
         """The heap's native part ends a process's blocks when it is told of an exec."""
