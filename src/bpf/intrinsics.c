@@ -20,6 +20,7 @@ static const struct helper {
     {"write_user", BPF_FUNC_probe_write_user, "imn"},
     {"clock", BPF_FUNC_ktime_get_ns, ""},
     {"cpu", BPF_FUNC_get_smp_processor_id, ""},
+    {"current_ids", BPF_FUNC_get_current_pid_tgid, ""},
     {"current_task", BPF_FUNC_get_current_task, ""},
     {"current_name", BPF_FUNC_get_current_comm, "mn"},
     {"random", BPF_FUNC_get_prandom_u32, ""},
