@@ -1,11 +1,13 @@
 // The lower half: one view of the selected track, under the filters, beside the extended detail.
-import { useState } from "preact/hooks";
+import { useEffect, useState } from "preact/hooks";
 import type { Instrument, Track } from "../api";
 import { duration, threadName } from "../format";
 import { useAnswer } from "../hooks";
 import {
   contents,
+  filters,
   filterText,
+  inspected,
   lane,
   pickedView,
   processName,
@@ -114,6 +116,10 @@ export function Detail() {
     instruments.findIndex(({ tracks }) => shown && tracks.includes(shown)),
     0,
   );
+  // A function's figures were those under the earlier filters; an event's hold under any.
+  useEffect(() => {
+    if (inspected.value && "facts" in inspected.value) inspected.value = null;
+  }, [JSON.stringify(filters.value)]);
   const noteCount = allNotes().length;
   const choices: [View, string, boolean][] = [
     ["events", "Events", true],

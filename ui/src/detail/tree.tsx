@@ -88,12 +88,12 @@ export function CallTree(props: TreeProps) {
   const root = useMemo(() => link(asked.data?.nodes ?? []), [asked.data]);
   const completed = useMemo(() => new Set([root]), [root]);
   const heaviest = useMemo(
-    () => new Set(root && !props.options.inverted ? heaviestUnder(root, OPENED_SHARE) : []),
+    () => new Set((root && !props.options.inverted ? heaviestUnder(root, OPENED_SHARE) : []).map(({ key }) => key)),
     [root],
   );
   const [toggled, setToggled] = useState(new Map<string, boolean>());
   const [selectedKey, setSelectedKey] = useState<string>();
-  const isOpen = (node: TreeNode) => toggled.get(node.key) ?? heaviest.has(node);
+  const isOpen = (node: TreeNode) => toggled.get(node.key) ?? heaviest.has(node.key);
   const setOpen = (nodes: TreeNode[], open: boolean) =>
     setToggled(new Map([...toggled, ...nodes.map(({ key }) => [key, open] as const)]));
   const rows = visibleRows(root, isOpen);
