@@ -15,5 +15,5 @@ set_source_files_properties(src/recording/instrument_library.c PROPERTIES
 # Its loops run for every field of every event, and only -O3 vectorises them.
 set_source_files_properties(src/recording/field.c PROPERTIES COMPILE_OPTIONS -O3)
 # A small struct that is stored in pieces and loaded as a vector stalls the CPU.
-set_source_files_properties(src/recording/recorder_sink.c src/recording/recorder_calls.c src/recording/writer_track.c PROPERTIES
+set_source_files_properties(src/recording/recorder_sink.c src/recording/recorder_packed.c src/recording/writer_track.c PROPERTIES
   COMPILE_OPTIONS -fno-tree-slp-vectorize)

@@ -227,6 +227,36 @@ static OUT_OF_LINE uint32_t start_sample_walk(struct abi_context *context, struc
     return number;
 }
 
+/* Takes the usual steps, which stay on the thread's own stack and lead to a node's first child, with the walk in
+ * registers. Returns the node where that ends. */
+static inline uint32_t follow_first_children(struct abi_walk *walk, uint32_t number, uint64_t frame_limit) {
+    const struct abi_stack_node *nodes = agent_config.stack_nodes, *node = &nodes[number];
+    const uint64_t start = walk->direct_start, size = walk->direct_size;
+    uint64_t sp = walk->sp, rbp = walk->rbp, rbx = walk->rbx, depth = walk->depth;
+    for (; depth < frame_limit; depth++) {
+        const struct abi_unwind_rule *rule = &node->rule;
+        uint32_t child = LOAD(&node->first_child);
+        uint64_t cfa = (rule->cfa_register == ABI_RSP ? sp : rbp) + (uint64_t)(int64_t)rule->cfa_offset;
+        if (!child || rule->kind != ABI_UNWIND_REGISTER || (rule->cfa_register | 1) != ABI_RSP || cfa <= sp ||
+            cfa - 8 - start >= size || *(const unaligned_word *)(cfa - 8) != nodes[child].pc)
+            break;
+        uint64_t rbp_at = cfa + (uint64_t)rule->rbp_offset, rbx_at = cfa + (uint64_t)rule->rbx_offset;
+        bool has_rbp = rule->rbp_offset != ABI_UNWIND_SAME, has_rbx = rule->rbx_offset != ABI_UNWIND_SAME;
+        if ((has_rbp && rbp_at - start >= size) || (has_rbx && rbx_at - start >= size))
+            break;
+        rbp = has_rbp ? *(const unaligned_word *)rbp_at : rbp;
+        rbx = has_rbx ? *(const unaligned_word *)rbx_at : rbx;
+        sp = cfa;
+        node = &nodes[number = child];
+    }
+    walk->pc = node->pc;
+    walk->sp = sp;
+    walk->rbp = rbp;
+    walk->rbx = rbx;
+    walk->depth = depth;
+    return number;
+}
+
 /* Returns the stack's id, and leaves its depth and its last pc in the context's `walk`. */
 static OUT_OF_LINE uint64_t walk_stack(struct abi_context *context, uint64_t frame_limit) {
     static const struct abi_unwind_rule no_frame = {8, ABI_UNWIND_SAME, ABI_UNWIND_SAME, ABI_UNWIND_REGISTER, ABI_RSP};
@@ -247,12 +277,14 @@ static OUT_OF_LINE uint64_t walk_stack(struct abi_context *context, uint64_t fra
         number = find_node(ABI_STACK_ROOT | agent_config.identity.address_space, walk->pc);
         first_rule = agent_config.sites[context->site].flags & ABI_SITE_NO_FRAME ? &no_frame : NULL;
     }
-    for (uint64_t depth = 1; number; depth++) {
+    while (number) {
+        if (++walk->depth > 1 || !first_rule)
+            number = follow_first_children(walk, number, frame_limit);
         const struct abi_unwind_rule *rule = &nodes[number].rule;
-        walk->depth = depth;
-        if (depth == frame_limit || rule->kind == ABI_UNWIND_END)
+        bool is_first = walk->depth == 1;
+        if (walk->depth == frame_limit || rule->kind == ABI_UNWIND_END)
             return number;
-        if (!step(context, depth == 1 && first_rule ? first_rule : rule, depth == 1) || !(walk->pc << 1))
+        if (!step(context, is_first && first_rule ? first_rule : rule, is_first) || !(walk->pc << 1))
             return rule->cfa_register == ABI_RBP && !walk->rbp ? number : number | ABI_STACK_CUT_SHORT;
         uint32_t child = LOAD(&nodes[number].first_child);
         number = nodes[child].pc == walk->pc ? child : find_node(number, walk->pc);

@@ -58,7 +58,7 @@ struct event_plan {
     uint8_t places[COLUMN_LIMIT + 1]; /* where each argument goes: a column, or EXTRA_PLACE */
     uint8_t column_types[COLUMN_LIMIT + 1];
     bool has_only_integers, is_call, has_stack, ignores_gate;
-    uint32_t packed_size; /* of its record, if recorder_calls.c takes it; else 0 */
+    uint32_t packed_size; /* of its record, if recorder_packed.c takes it; else 0 */
 };
 
 struct drop_burst {
@@ -129,8 +129,8 @@ void sink_report_faults(struct recorder *recorder);
 void sink_close(struct recorder *recorder);
 bool instrument_prints(const struct recorder *recorder, uint32_t script);
 
-/* recorder_calls.c. Once the actions have their plans. */
-void calls_plan(struct recorder *recorder);
+/* recorder_packed.c. Once the actions have their plans. */
+void packed_plan(struct recorder *recorder);
 
 /* recorder_drops.c */
 void drops_take(void *self, enum trace_drop kind, uint64_t count);

@@ -311,7 +311,7 @@ void sink_plan(struct recorder *recorder) {
         if (program->actions.items[i].kind == IR_ACTION_EVENT && program->actions.items[i].tag != IR_TAG_STACK &&
             recorder->origins[i].clause)
             plan_event(recorder, &program->actions.items[i], recorder->origins[i].clause, &recorder->plans[i]);
-    calls_plan(recorder);
+    packed_plan(recorder);
 }
 
 void sink_close(struct recorder *recorder) {

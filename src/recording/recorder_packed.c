@@ -1,14 +1,14 @@
-/* The hottest records are the entry or the return of a call, with only numbers. This takes them where they lie, and a
- * call that made no other call in one step. The program can write there, so each word is read once. */
+/* The hottest records begin or end one event, with only numbers. This takes them where they lie, and a call that made
+ * no other call in one step. The program can write there, so no size or index is read twice. */
 #include "recording/recorder_private.h"
 
 #include "abi/context.h"
 
-/* A call's record has its action, its values, the stack pointer and, at an entry, the stack. */
+/* A record has its action, its values, a call's stack pointer and, at a beginning, perhaps the stack. */
 enum {
     TIME_WORD = offsetof(struct abi_record, time) / sizeof(uint64_t),
     ACTION_WORD = sizeof(struct abi_record) / sizeof(uint64_t),
-    SMALLEST_CALL = sizeof(struct abi_record) + 2 * sizeof(uint64_t),
+    SMALLEST_EVENT = sizeof(struct abi_record) + sizeof(uint64_t),
     PREFETCH_DISTANCE = 2048,
     LONGEST_REPEAT = 128, /* so that its records stay in the nearest cache */
 };
@@ -19,23 +19,23 @@ static inline const volatile uint64_t *words_of(shared_record record) {
     return (const volatile uint64_t *)(record + 1);
 }
 
-/* NULL unless a whole entry or return lies at `next`. */
+/* NULL unless a whole beginning or end lies at `next`. */
 static inline const struct event_plan *plan_at(const struct recorder *recorder, const char *next, const char *end) {
     shared_record record = (shared_record)next;
     size_t size = __atomic_load_n(&record->size, __ATOMIC_ACQUIRE);
-    if (size < SMALLEST_CALL || size >= (size_t)(end - next))
+    if (size < SMALLEST_EVENT || size >= (size_t)(end - next))
         return NULL;
     uint64_t id = words_of(record)[0];
     return id < recorder->plan_count && recorder->plans[id].packed_size == size ? &recorder->plans[id] : NULL;
 }
 
-/* Returns the word after the arguments, which is the stack pointer. */
+/* Returns a call's stack pointer, else 0. */
 static inline uint64_t read_values(const struct event_plan *plan, shared_record record, struct datum *values) {
     const volatile uint64_t *words = words_of(record) + 1;
     size_t count = plan->argument_count;
     for (size_t i = 0; i < count; i++)
         values[plan->places[i]].bits = words[i];
-    return words[count];
+    return plan->is_call ? words[count] : 0;
 }
 
 /* A function that is hot enough to keep dowse busy is mostly called in a loop. `first` is a call that has been added;
@@ -70,7 +70,8 @@ static const char *take_repeats(const struct recorder *recorder, const struct tr
     return first + (1 + count) * size;
 }
 
-static const char *take_calls(void *self, const struct trace_packed *packed) {
+static const char *take_packed(void *self, const struct trace_packed *packed) {
+    static const struct known_stack no_stack;
     struct recorder *recorder = self;
     const char *next = packed->next, *end = packed->end;
     struct datum values[COLUMN_LIMIT + 1];
@@ -92,9 +93,14 @@ static const char *take_calls(void *self, const struct trace_packed *packed) {
             track_end(plan->track, &event);
             continue;
         }
-        const struct known_stack *known = names_stack(recorder, words_of(record)[2 + plan->argument_count], probe);
+        const struct known_stack *known =
+            plan->has_stack ? names_stack(recorder, ((const volatile uint64_t *)next)[-1], probe) : &no_stack;
         event.stack = plan->owner->with_stacks ? known->stack : 0;
         event.return_address = known->return_address;
+        if (!plan->is_call) {
+            track_begin(plan->track, &event);
+            continue;
+        }
         values[0].bits = known->caller;
 
         /* Only beginnings have an order among threads, so the return need not wait for its turn. */
@@ -115,12 +121,14 @@ static const char *take_calls(void *self, const struct trace_packed *packed) {
     return next;
 }
 
-void calls_plan(struct recorder *recorder) {
+void packed_plan(struct recorder *recorder) {
     for (struct event_plan *plan = recorder->plans; plan < recorder->plans + recorder->plan_count; plan++) {
-        if (!plan->track || !plan->is_call || !plan->has_only_integers || !plan->ignores_gate ||
-            plan->has_stack != (plan->verb == EVENT_BEGIN))
+        bool is_end = plan->verb == EVENT_END && !plan->has_stack;
+        bool is_beginning = plan->verb == EVENT_BEGIN && (plan->has_stack || !plan->is_call);
+        if (!plan->track || !plan->has_only_integers || !plan->ignores_gate || !(is_beginning || is_end))
             continue;
-        plan->packed_size = SMALLEST_CALL + sizeof(uint64_t) * (plan->argument_count + plan->has_stack);
-        recorder->sink.take_packed = take_calls;
+        plan->packed_size =
+            SMALLEST_EVENT + sizeof(uint64_t) * (plan->argument_count + plan->is_call + plan->has_stack);
+        recorder->sink.take_packed = take_packed;
     }
 }
