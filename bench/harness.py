@@ -44,6 +44,7 @@ class Row:
     peer: Side | None = None
     bar: float | None = None  # how many times cheaper than the peer dowse must be
     threads: int | None = None
+    effort: int = 1  # how many times the usual runs it takes, where the sides are close
 
 
 class Bench:

@@ -9,15 +9,21 @@ import subprocess
 import time
 from collections.abc import Iterator
 
-from harness import RUN_SECONDS, Bench, Command, Row, Side, Unusable, total_of_counts
+from harness import RUN_SECONDS, Bench, Command, Row, Side, Tracer, Unusable, total_of_counts
 
 KERNEL = ("-x", "engine=kernel")
-SYSCALLS, UPROBE_EVENTS, FUNCTIONS = 2_000_000, 100_000, 100
+SYSCALLS, UPROBE_EVENTS, FUNCTIONS = 200_000, 20_000, 100
 
 
 def check_usable(command: Command) -> None:
     if not shutil.which(command[0]):
         raise Unusable(f"{command[0]} is not installed")
+
+
+def with_tracefs(tracer: Tracer) -> Tracer:
+    """bpftrace finds tracepoints there. The mount is seen by that run alone."""
+    mount = 'mount -t debugfs none /sys/kernel/debug 2>/dev/null; mount -t tracefs none /sys/kernel/tracing 2>/dev/null; exec "$@"'
+    return lambda workload: ["unshare", "--mount", "sh", "-c", mount, "sh", *tracer(workload)]
 
 
 def peak_memory(bench: Bench, name: str, command: Command) -> Side:
@@ -75,7 +81,8 @@ def rows(bench: Bench) -> Iterator[Row]:
          "uprobe:./hot:hot_work { @ = count(); }"),
     ]:
         yield Row(name, bench.per_event("dowse", bench.dowse(ours, *KERNEL), mode, events, 1, total_of_counts),
-                  bench.per_event("bpftrace", bench.bpftrace(theirs), mode, events, 1, total_of_counts), 1, 1)
+                  bench.per_event("bpftrace", with_tracefs(bench.bpftrace(theirs)), mode, events, 1, total_of_counts),
+                  1, 1, effort=8)
     dowse: Command = [bench.dowse_path, *KERNEL, "-n", "BEGIN { exit(0); }"]
     bpftrace: Command = ["bpftrace", "-e", "BEGIN { exit(); }"]
     yield Row("kernel-start-up", bench.whole_run("dowse", dowse), bench.whole_run("bpftrace", bpftrace), 3)

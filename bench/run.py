@@ -54,7 +54,7 @@ class Lowest:
 def report(row: Row, repeats: int) -> tuple[bool, bool]:
     """Measures and prints a row. Returns whether dowse worked, and whether it stayed short of no bar."""
     ours, theirs = Lowest(row.dowse), Lowest(row.peer) if row.peer else None
-    for _ in range(repeats):
+    for _ in range(repeats * row.effort):
         ours.measure()
         if theirs:
             theirs.measure()
