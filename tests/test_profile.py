@@ -152,3 +152,19 @@ class Gaps(support.TestCase):
             output, said = tracer.communicate("", timeout=support.PATIENCE)
         self.assertLess(int(output.strip() or 0), time.monotonic_ns() - start + 10**8)
         self.assertIn("when dowse was busy", said)
+
+    def test_lost_samples_are_a_drop_in_the_recording(self):
+        code = "import select; print(flush=True)\nwhile not select.select([0], [], [], 0)[0]: sum(range(100000))"
+        path = self.folder / "run.dowse"
+        with subprocess.Popen([support.DOWSE, "record", "-q", "-o", path, "-i", "time-profiler", "--", "python3", "-c", code],
+                              text=True, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as tracer:
+            tracer.stdout.readline()
+            tracer.send_signal(signal.SIGSTOP)
+            time.sleep(2)
+            tracer.send_signal(signal.SIGCONT)
+            time.sleep(0.5)
+            said = tracer.communicate("", timeout=support.PATIENCE)[1]
+        if "perf events" in said:
+            self.skipTest("perf events are denied here")
+        notes = json.loads(dowse("report", path, "--format", "json").stdout)["notes"]
+        self.assertTrue([note for note in notes if note["kind"] == "drop" and "lost while dowse was busy" in note["text"]], notes)

@@ -9,7 +9,7 @@
 #include "ir/ir.h"
 #include "ir/trace.h"
 
-enum { EBPF_CUT_STRINGS = TRACE_DROP_KINDS, EBPF_LOST_STACKS, EBPF_SKIPPED_FIRINGS, EBPF_COUNTERS };
+enum { EBPF_CUT_STRINGS = TRACE_DROPS_IN_PROBES, EBPF_LOST_STACKS, EBPF_SKIPPED_FIRINGS, EBPF_COUNTERS };
 
 /* At offset 0. Routines know each word as `shared.NAME`. */
 #define EBPF_SHARED_WORDS(X)                                                                                           \

@@ -27,6 +27,8 @@ static const struct loss_wording {
     [TRACE_DROP_FIRING] = {"firing", "UNKNOWN", "skipped firing",
                            " (too many threads, or signal handlers nested too deeply)"},
     [TRACE_DROP_DOUBLE_ERROR] = {"error", "DBLERROR", "error", " in ERROR probe enabling"},
+    [TRACE_DROP_SAMPLE] = {"sample", "UNKNOWN", "sample",
+                           " lost while dowse was busy; use a lower rate, or raise `ulimit -l`"},
     [LOSS_SPECULATION] = {"speculative", "SPEC", "speculative drop", "; raise -x specsize"},
     [LOSS_AFTER_FILL] = {"fill", "PRINCIPAL", "drop", " after the buffer filled; raise -x bufsize to trace for longer"},
     [LOSS_DAMAGED] = {"damaged", "UNKNOWN", "damaged record", " (the traced program wrote over dowse's memory)"},

@@ -2,10 +2,6 @@
 
 #include <inttypes.h>
 
-static struct address_space *find_space(const struct symbols *symbols, uint64_t id) {
-    return id <= UINT32_MAX ? symbols->names->address_space(symbols->names->self, (uint32_t)id) : NULL;
-}
-
 static const char *describe(struct arena *arena, const struct address_name *name, uint64_t address,
                             enum ir_symbol_style style) {
     if (!name->module)
@@ -27,7 +23,7 @@ const struct symbol *symbols_name(struct symbols *symbols, uint64_t space, uint6
     struct map_entry *known = map_insert(&symbols->addresses, key, sizeof(key));
     if (known->value)
         return known->value;
-    struct address_space *found = find_space(symbols, space);
+    struct address_space *found = trace_address_space(symbols->names, space);
     struct address_name name = found ? address_space_name(found, address) : (struct address_name){0};
     struct symbol symbol = {describe(&symbols->arena, &name, address, style), {space, address}};
     struct map_entry *alike = map_insert(&symbols->texts[style], symbol.text, strlen(symbol.text));
@@ -44,7 +40,7 @@ static const struct stack_frame *name_frame(struct symbols *symbols, uint32_t sp
     if (known->value)
         return known->value;
     struct address_name names[ADDRESS_INLINE_LIMIT] = {0};
-    struct address_space *found = find_space(symbols, space);
+    struct address_space *found = trace_address_space(symbols->names, space);
     size_t count = found ? address_space_frames(found, frame->address - frame->is_return_address, names) : 1;
     struct stack_frame *frames = ARENA_ARRAY(&symbols->arena, struct stack_frame, count + 1);
     for (size_t i = 0; i < count; i++) {

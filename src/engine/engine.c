@@ -3,6 +3,8 @@
 #include "engine/kernel/loader.h"
 #include "engine/own_probes.h"
 
+#include <sys/resource.h>
+
 static bool names_processes(const struct engine_request *request) {
     VECTOR_EACH (clause, &request->draft->clauses)
         VECTOR_EACH (description, &clause->descriptions)
@@ -26,7 +28,16 @@ static bool needs_kernel(const struct engine_request *request) {
     return false;
 }
 
+/* Each target, eBPF program and link takes descriptors, and there may be thousands. A launched command keeps the limit
+ * that dowse was started with. */
+static void raise_descriptor_limit(void) {
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+}
+
 struct engine *engine_open(const struct engine_request *request, struct error *err) {
+    raise_descriptor_limit();
     enum engine_choice choice = request->options->engine;
     bool is_kernel = choice == ENGINE_KERNEL || (choice == ENGINE_AUTOMATIC && needs_kernel(request));
     return (is_kernel ? &kernel_backend : &inproc_backend)->open(request, err);

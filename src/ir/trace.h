@@ -39,6 +39,8 @@ enum trace_drop {
     TRACE_DROP_STACK,                   /* the table of stacks is full */
     TRACE_DROP_FIRING,                  /* too many threads, or signal handlers nested too deeply */
     TRACE_DROP_DOUBLE_ERROR,            /* an ERROR clause itself faulted */
+    TRACE_DROPS_IN_PROBES,              /* those above, which the probes count */
+    TRACE_DROP_SAMPLE = TRACE_DROPS_IN_PROBES,
     TRACE_DROP_KINDS
 };
 
@@ -91,3 +93,8 @@ struct trace_names {
     /* May be NULL. Whether the probe's function makes tail calls, which its return probe outlasts. */
     bool (*has_tail_calls)(void *self, uint32_t probe);
 };
+
+/* For an id that came from the traced program. */
+static inline struct address_space *trace_address_space(const struct trace_names *names, uint64_t id) {
+    return id <= UINT32_MAX ? names->address_space(names->self, (uint32_t)id) : NULL;
+}

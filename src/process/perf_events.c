@@ -12,7 +12,6 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -149,15 +148,7 @@ static bool add_threads(struct perf_events *events, pid_t pid, struct error *err
     return ok;
 }
 
-/* Launched programs have their limits by now. */
-static void allow_many_descriptors(void) {
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
-}
-
 bool perf_events_add(struct perf_events *events, const struct process *process, struct error *err) {
-    allow_many_descriptors();
     if (add_threads(events, process->pid, err))
         return true;
     struct hold hold = {0};

@@ -93,10 +93,6 @@ uint32_t names_new_probe(struct recorder *recorder, uint32_t probe) {
     return id;
 }
 
-static struct address_space *find_space(const struct recorder *recorder, uint64_t id) {
-    return id <= UINT32_MAX ? recorder->names->address_space(recorder->names->self, (uint32_t)id) : NULL;
-}
-
 static void note_module(struct recorder *recorder, const struct address_space *space, uint64_t address) {
     uint64_t bias = 0;
     const struct image *image = address_space_image(space, address, &bias);
@@ -117,7 +113,7 @@ static const struct known_address *name_address(struct recorder *recorder, uint6
     if (entry->value)
         return entry->value;
     struct address_name names[ADDRESS_INLINE_LIMIT] = {0};
-    struct address_space *space = find_space(recorder, space_id);
+    struct address_space *space = trace_address_space(recorder->names, space_id);
     size_t count = space ? address_space_frames(space, at.address - at.is_return_address, names) : 1;
     if (space)
         note_module(recorder, space, at.address - at.is_return_address);
@@ -189,7 +185,7 @@ const char *names_selector(struct recorder *recorder, uint64_t space_id, uint64_
     if (entry->value)
         return entry->value;
     uint64_t bias = 0;
-    const struct address_space *space = find_space(recorder, space_id);
+    const struct address_space *space = trace_address_space(recorder->names, space_id);
     struct image *image = space ? address_space_image(space, address, &bias) : NULL;
     uint64_t pointer = image ? image_pointer(image, address - bias) : 0;
     const char *name = pointer ? image_string(image, pointer) : NULL;

@@ -13,7 +13,7 @@
 
 enum { OWN_HEAP, SHARED_HEAP };
 
-_Static_assert((int)ABI_DOUBLE_ERRORS == TRACE_DROP_DOUBLE_ERROR && (int)ABI_CUT_STRINGS == TRACE_DROP_KINDS,
+_Static_assert((int)ABI_DOUBLE_ERRORS == TRACE_DROP_DOUBLE_ERROR && (int)ABI_CUT_STRINGS == TRACE_DROPS_IN_PROBES,
                "the first counters are the kinds of drop");
 
 static uint64_t epoch_of(const struct collector *collector) {
@@ -176,7 +176,7 @@ void collector_finish(struct collector *collector) {
 }
 
 void collector_report_drops(struct collector *collector) {
-    for (int kind = 0; kind < TRACE_DROP_KINDS; kind++) {
+    for (int kind = 0; kind < TRACE_DROPS_IN_PROBES; kind++) {
         uint64_t count = store_count(collector->store, kind);
         if (count)
             collector->sink->drop(collector->sink->self, kind, count);

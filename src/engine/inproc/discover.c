@@ -168,17 +168,7 @@ static bool open_described(struct inproc *inproc, struct error *err) {
     return true;
 }
 
-/* Each target takes a few descriptors, and a server may have thousands of children. */
-static void raise_descriptor_limit(void) {
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-        limit.rlim_cur = limit.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &limit);
-    }
-}
-
 bool targets_open(struct inproc *inproc, struct error *err) {
-    raise_descriptor_limit();
     pid_vector pids = {0};
     bool ok = true;
     VECTOR_EACH (path, &inproc->request.files) {

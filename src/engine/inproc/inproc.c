@@ -196,6 +196,12 @@ static bool inproc_start(struct engine *engine, struct error *err) {
     return true;
 }
 
+static void inproc_count_drops(struct engine *engine) {
+    struct inproc *inproc = (struct inproc *)engine;
+    collector_report_drops(&inproc->collector);
+    sampler_report_drops(inproc);
+}
+
 static void fire_ticks(struct inproc *inproc) {
     uint64_t now = clock_now();
     for (const struct own_firing *tick; !has_exited(inproc) && (tick = own_firings_due(&inproc->own_firings, now));)
@@ -222,7 +228,7 @@ static enum engine_state inproc_poll(struct engine *engine, uint64_t timeout) {
         inproc->snapshot_at = now;
     }
     if (now - inproc->counted_at >= ENGINE_DROP_INTERVAL) {
-        collector_report_drops(collector);
+        inproc_count_drops(engine);
         inproc->counted_at = now;
     }
     if (has_exited(inproc))
@@ -235,10 +241,6 @@ static enum engine_state inproc_poll(struct engine *engine, uint64_t timeout) {
 
 static void inproc_snapshot(struct engine *engine) {
     collector_snapshot(&((struct inproc *)engine)->collector);
-}
-
-static void inproc_count_drops(struct engine *engine) {
-    collector_report_drops(&((struct inproc *)engine)->collector);
 }
 
 static void inproc_drain(struct engine *engine) {

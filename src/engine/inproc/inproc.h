@@ -215,6 +215,7 @@ uint64_t sampler_timeout(const struct inproc *inproc, uint64_t timeout);
 void sampler_poll(struct inproc *inproc);
 /* Fires the samples taken so far. Call it before a target's modules change. */
 void sampler_drain(struct inproc *inproc);
+void sampler_report_drops(struct inproc *inproc);
 void sampler_close(struct inproc *inproc);
 
 /* proxy.c: fires proc:::exit for a target that ended without doing so itself. */

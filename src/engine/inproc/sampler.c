@@ -163,22 +163,29 @@ static void tell_of_gaps(const struct inproc *inproc, const struct sampled_probe
                probe->profile.name.name, probe->time_away / MILLISECOND);
 }
 
-void sampler_close(struct inproc *inproc) {
+void sampler_report_drops(struct inproc *inproc) {
     struct sampler *sampler = inproc->sampler;
     if (!sampler)
         return;
     uint64_t lost = 0;
+    VECTOR_EACH (probe, &sampler->probes)
+        lost += probe->events.lost;
+    if (lost > sampler->lost_reported)
+        inproc->collector.sink->drop(inproc->collector.sink->self, TRACE_DROP_SAMPLE, lost - sampler->lost_reported);
+    sampler->lost_reported = lost;
+}
+
+void sampler_close(struct inproc *inproc) {
+    struct sampler *sampler = inproc->sampler;
+    if (!sampler)
+        return;
     sampler_prune(inproc, true);
+    sampler_report_drops(inproc);
     VECTOR_EACH (probe, &sampler->probes) {
         tell_of_unsampled_time(inproc, probe);
         tell_of_gaps(inproc, probe);
-        lost += probe->events.lost;
         perf_events_close(&probe->events);
     }
-    if (lost)
-        notice(inproc->notices,
-               "%" PRIu64 " sample%s lost while dowse was busy; use a lower rate, or raise `ulimit -l`", lost,
-               lost == 1 ? " was" : "s were");
     if (sampler->unrecalled)
         notice(inproc->notices,
                "%" PRIu64 " sample%s left out, since what self-> held at the time is not known\n"

@@ -44,7 +44,8 @@ struct sampler {
     VECTOR(struct sampled_process *) processes;
     uint64_t pruned_at;
     VECTOR(struct abi_range) shared_variables;
-    uint64_t unrecalled;      /* samples left out, since their values were no longer known */
+    uint64_t unrecalled; /* samples left out, since their values were no longer known */
+    uint64_t lost_reported;
     struct snapshot snapshot; /* the one being fired */
 };
 

@@ -185,7 +185,7 @@ static uint64_t take_count(struct kernel *kernel, int counter) {
 }
 
 void kernel_report_drops(struct kernel *kernel) {
-    for (int kind = 0; kind < TRACE_DROP_KINDS; kind++) {
+    for (int kind = 0; kind < TRACE_DROPS_IN_PROBES; kind++) {
         uint64_t count = take_count(kernel, kind);
         if (count)
             kernel->sink->drop(kernel->sink->self, kind, count);

@@ -4,7 +4,6 @@
 
 #include <errno.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -244,13 +243,6 @@ static void publish_probes(struct kernel *kernel) {
     }
 }
 
-/* Each program and each link takes a descriptor. A launched command keeps the limit that dowse was started with. */
-static void raise_descriptor_limit(void) {
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
-}
-
 bool kernel_install(struct kernel *kernel, uint64_t site_count, struct error *err) {
     const struct own_firing *errors = own_firings_find(&kernel->own_firings, TRACE_PROBE_ERROR);
     struct stat namespace;
@@ -266,7 +258,6 @@ bool kernel_install(struct kernel *kernel, uint64_t site_count, struct error *er
                                         .error_clause_count = errors ? errors->clauses.count : 0,
                                         .find_member = kernel_types_member,
                                         .self = &kernel->types};
-    raise_descriptor_limit();
     routines_index(&kernel->routines);
     if (!plan(kernel, site_count, err) || !open_memory(kernel, err) || !open_rings(kernel, err) ||
         !open_variables(kernel, err) || !load_own_programs(kernel, err))
