@@ -447,6 +447,38 @@ class LaterLibraries(ProbeCase):
         self.assertEqual([self.ask(server, n) for n in (0, 1)], [1, 4])
 
 
+class Seccomp(ProbeCase):
+    COUNTING = '''probe program {
+        long total;
+        probe thread { long n; probe "descend" { on_exit log(++n); } on_exit total += n; }
+        on_exit printf("%ld", total);
+    }'''
+
+    def test_the_library_makes_no_system_call_under_a_new_filter(self):
+        for words in ((), ("seccomp",)):
+            result = self.succeed("run", "-u", self.source(self.COUNTING), "--", program("c_sandboxed.c"), *words, input="")
+            self.assertRegex(result.stdout, "4\n6005$")
+            self.assertIn("tried exec 1 times", result.stderr)
+
+    def test_strict_mode_ends_the_probes(self):
+        result = dowse("run", "-u", self.source(self.COUNTING), "--", program("c_sandboxed.c"), "strict", cwd=self.folder)
+        self.assertEqual(result.returncode, 7)
+        self.assertIn("strict mode", result.stderr)
+
+    def test_detaching_from_a_filter_is_safe_and_attaching_to_it_is_refused(self):
+        server = self.start(program("c_sandboxed.c"), "seccomp")
+        self.assertEqual(server.stdout.readline(), "free\n")
+        tracer = self.attach(self.source('probe thread { probe "descend" { on_exit $return = 0; } }'), server)
+        print(file=server.stdin, flush=True)
+        self.assertEqual(server.stdout.readline(), "filtered\n")
+        tracer.send_signal(signal.SIGINT)
+        self.assertEqual(tracer.wait(30), 0)
+        refused = dowse("run", "-u", "probe.apc", "--pid", server.pid, cwd=self.folder)
+        self.assertEqual(refused.returncode, 1)
+        self.assertIn("seccomp", refused.stderr)
+        self.assertEqual((server.communicate(timeout=30)[0], server.returncode), ("4\n", 0))
+
+
 class Logs(ProbeCase):
     def test_a_log_of_version_2_opens(self):
         self.assertEqual(self.succeed("report", ROOT / "tests" / "data" / "version-2.apd").stdout,

@@ -1,6 +1,7 @@
 /* Which programs can take the run-time library, and at which moments a running one can be made to call into libc. */
 #include "base/clock.h"
 #include "cprobe/run.h"
+#include "process/inject.h"
 
 #include <errno.h>
 #include <link.h>
@@ -106,6 +107,30 @@ static bool is_in_handler(struct hold *hold, struct held_thread *thread, const m
     return has_frames;
 }
 
+/* A filter that is there already must allow the calls of dlopen and of the run-time library. */
+static bool check_filters(struct hold *hold, const mapping_vector *mappings, struct error *err) {
+#define CALL(name)                                                                                                     \
+    { SYS_##name, #name }
+    static const struct {
+        int number;
+        const char *name;
+    } needed[] = {CALL(openat), CALL(read),   CALL(pread64),  CALL(fstat),      CALL(newfstatat),  CALL(close),
+                  CALL(brk),    CALL(mmap),   CALL(mprotect), CALL(munmap),     CALL(madvise),     CALL(futex),
+                  CALL(ppoll),  CALL(getpid), CALL(access),   CALL(membarrier), CALL(sched_yield), CALL(sigaltstack)};
+#undef CALL
+    struct injector *injector = inject_open(hold, mappings, err);
+    if (!injector)
+        return false;
+    size_t allowed = 0;
+    while (allowed < COUNT_OF(needed) && inject_allows(injector, needed[allowed].number))
+        allowed++;
+    inject_close(injector);
+    if (allowed == COUNT_OF(needed))
+        return true;
+    error_set(err, "its seccomp filter forbids the %s call that probes in C need", needed[allowed].name);
+    return error_remedy(err, "start the program with dowse run, or trace it with a D script");
+}
+
 static bool try_threads(struct probe_run *run, struct hold *hold, bool *is_sent, struct error *err) {
     struct arena arena = {0};
     mapping_vector mappings = {0};
@@ -115,7 +140,8 @@ static bool try_threads(struct probe_run *run, struct hold *hold, bool *is_sent,
             !(waits_for_the_outside(&thread->registers) || is_in_plain_code(run, thread->registers.rip)) ||
             is_in_handler(hold, thread, &mappings))
             continue;
-        ok = errand_send(&run->errand, hold, thread, &mappings, err);
+        ok = (run->is_patched || check_filters(hold, &mappings, err)) &&
+             errand_send(&run->errand, hold, thread, &mappings, err);
         *is_sent = true;
     }
     arena_free(&arena);

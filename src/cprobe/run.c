@@ -194,7 +194,12 @@ static void report_end(struct probe_run *run) {
     if (run->request->command && WIFSIGNALED(run->status))
         notice(run->notices, "pid %d terminated by SIG%s", run->process.pid,
                sigabbrev_np(WTERMSIG(run->status)) ?: "RT");
-    if (step_of(run) == STEP_RUNNING && control->exec_path[0])
+    if (control->went_strict)
+        notice(
+            run->notices,
+            "pid %d entered seccomp's strict mode, which ends its probes with no on_exit; run it without its sandbox",
+            run->process.pid);
+    else if (step_of(run) == STEP_RUNNING && control->exec_path[0])
         notice(run->notices,
                "pid %d called exec, which ends its probes with no on_exit; to probe %.*s, run that itself",
                run->process.pid, (int)sizeof(control->exec_path), control->exec_path);

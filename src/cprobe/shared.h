@@ -76,7 +76,9 @@ enum control_site_kind {
     AT_LONGJMP,
     AT_FORCED_UNWIND,
     AT_LOADER,
-    AT_EXEC
+    AT_EXEC,
+    AT_PRCTL,
+    AT_SYSCALL
 };
 
 /* The words of each thread's table, which trampolines test (`struct patch_guard`). Those of the slots follow. */
@@ -150,7 +152,8 @@ struct control {
     uint32_t slot_count, late_count, line_count, variable_count, type_count, catalogue_count, text_size;
     uint32_t loads_asked, loads_unanswered; /* the loader's changes, and those after which it did not wait */
     uint32_t children, forks, early_exits, errors;
-    uint64_t faults; /* uses of a `$` name that could not be read or changed */
+    uint32_t filtered_execs, went_strict; /* under seccomp */
+    uint64_t faults;                      /* uses of a `$` name that could not be read or changed */
     char exec_path[256];
     struct late_function late[TYPE_LIMIT];
     uint32_t variables[VARIABLE_LIMIT], types[TYPE_LIMIT];

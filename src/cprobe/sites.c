@@ -17,6 +17,8 @@ static const struct hook {
     {"_Unwind_ForcedUnwind", "libgcc_s.so", "a thread's exit", AT_FORCED_UNWIND, NULL},
     {"_dl_debug_state", "ld-linux", "libraries that are loaded later", AT_LOADER, "_r_debug"},
     {"execve", "libc.so", "a child or an exec", AT_EXEC, NULL},
+    {"prctl", "libc.so", "a seccomp filter", AT_PRCTL, NULL},
+    {"syscall", "libc.so", "a seccomp filter", AT_SYSCALL, NULL},
 };
 
 struct line_site {

@@ -102,6 +102,11 @@ void unprobed_tell_at_end(struct probe_run *run) {
                "probes did not run in %u child process%s; keep the work in one process, as a server's "
                "foreground mode does, or use a D script with -x follow",
                children, children == 1 ? "" : "es");
+    if (control->filtered_execs)
+        notice(run->notices,
+               "under its seccomp filter the program or its children tried exec %u times, and probes do not run in the "
+               "new programs; run those themselves",
+               control->filtered_execs);
     if (control->early_exits)
         notice(run->notices,
                "%u calls left by a jump that could not be followed, so on_exit ran early, with $return 0; "

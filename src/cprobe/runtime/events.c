@@ -1,23 +1,12 @@
-/* Tells dowse of new libraries, children and programs. These make their own system calls, since libc's wrappers may be
- * probed, and change errno. */
+/* Tells dowse of new libraries, children and programs. */
 #include "cprobe/runtime/runtime.h"
 
-#include <errno.h>
 #include <link.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 
 enum { WAIT_NANOSECONDS = 20000000, MOST_WAITS = 500 };
-
-/* x86-64 */
-static long system_call(long number, const void *first, long second, long third, const void *fourth) {
-    register const void *r10 __asm__("r10") = fourth;
-    __asm__ volatile("syscall" : "+a"(number) : "D"(first), "S"(second), "d"(third), "r"(r10) : "rcx", "r11", "memory");
-    return number;
-}
-
-bool is_in_child(void) {
-    return (uint32_t)system_call(SYS_getpid, NULL, 0, 0, NULL) != runtime.pid;
-}
 
 static bool is_heeded(void) {
     return runtime.is_running && !runtime.control->ignores_loads && !dowse_is_gone();
@@ -32,13 +21,12 @@ void event_loader(const struct control_site *site) {
     static uint32_t given_up;
     bool is_stuck = (int32_t)(given_up - control->loads_answered) > 0;
     uint32_t asked = __atomic_add_fetch(&control->loads_asked, 1, __ATOMIC_SEQ_CST);
-    system_call(SYS_futex, &control->loads_asked, FUTEX_WAKE, 1, NULL);
+    system_wake(&control->loads_asked);
     for (int waits = is_stuck ? MOST_WAITS : 0; waits < MOST_WAITS;) {
         uint32_t answered = __atomic_load_n(&control->loads_answered, __ATOMIC_ACQUIRE);
         if (answered == asked || !is_heeded())
             return;
-        const struct timespec pause = {.tv_nsec = WAIT_NANOSECONDS};
-        waits += system_call(SYS_futex, &control->loads_answered, FUTEX_WAIT, answered, &pause) != -EINTR;
+        waits += system_wait(&control->loads_answered, answered, WAIT_NANOSECONDS);
     }
     given_up = asked;
     control->loads_unanswered++;
@@ -50,13 +38,36 @@ void event_exec(const char *path) {
     struct control *control = runtime.control;
     if (!runtime.is_running)
         return;
-    uint32_t pid = (uint32_t)system_call(SYS_getpid, NULL, 0, 0, NULL);
+    uint32_t pid = system_pid();
+    if (runtime.is_filtered)
+        __atomic_fetch_add(&control->filtered_execs, 1, __ATOMIC_RELAXED);
     if (pid != runtime.pid && pid != last_child)
         __atomic_fetch_add(&control->children, 1, __ATOMIC_RELAXED);
     last_child = pid;
     /* The kernel checks the pointer. */
-    if (pid != runtime.pid || system_call(SYS_access, path, 0, 0, NULL) != 0)
+    if (pid != runtime.pid || !system_has_file(path))
         return;
     for (size_t i = 0; i + 1 < sizeof(control->exec_path) && (control->exec_path[i] = path[i]);)
         i++;
+}
+
+/* libseccomp asks what the kernel supports by passing no filter. */
+void event_filter(const struct control_site *site, const struct frame *frame) {
+    const uint64_t *registers = frame->registers;
+    const uint64_t words[] = {SYS_prctl, registers[ABI_RDI], registers[ABI_RSI], registers[ABI_RDX],
+                              registers[ABI_RCX]};
+    const uint64_t *call = words + (site->kind == AT_SYSCALL); /* its number, then its arguments */
+    int number = (int)call[0], operation = (int)call[1];
+    bool is_prctl = number == SYS_prctl && operation == PR_SET_SECCOMP, is_seccomp = number == SYS_seccomp;
+    if ((!is_prctl && !is_seccomp) || !runtime.is_running)
+        return;
+    bool is_strict =
+        is_prctl ? (int)call[2] == SECCOMP_MODE_STRICT : operation == SECCOMP_SET_MODE_STRICT && !(int)call[2];
+    if (is_strict || ((is_prctl || operation == SECCOMP_SET_MODE_FILTER) && call[3]))
+        system_expect_filter();
+    /* That mode forbids even reading the clock. */
+    if (is_strict && !is_in_child()) {
+        runtime.control->went_strict = true;
+        runtime.is_running = false;
+    }
 }

@@ -235,6 +235,10 @@ void fire_other(struct frame *frame) {
         site->kind == AT_LOADER ? event_loader(site) : event_exec(argument);
         return;
     }
+    if (site->kind == AT_PRCTL || site->kind == AT_SYSCALL) {
+        event_filter(site, frame);
+        return;
+    }
     if (!local.guards[GUARD_ALWAYS]) /* a child */
         return;
     /* The hook is at the start of the function that does this, and the thread's on_entry may need it done. */

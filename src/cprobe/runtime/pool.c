@@ -1,15 +1,13 @@
 /* Blocks whose sizes are powers of two, from mappings that last as long as their thread. */
 #include "cprobe/runtime/runtime.h"
 
-#include <sys/mman.h>
-
 enum { POOL_STEP = 64 * 1024 };
 
 static bool pool_grow(struct thread *thread, size_t size) {
     size = (size > POOL_STEP ? size : POOL_STEP) + DATA_ALIGNMENT;
-    floats_keep(thread);
-    void **mapping = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (mapping == MAP_FAILED) {
+    void **mapping = system_map(size, MEMORY_PLAIN);
+    if (!mapping) {
+        floats_keep(thread);
         ap_Error(ap_FatalSev, "there is no memory left for the probes' data");
         return false;
     }
@@ -41,6 +39,6 @@ void *pool_take(struct thread *thread, size_t size) {
 void pool_close(struct thread *thread) {
     for (void **mapping = (void **)thread->mappings, **next; mapping; mapping = next) {
         next = (void **)mapping[0];
-        munmap((void *)mapping, (size_t)mapping[1]);
+        system_unmap((void *)mapping, (size_t)mapping[1], MEMORY_PLAIN);
     }
 }

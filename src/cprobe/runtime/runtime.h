@@ -60,6 +60,10 @@ struct borrowed {
     bool is_register;
 };
 
+struct stack_span {
+    uint64_t bottom, top;
+};
+
 struct instance_list {
     struct ap_ProbeInstance *first, *last;
 };
@@ -82,7 +86,6 @@ struct thread {
     bool keeps_only_sse;
     void *free_blocks[SIZE_CLASSES], *mappings;
     char *room, *room_end;
-    size_t size;
     struct borrowed borrowed[VARIABLE_LIMIT];
     _Alignas(64) char floats[FLOAT_AREA_SIZE];
 };
@@ -97,7 +100,7 @@ struct local {
 struct runtime {
     struct control *control; /* NULL while formatting */
     const struct symbol_table *symbols;
-    bool is_running, may_instrument, has_failed;
+    bool is_running, may_instrument, has_failed, is_filtered;
     bool has_xsave, has_xsavec, knows_state_in_use;
     bool open_types_need_exits;
     uint32_t slot_count, library_count, callback_count;
@@ -147,11 +150,38 @@ uint32_t publish_text(const char *text);
 bool objects_instrument(void);
 bool objects_check(void);
 
+/* system.c */
+enum memory_kind { MEMORY_PLAIN, MEMORY_WIPED_IN_CHILD, MEMORY_KINDS };
+
+/* The program is about to install a seccomp filter. */
+void system_expect_filter(void);
+/* Under a filter it is 0 in a child of fork, and the parent's in a child of vfork. */
+uint32_t system_pid(void);
+uint32_t system_tid(void);
+bool system_has_file(const char *path);
+/* Empty unless the thread is on its alternate signal stack. */
+struct stack_span system_signal_stack(void);
+/* Waits for the word to change. False if a signal cut that short. */
+bool system_wait(const uint32_t *word, uint32_t value, long nanoseconds);
+void system_wake(const uint32_t *word);
+void system_sleep(long nanoseconds);
+void system_fence_all(void);
+void system_lock(uint32_t *lock);
+void system_unlock(uint32_t *lock);
+/* Zeroed, or NULL. */
+void *system_map(size_t size, enum memory_kind kind);
+void system_unmap(void *block, size_t size, enum memory_kind kind);
+
+static inline bool is_in_child(void) {
+    return system_pid() != runtime.pid;
+}
+
 /* events.c */
-bool is_in_child(void);
 /* Waits while dowse probes what has been loaded. */
 void event_loader(const struct control_site *site);
 void event_exec(const char *path);
+/* At prctl() or syscall(), which may install a seccomp filter. */
+void event_filter(const struct control_site *site, const struct frame *frame);
 
 /* floats.c */
 void floats_detect(void);

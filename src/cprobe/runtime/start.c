@@ -4,7 +4,6 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <poll.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -30,11 +29,10 @@ static void *map_file(const char *path) {
     return bytes;
 }
 
-/* With ppoll, which unlike a sleep leaves alone the kernel's note of a wait that attaching has interrupted. */
 static bool ask(enum control_step question) {
     __atomic_store_n(&runtime.control->step, question, __ATOMIC_RELEASE);
     while (__atomic_load_n(&runtime.control->step, __ATOMIC_ACQUIRE) == question && !dowse_is_gone())
-        ppoll(NULL, 0, &(struct timespec){.tv_nsec = 500000}, NULL);
+        system_sleep(500000);
     return runtime.control->step == question + 1;
 }
 

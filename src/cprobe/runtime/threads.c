@@ -2,14 +2,8 @@
 #include "cprobe/runtime/runtime.h"
 
 #include <errno.h>
-#include <linux/membarrier.h>
-#include <poll.h>
-#include <sched.h>
-#include <sys/mman.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
-enum { FINISH_PATIENCE_MS = 500, PAGE = 4096 };
+enum { FINISH_PATIENCE_MS = 500 };
 
 extern void *__libc_stack_end; // NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): glibc's name
 
@@ -23,15 +17,6 @@ void threads_prepare(void) {
     runtime.control->guard_table = (int32_t)((char *)&local.guards - (char *)__builtin_thread_pointer());
 }
 
-static void lock_threads(void) {
-    while (__atomic_exchange_n(&runtime.threads_lock, 1, __ATOMIC_ACQUIRE))
-        sched_yield();
-}
-
-static void unlock_threads(void) {
-    __atomic_store_n(&runtime.threads_lock, 0, __ATOMIC_RELEASE);
-}
-
 static uint32_t *claim_running(struct thread *thread) {
     for (uint32_t i = 1; i < RUNNING_LIMIT; i++)
         if (__sync_bool_compare_and_swap(&runtime.control->running[i].tid, 0, thread->tid))
@@ -39,30 +24,36 @@ static uint32_t *claim_running(struct thread *thread) {
     return &thread->spare_running;
 }
 
+static size_t thread_size(void) {
+    return sizeof(struct thread) + (runtime.slot_count + 1) * sizeof(struct instance_list);
+}
+
+static size_t guards_size(void) {
+    return (GUARD_SLOTS + runtime.slot_count) * sizeof(uint32_t);
+}
+
 static struct thread *thread_create(void) {
-    size_t lists = (runtime.slot_count + 1) * sizeof(struct instance_list);
-    size_t guards_at = (sizeof(struct thread) + lists + PAGE - 1) / PAGE * PAGE;
-    size_t size = guards_at + (GUARD_SLOTS + runtime.slot_count) * sizeof(uint32_t);
-    struct thread *thread = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (thread == MAP_FAILED) {
+    struct thread *thread = system_map(thread_size(), MEMORY_PLAIN);
+    /* So a child passes every guard, even one that was made without the handlers of fork(). */
+    uint32_t *guards = thread ? system_map(guards_size(), MEMORY_WIPED_IN_CHILD) : NULL;
+    if (!guards) {
+        if (thread)
+            system_unmap(thread, thread_size(), MEMORY_PLAIN);
         __atomic_fetch_add(&runtime.control->errors, 1, __ATOMIC_RELAXED);
         return NULL;
     }
-    thread->size = size;
     thread->instances = (struct instance_list *)(thread + 1);
-    thread->guards = (uint32_t *)((char *)thread + guards_at);
-    /* So a child passes every guard, even one that was made without the handlers of fork(). */
-    madvise(thread->guards, size - guards_at, MADV_WIPEONFORK);
+    thread->guards = guards;
     thread->guards[GUARD_ALWAYS] = 2;
     thread->errno_at = &errno;
-    thread->tid = (uint32_t)gettid();
-    thread->stack_top = thread->tid == (uint32_t)getpid() ? (uintptr_t)__libc_stack_end : pthread_self();
+    thread->tid = system_tid();
+    thread->stack_top = thread->tid == runtime.pid ? (uintptr_t)__libc_stack_end : pthread_self();
     thread->running = claim_running(thread);
     thread->is_busy = true;
-    lock_threads();
+    system_lock(&runtime.threads_lock);
     thread->next = runtime.threads;
     runtime.threads = thread;
-    unlock_threads();
+    system_unlock(&runtime.threads_lock);
     return thread;
 }
 
@@ -102,9 +93,9 @@ void thread_end(void *state) {
     if (!runtime.is_running || dowse_is_gone() || !thread->guards[GUARD_ALWAYS])
         return;
     thread->is_busy = true;
-    lock_threads();
+    system_lock(&runtime.threads_lock);
     bool is_mine = runtime.is_running;
-    unlock_threads();
+    system_unlock(&runtime.threads_lock);
     if (!is_mine) {
         thread->is_busy = false;
         return;
@@ -113,7 +104,7 @@ void thread_end(void *state) {
     log_release();
     if (thread->running != &thread->spare_running)
         thread->running[1] = 0;
-    lock_threads();
+    system_lock(&runtime.threads_lock);
     is_mine = runtime.is_running;
     struct thread **link = &runtime.threads;
     while (is_mine && *link != thread)
@@ -121,25 +112,26 @@ void thread_end(void *state) {
     if (is_mine)
         *link = thread->next;
     __atomic_store_n(&thread->is_busy, false, __ATOMIC_RELEASE);
-    unlock_threads();
+    system_unlock(&runtime.threads_lock);
     if (!is_mine)
         return;
     pool_close(thread);
-    munmap(thread, thread->size);
+    system_unmap(thread->guards, guards_size(), MEMORY_WIPED_IN_CHILD);
+    system_unmap(thread, thread_size(), MEMORY_PLAIN);
 }
 
 void threads_finish(void) {
     struct thread *self = local.thread;
-    lock_threads();
+    system_lock(&runtime.threads_lock);
     runtime.is_running = false;
     struct thread *first = runtime.threads;
-    unlock_threads();
+    system_unlock(&runtime.threads_lock);
     if (first && (first != self || first->next))
-        syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL, 0, 0);
+        system_fence_all();
     int patience = FINISH_PATIENCE_MS;
     for (struct thread *thread = first; thread; thread = thread->next) {
         while (thread != self && __atomic_load_n(&thread->is_busy, __ATOMIC_ACQUIRE) && patience-- > 0)
-            ppoll(NULL, 0, &(struct timespec){.tv_nsec = 1000000}, NULL);
+            system_sleep(1000000);
         if (thread == self || !thread->is_busy)
             close_everything(thread);
         else
