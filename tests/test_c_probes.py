@@ -238,6 +238,11 @@ class Semantics(ProbeCase):
             on_exit show();
         }""", "calls").stdout, "EDABAB25\nD")
 
+    def test_a_recursive_call_of_a_disabled_probe_runs_no_line_action(self):
+        line = (EXAMPLES / "shop.c").read_text().split("void wrap(")[0].count("\n") + 2
+        text = 'probe thread { probe "wrap" { on_entry ap_DisableProbe(ap_ThisProbe); on_line(%d) puts("line"); } }' % line
+        self.assertEqual(self.succeed("run", "-u", self.source(text), "--", shop()).stdout.count("line"), 1)
+
     def test_exit_reasons(self):
         self.assertEqual(self.probed("""probe thread { probe "leave" { on_exit {
             static const char *names[] = {[ap_ExitAction] = "return", [ap_CppExceptionPropagated] = "exception",
@@ -347,6 +352,31 @@ class Semantics(ProbeCase):
                 result = dowse("run", "-u", self.source(text), "--", command, cwd=self.folder)
                 self.assertEqual((result.returncode, result.stdout), (1, ""))
                 self.assertIn(message, result.stderr)
+
+
+class OtherStacks(ProbeCase):
+    def check(self, expected):
+        """Each exit shows the argument, the result and the reason."""
+        self.succeed("cc", self.source("""
+            typedef probe { on_exit printf("%d:%d:%c ", (int)$1, (int)$return, "  rtx?"[ap_ProbeActionReason]); } T;
+            probe thread {
+                T a("step"); T b("pause_for"); T c("resume"); T d("signal_self");
+                probe "jump_out" { on_exit printf("out "); }
+            }"""))
+        for modes, exits in expected.items():
+            for mode in modes.split():
+                with self.subTest(mode):
+                    result = self.succeed("run", "-u", "probe.so", "--", program("c_stacks.cc"), mode)
+                    self.assertEqual(result.stdout, exits)
+                    self.assertEqual("2 calls on the stacks of coroutines" in result.stderr, mode == "migrate", result.stderr)
+
+    def test_coroutines(self):
+        self.check({"inner below": "1:1:r 10:10:r 2:2:r 20:20:r 30:30:r 3:3:r ",
+                    "throw-low throw-high": "-1:0:x 5:5:r 10:10:r 10:10:r ",
+                    "migrate": "1:1:r 2:2:r 20:0:t 10:0:? 3:3:r "})
+
+    def test_signal_handlers(self):
+        self.check({"signal-inner": "2:2:r 1:1:r back ", "jump jump-inner": "out 1:0:? back "})
 
 
 class Unprobed(ProbeCase):

@@ -74,6 +74,7 @@ enum control_site_kind {
     AT_THREAD_START,
     AT_LANDING_PAD,
     AT_LONGJMP,
+    AT_SWITCH,
     AT_FORCED_UNWIND,
     AT_LOADER,
     AT_EXEC,
@@ -91,6 +92,8 @@ struct control_site {
     uint8_t kind;
     bool wants_exits, wants_lines, is_refused;
     bool lands; /* a jump to `destination` ends at an armed return */
+    uint8_t frame_register;
+    int32_t frame_offset; /* at a line, the CFA is this far from that register; 0 if that is not known */
     uint32_t slot, line;
     uint32_t sibling;   /* 0, or the site of another slot at the same entry */
     uint32_t locations; /* the first of one for each variable */
@@ -151,7 +154,7 @@ struct control {
     int32_t guard_table;
     uint32_t slot_count, late_count, line_count, variable_count, type_count, catalogue_count, text_size;
     uint32_t loads_asked, loads_unanswered; /* the loader's changes, and those after which it did not wait */
-    uint32_t children, forks, early_exits, errors;
+    uint32_t children, forks, early_exits, lost_calls, errors;
     uint32_t filtered_execs, went_strict; /* under seccomp */
     uint64_t faults;                      /* uses of a `$` name that could not be read or changed */
     char exec_path[256];

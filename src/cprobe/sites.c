@@ -13,6 +13,7 @@ static const struct hook {
     {"__ctype_init", "libc.so", "a thread's start", AT_THREAD_START, NULL},
     {"siglongjmp", "libc.so", "a longjmp", AT_LONGJMP, NULL},
     {"__longjmp_chk", "libc.so", "a longjmp", AT_LONGJMP, NULL},
+    {"swapcontext", "libc.so", "a switch to a coroutine", AT_SWITCH, NULL},
     {"_Unwind_SetIP", "", "an exception", AT_LANDING_PAD, "_Unwind_GetCFA"},
     {"_Unwind_ForcedUnwind", "libgcc_s.so", "a thread's exit", AT_FORCED_UNWIND, NULL},
     {"_dl_debug_state", "ld-linux", "libraries that are loaded later", AT_LOADER, "_r_debug"},
@@ -178,10 +179,15 @@ static bool add_lines(struct arming *arming, struct error *err) {
             return false;
     VECTOR_EACH (line, &arming->lines) {
         const struct placed_slot *entry = &arming->placed.items[line->key >> 32];
-        add_site(arming,
-                 (struct control_site){arming->sites.items[line->key >> 32].function, AT_LINE, .slot = entry->slot,
-                                       .line = (uint32_t)line->key},
-                 (struct call_point){entry->module, entry->function, .instruction = line->address});
+        const struct module *module = &arming->run->modules.items[entry->module];
+        struct abi_unwind_rule rule = image_unwind_rule_at(module->file->image, line->address - module->bias);
+        struct control_site site = {arming->sites.items[line->key >> 32].function, AT_LINE, .slot = entry->slot,
+                                    .line = (uint32_t)line->key};
+        if (rule.kind == ABI_UNWIND_REGISTER && rule.cfa_register < ABI_RIP) {
+            site.frame_register = rule.cfa_register;
+            site.frame_offset = rule.cfa_offset;
+        }
+        add_site(arming, site, (struct call_point){entry->module, entry->function, .instruction = line->address});
     }
     return true;
 }

@@ -112,6 +112,12 @@ void unprobed_tell_at_end(struct probe_run *run) {
                "%u calls left by a jump that could not be followed, so on_exit ran early, with $return 0; "
                "instrument the functions that they jump to",
                control->early_exits);
+    if (control->lost_calls)
+        notice(run->notices,
+               "%u calls on the stacks of coroutines or signal handlers were not seen to return, so on_exit ran late, "
+               "with "
+               "$return 0; if coroutines move between threads, use a D script",
+               control->lost_calls);
     if (control->faults)
         notice(run->notices, "%" PRIu64 " uses of a $ name had no value or no effect; only the first was shown",
                control->faults);

@@ -21,6 +21,7 @@ ALWAYS_INLINE void activation_open(struct thread *thread, struct ap_ProbeInstanc
     call->function = site ? site->function : ap_NoFunctionId;
     call->data = (char *)data;
     call->is_jumping = false;
+    call->caller = 0;
     data[0] = instance->outer;
     for (size_t i = 1; i < type->data_size / sizeof(*data); i++)
         data[i] = NULL;

@@ -2,16 +2,20 @@
  * return address is changed. Hooks on the unwinder and on longjmp end the calls that will never return. */
 #include "cprobe/runtime/activation.h"
 #include "cprobe/runtime/offsets.h"
+#include "cprobe/runtime/stacks.h"
 
 #include <locale.h>
+#include <ucontext.h>
 
 /* x86-64 glibc and libgcc */
-enum { FIRST_ARGUMENT = 5, JUMP_BUFFER_STACK = 6, POINTER_ROTATION = 17, CONTEXT_FRAME_AT = 144 };
+enum { JUMP_BUFFER_STACK = 6, POINTER_ROTATION = 17, CONTEXT_FRAME_AT = 144 };
+enum { LARGEST_OTHER_STACK = 8 << 20 };
 
 #define CHECK_OFFSET(type, member, offset) _Static_assert(offsetof(struct type, member) == (offset), #offset)
 CHECK_OFFSET(activation, stack_pointer, ACTIVATION_STACK_POINTER);
 CHECK_OFFSET(thread, calls, THREAD_CALLS);
-CHECK_OFFSET(thread, stack_top, THREAD_STACK_TOP);
+CHECK_OFFSET(thread, stack.bottom, THREAD_STACK_BOTTOM);
+CHECK_OFFSET(thread, stack.top, THREAD_STACK_TOP);
 CHECK_OFFSET(thread, instances, THREAD_INSTANCES);
 CHECK_OFFSET(thread, is_busy, THREAD_IS_BUSY);
 CHECK_OFFSET(thread, keeps_floats, THREAD_KEEPS_FLOATS);
@@ -64,21 +68,11 @@ static inline void firing_end(struct thread *thread) {
     __atomic_store_n(&thread->is_busy, false, __ATOMIC_RELEASE);
 }
 
-/* Depths compare only within one stack; coroutines and signal handlers may have their own. */
-static bool is_on_own_stack(const struct thread *thread, uint64_t address) {
-    return thread->stack_top - address < USUAL_STACK_SIZE;
-}
-
-/* Whether code with this stack pointer runs within the call. gates.S has the same test. */
-static bool is_under(const struct thread *thread, const struct activation *call, uint64_t address) {
-    return call->stack_pointer > address && call->stack_pointer <= thread->stack_top &&
-           is_on_own_stack(thread, address);
-}
-
-/* Ends the calls below `address`, which the thread has left in some way that no hook saw. */
+/* Ends the calls below `address`, which the thread has left in some way that no hook saw. A signal handler's stack may
+ * be a local array of the thread's. */
 static void close_abandoned(struct thread *thread, uint64_t address) {
-    while (thread->calls && thread->calls->stack_pointer < address && is_on_own_stack(thread, address) &&
-           is_on_own_stack(thread, thread->calls->stack_pointer))
+    while (thread->calls && thread->calls->stack_pointer < address && span_holds(thread->stack, address) &&
+           span_holds(thread->stack, thread->calls->stack_pointer) && !span_holds(system_signal_stack(), address))
         activation_close(thread, &thread->calls, ap_UnknownReason);
 }
 
@@ -97,6 +91,20 @@ static struct activation **find_call(struct thread *thread, uint64_t address) {
 static void close_call(struct thread *thread, uint64_t address, ap_ProbeActionReasonT reason) {
     for (struct activation **link; (link = find_call(thread, address));)
         activation_close(thread, link, reason);
+}
+
+/* On another stack than the thread's own, before the call at this place goes on or ends. */
+__attribute__((noinline)) static void close_if_reused(struct thread *thread, uint64_t address) {
+    struct activation **link = find_call(thread, address);
+    if (link && stack_is_reused(thread, *link)) {
+        count_if_lost(*link);
+        close_call(thread, address, ap_UnknownReason);
+    }
+}
+
+static inline void check_place(struct thread *thread, uint64_t address) {
+    if (__builtin_expect(!span_holds(thread->stack, address), 0))
+        close_if_reused(thread, address);
 }
 
 ALWAYS_INLINE void activate(struct thread *thread, struct ap_ProbeInstance *instance, const struct control_site *site,
@@ -126,11 +134,14 @@ __attribute__((noinline)) static void activate_others(struct thread *thread, con
 }
 
 __attribute__((noinline)) static void meet_earlier_calls(struct thread *thread, uint64_t address) {
+    check_place(thread, address);
     struct activation **link = find_call(thread, address);
-    if (link && !(*link)->is_jumping)
-        close_call(thread, address, ap_UnknownReason);
-    else if (link)
+    if (link && (*link)->is_jumping) {
         (*link)->is_jumping = false;
+    } else if (link) {
+        count_if_lost(*link);
+        close_call(thread, address, ap_UnknownReason);
+    }
 }
 
 void fire_entry(struct frame *frame) {
@@ -145,6 +156,8 @@ void fire_entry(struct frame *frame) {
     activate(thread, thread->instances[site->slot].first, site, newest);
     if (__builtin_expect(site->sibling || thread->instances[runtime.slot_count].first, 0))
         activate_others(thread, site, newest);
+    if (__builtin_expect(!span_holds(thread->stack, (uintptr_t)frame->stack), 0))
+        stack_note_call(thread);
     firing_end(thread);
 }
 
@@ -158,6 +171,7 @@ void fire_return(struct frame *frame) {
     if (!thread)
         return;
     uint64_t address = (uintptr_t)frame->stack;
+    check_place(thread, address);
     while (thread->calls && thread->calls->stack_pointer == address)
         activation_close(thread, &thread->calls, ap_ExitAction);
     if (thread->calls && !is_under(thread, thread->calls, address))
@@ -182,6 +196,7 @@ static void at_jump(struct thread *thread, const struct control_site *site) {
             return;
         lands = (lands && to == site->destination) || is_landing(to);
     }
+    check_place(thread, address);
     struct activation **link = find_call(thread, address);
     if (link && lands) {
         (*link)->is_jumping = true;
@@ -192,16 +207,29 @@ static void at_jump(struct thread *thread, const struct control_site *site) {
     }
 }
 
-/* The line belongs to the newest call of its function, which may have several activations. */
+static bool is_call_of(const struct activation *call, const struct control_site *line) {
+    return call->site->slot == line->slot && call->function == line->function;
+}
+
+/* The stack pointer at the entry of the call that is at a line. Without unwind tables, the nearest above will do. */
+static uint64_t place_of_line(const struct thread *thread, const struct control_site *site) {
+    uint64_t address = (uintptr_t)thread->frame->stack, nearest = UINT64_MAX;
+    if (site->frame_offset)
+        return (site->frame_register == STACK_POINTER ? address : thread->frame->registers[site->frame_register]) +
+               (uint64_t)site->frame_offset - sizeof(uint64_t);
+    for (const struct activation *call = thread->calls; call; call = call->older)
+        if (is_call_of(call, site) && call->stack_pointer >= address && call->stack_pointer < nearest)
+            nearest = call->stack_pointer;
+    return nearest;
+}
+
+/* A call may have several activations, or none while those of its callers go on. */
 static void at_line(struct thread *thread, struct control_site *site) {
-    uint64_t frame = 0;
     close_abandoned(thread, (uintptr_t)thread->frame->stack);
-    for (struct activation *call = thread->calls; call; call = call->older) {
-        if (frame && call->stack_pointer != frame)
-            break;
-        if (call->site->slot != site->slot || call->function != site->function)
+    uint64_t place = place_of_line(thread, site);
+    for (struct activation *call = thread->calls; call && !is_under(thread, call, place); call = call->older) {
+        if (call->stack_pointer != place || !is_call_of(call, site))
             continue;
-        frame = call->stack_pointer;
         const struct ap_ProbeType *type = call->instance->type;
         thread->site = site;
         for (const struct ap_LineAction *line = type->lines; line < type->lines + type->line_count; line++)
@@ -210,10 +238,34 @@ static void at_line(struct thread *thread, struct control_site *site) {
     }
 }
 
-/* Control is about to resume with this stack pointer. */
+/* Control is about to resume with this stack pointer. That ends the calls on the way up to it, and those of a signal
+ * handler whose stack it leaves, but none of a coroutine that is waiting. */
 static void unwind_to(struct thread *thread, uint64_t address, ap_ProbeActionReasonT reason) {
-    while (thread->calls && address - thread->calls->stack_pointer - 1 < USUAL_STACK_SIZE)
-        activation_close(thread, &thread->calls, thread->is_exiting ? ap_ThreadExiting : reason);
+    uint64_t from = (uintptr_t)thread->frame->stack;
+    struct stack_span passed = {0}, handler = {0};
+    if (span_holds(thread->stack, address))
+        passed = (struct stack_span){thread->stack.bottom, address};
+    else if (address - from < LARGEST_OTHER_STACK && !span_holds(thread->stack, from))
+        passed = (struct stack_span){from, address};
+    if (thread->calls && !span_holds(passed, from))
+        handler = system_signal_stack();
+    for (struct activation **link = &thread->calls; *link;) {
+        if (span_holds(passed, (*link)->stack_pointer) || span_holds(handler, (*link)->stack_pointer)) {
+            activation_close(thread, link, thread->is_exiting ? ap_ThreadExiting : reason);
+            link = &thread->calls; /* its nested probes have gone from the list too */
+        } else {
+            if (is_under(thread, *link, address - 1))
+                break;
+            link = &(*link)->older;
+        }
+    }
+}
+
+/* A switch upwards within the thread's stack is to a coroutine that runs in a local array. */
+static void at_switch(struct thread *thread, const ucontext_t *next) {
+    uint64_t from = (uintptr_t)thread->frame->stack, to = (uint64_t)next->uc_mcontext.gregs[REG_RSP]; /* x86-64 */
+    if (to > from && span_holds(thread->stack, from) && span_holds(thread->stack, to))
+        thread->stack = (struct stack_span){0};
 }
 
 static uint64_t longjmp_target(const uint64_t *buffer) {
@@ -229,7 +281,7 @@ static uint64_t landing_pad_target(const struct control_site *site, char *contex
 
 void fire_other(struct frame *frame) {
     struct control_site *site = &runtime.control->sites[frame->site];
-    void *argument = (void *)frame->registers[FIRST_ARGUMENT];
+    void *argument = (void *)frame->registers[ABI_RDI];
     /* These matter even during an action, and start no thread probe. */
     if (site->kind == AT_LOADER || site->kind == AT_EXEC) {
         site->kind == AT_LOADER ? event_loader(site) : event_exec(argument);
@@ -256,6 +308,8 @@ void fire_other(struct frame *frame) {
         unwind_to(thread, landing_pad_target(site, argument), ap_CppExceptionPropagated);
     } else if (site->kind == AT_LONGJMP) {
         unwind_to(thread, longjmp_target(argument), ap_UnknownReason);
+    } else if (site->kind == AT_SWITCH && frame->registers[ABI_RSI]) {
+        at_switch(thread, (const ucontext_t *)frame->registers[ABI_RSI]);
     } else if (site->kind == AT_FORCED_UNWIND) {
         thread->is_exiting = true;
     }

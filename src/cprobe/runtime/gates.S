@@ -115,12 +115,10 @@ gate gate_return
     sub $16 + 24 + 128, %rcx /* as %rsp would be, were this that call's return */
     cmp %rsp, %rcx
     jbe 2f
-    mov THREAD_STACK_TOP(%rdi), %rdi
-    cmp %rdi, %rcx
-    ja 2f
-    sub %rsp, %rdi
-    cmp $USUAL_STACK_SIZE, %rdi
+    cmp THREAD_STACK_TOP(%rdi), %rcx
     jae 2f
+    cmp THREAD_STACK_BOTTOM(%rdi), %rsp
+    jb 2f
 1:  pop %rdi
     leave_gate
 2:  pop %rdi

@@ -49,6 +49,7 @@ struct activation {
     ap_FunctionIdT function;
     char *data;
     bool is_jumping;
+    uint32_t caller;      /* 0 on the thread's own stack; elsewhere it helps to tell calls apart */
     uint64_t arguments[]; /* as they were at the entry, for on_exit */
 };
 
@@ -78,7 +79,8 @@ struct thread {
     struct frame *frame; /* NULL unless the registers are those of the action's own function */
     const struct control_site *site;
     struct activation *closing;
-    uint64_t serial, stack_top;
+    uint64_t serial;
+    struct stack_span stack;               /* its own; empty once a coroutine's has turned out to lie within it */
     struct ap_ProbeInstance *dead, *quick; /* the last quick one to run */
     struct activation *own;                /* of its thread probes */
     struct thread *next;
@@ -109,6 +111,7 @@ struct runtime {
     uint32_t first_modules; /* those that `slots` covers */
     struct thread *program; /* program and format probes belong to no thread, and this stands in for one */
     uint32_t pid;
+    uint64_t first_stack_size; /* the most that the main thread's can have */
     struct thread *threads;
     uint32_t threads_lock;
     pthread_key_t key;

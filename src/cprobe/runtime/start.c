@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -109,6 +110,14 @@ static bool prepare(void) {
            (pthread_key_create(&runtime.key, thread_end) == 0 || fail("the program has used up its pthread keys"));
 }
 
+/* The kernel maps nothing within the limit. */
+static uint64_t first_stack_size(void) {
+    const uint64_t most = UINT64_C(1) << 36;
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_STACK, &limit);
+    return limit.rlim_cur < most ? limit.rlim_cur : most;
+}
+
 __attribute__((constructor)) static void start(void) {
     int saved_errno = errno;
     struct control *control = runtime.control = control_path[0] == '/' ? map_file((const char *)control_path) : NULL;
@@ -118,6 +127,7 @@ __attribute__((constructor)) static void start(void) {
         restore_environment();
     floats_detect();
     runtime.pid = (uint32_t)getpid();
+    runtime.first_stack_size = first_stack_size();
     local.is_barred = true;
     program.running = &control->running[0].type;
     control->gates[GATE_ENTRY] = (uintptr_t)gate_entry;

@@ -1,11 +1,9 @@
 /* A thread's state, from its birth or its first firing to its end. */
-#include "cprobe/runtime/runtime.h"
+#include "cprobe/runtime/stacks.h"
 
 #include <errno.h>
 
 enum { FINISH_PATIENCE_MS = 500 };
-
-extern void *__libc_stack_end; // NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): glibc's name
 
 static uint32_t first_guards[GUARD_SLOTS + SITE_LIMIT / 2];
 
@@ -47,7 +45,7 @@ static struct thread *thread_create(void) {
     thread->guards[GUARD_ALWAYS] = 2;
     thread->errno_at = &errno;
     thread->tid = system_tid();
-    thread->stack_top = thread->tid == runtime.pid ? (uintptr_t)__libc_stack_end : pthread_self();
+    thread->stack = stack_find_own();
     thread->running = claim_running(thread);
     thread->is_busy = true;
     system_lock(&runtime.threads_lock);
@@ -83,6 +81,8 @@ static void close_everything(struct thread *thread) {
     thread->borrowed_count = 0;
     for (struct activation *own = thread->own; own; own = own->older)
         own->instance->type->bind(own->data);
+    for (const struct activation *call = thread->calls; call; call = call->older)
+        count_if_lost(call);
     instances_close_all(thread);
     local.guards = first_guards;
     local.thread = NULL;
