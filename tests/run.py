@@ -156,9 +156,14 @@ def summarise(outcomes):
         if outcome.verdict == "failed":
             print(f"\nFAILED {outcome.name}\n{outcome.detail.rstrip()}")
     print()
+    skipped_for = collections.defaultdict(list)
     for outcome in outcomes:
         if outcome.verdict == "skipped":
-            print(f"skipped {outcome.name}: {outcome.detail or 'no reason given'}")
+            skipped_for[outcome.detail.strip() or "no reason given"].append(outcome.name)
+    for reason, names in skipped_for.items():
+        classes = collections.Counter(name.rpartition(".")[0] for name in names)
+        which = names if len(names) <= 3 else [f"{name} ({count})" for name, count in classes.items()]
+        print(f"skipped {', '.join(which)}: {reason}")
     counts = collections.Counter(outcome.verdict for outcome in outcomes)
     skipped = f", {counts['skipped']} skipped" if counts["skipped"] else ""
     print(f"{counts['passed']} passed, {counts['failed']} failed{skipped}")
