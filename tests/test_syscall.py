@@ -78,7 +78,7 @@ class Arguments(live.TestCase):
             syscall::: { calls++; }''', ["read", "getsid", "1 0", "read", "getsid", "-1 4"], "blocked")
 
     def test_files(self):
-        mount = self.tool("stat", "--format=%m", "/dev/null").strip()  # in a chroot, /dev may be a plain folder
+        mount = support.run(["stat", "--format=%m", "/dev/null"]).stdout.strip()  # in a chroot, /dev may be a plain folder
         self.each_build('''
             syscall::write:entry /arg2 == 3 && arg0 > 2/ {
                 printf("%s %s %s %s %d\\n", fds[arg0].fi_name, fds[arg0].fi_dirname, fds[arg0].fi_pathname,
