@@ -6,7 +6,7 @@ import signal
 import tempfile
 from pathlib import Path
 
-from support import BUILD, DOWSE, ROOT, TestCase, dowse, program, run
+from support import BUILD, DOWSE, ROOT, TestCase, dowse, need, program, run
 
 EXAMPLES = ROOT / "examples" / "c-probes"
 LABELS = "label 1: printed\nlabel 2: printed\nlabel 3: printed\n"
@@ -249,6 +249,26 @@ class Semantics(ProbeCase):
                                           [ap_UnknownReason] = "unknown", [ap_ThreadExiting] = "thread"};
             printf("%d %s\\n", $how, names[ap_ProbeActionReason]);
         } } }""", "leave").stdout, "0 return\n1 exception\ncaught\n2 unknown\njumped\n3 thread\n4 thread\n")
+
+    def test_cpp_names_a_global_and_a_negative_char_with_each_compiler(self):
+        self.source("""
+            int offset = 5;
+            struct Add { long operator()(signed char n); };
+            long Add::operator()(signed char n) { return n + offset; }
+            __attribute__((abi_tag("new"))) int tagged(double d) { return d; }
+            int (*volatile kept)(double) = tagged;
+            long (Add::*volatile call)(signed char) = &Add::operator();
+            int main() { return (Add().*call)(1) != kept(1); }""", "add.cc")
+        probes = self.source("""probe thread {
+            probe "Add::operator()" { on_entry { $n = -$offset; $offset = 12; } }
+            probe "tagged()" { on_entry $d = 7.5; }
+        }""")
+        for compiler in ("g++", "clang++"):
+            with self.subTest(compiler):
+                need(compiler)
+                run([compiler, "-O2", "-g", "-o", "add", "add.cc"], cwd=self.folder).check_returncode()
+                told = self.succeed("run", "-u", probes, "-u", "profile", "-p", "*::operator()", "--", "./add").stderr
+                self.assertRegex(told, r" 1 .* Add::operator\(\)\n")
 
     def test_a_tail_call_has_its_true_result(self):
         self.assertEqual(self.probed('probe thread { probe "tail" { on_exit $return *= 10; } }', "calls").stdout, "214\n")

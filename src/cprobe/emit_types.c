@@ -85,13 +85,13 @@ static const char *spell(struct apc_emitter *emitter, const struct foreign_type 
 }
 
 static const char *unquote(struct apc_emitter *emitter, const struct apc_token *quoted) {
-    size_t length = strlen(quoted->text) - (string_ends_with(quoted->text, "()\"") ? 3 : 1);
-    return arena_strndup(emitter->arena, quoted->text + 1, length ? length - 1 : 0);
+    const char *name = arena_strndup(emitter->arena, quoted->text + 1, MAX(strlen(quoted->text), 2) - 2);
+    return arena_strndup(emitter->arena, name, table_name_length(name));
 }
 
 static bool has_name(const struct image_function *function, const char *wanted) {
     for (const struct image_name *name = function->names; name < function->names + function->name_count; name++)
-        if (string_equals(name->shown, wanted) || string_equals(name->symbol, wanted))
+        if (table_name_fits(name->shown, wanted, strlen(wanted)) || string_equals(name->symbol, wanted))
             return true;
     return false;
 }

@@ -74,14 +74,28 @@ static inline bool table_is_from(const struct symbol_table *table, const struct 
     return symbol->file && strcmp(table_base_name(table_text(table, symbol->file)), table_base_name(file)) == 0;
 }
 
+/* "write()" is "write", but C++'s "operator()" is a name in full. */
+static inline size_t table_name_length(const char *name) {
+    size_t length = strlen(name), word = length - strlen("operator()");
+    if (length <= 2 || strcmp(name + length - 2, "()") != 0)
+        return length;
+    bool is_operator = word < length && strcmp(name + word, "operator()") == 0 && (word == 0 || name[word - 1] == ':');
+    return is_operator ? length : length - 2;
+}
+
+/* A C++ function that returns a std::string has a tag, such as [abi:cxx11], which its source does not show. */
+static inline bool table_name_fits(const char *own, const char *wanted, size_t length) {
+    return strncmp(own, wanted, length) == 0 &&
+           (!own[length] || (strncmp(own + length, "[abi:", strlen("[abi:")) == 0 && !strstr(own + length, "::")));
+}
+
 /* The first symbol that fits, from `id` to the end of its module. */
 static inline ap_SymbolIdT table_find(const struct symbol_table *table, ap_SymbolIdT id,
                                       const struct symbol_query *query) {
-    size_t length = strlen(query->name);
-    length -= length > 2 && strcmp(query->name + length - 2, "()") == 0 ? 2 : 0;
+    size_t length = table_name_length(query->name);
     for (const struct table_symbol *symbol; (symbol = table_symbol(table, id)); id++) {
         const char *own = table_text(table, symbol->name);
-        if (strncmp(own, query->name, length) == 0 && !own[length] && table_is_from(table, symbol, query->file) &&
+        if (table_name_fits(own, query->name, length) && table_is_from(table, symbol, query->file) &&
             (query->kind == ap_AnySymbol || (query->kind == ap_DataSymbol) == (symbol->function == NO_FUNCTION)))
             return id;
     }

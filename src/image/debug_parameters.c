@@ -45,8 +45,10 @@ static struct abi_location from_frame_base(struct place *place, uint64_t offset)
 }
 
 /* The number that one operation pushes. */
-static struct abi_location pushed_by(struct place *place, const Dwarf_Op *operation) {
+static struct abi_location pushed_by(struct place *place, Dwarf_Attribute *attribute, const Dwarf_Op *operation) {
     uint8_t atom = operation->atom;
+    Dwarf_Attribute indexed;
+    Dwarf_Addr address;
     if (atom >= DW_OP_breg0 && atom <= DW_OP_breg15)
         return sum_of(atom - DW_OP_breg0, operation->number);
     if (atom >= DW_OP_lit0 && atom <= DW_OP_lit31)
@@ -55,6 +57,9 @@ static struct abi_location pushed_by(struct place *place, const Dwarf_Op *operat
         return location_of_kind(ABI_LOCATION_CONSTANT, ABI_NO_REGISTER, (int64_t)operation->number);
     if (atom == DW_OP_addr)
         return location_of_kind(ABI_LOCATION_ADDRESS, ABI_MODULE_BASE, (int64_t)operation->number);
+    if ((atom == DW_OP_addrx || atom == DW_OP_GNU_addr_index) &&
+        dwarf_getlocation_attr(attribute, operation, &indexed) == 0 && dwarf_formaddr(&indexed, &address) == 0)
+        return location_of_kind(ABI_LOCATION_ADDRESS, ABI_MODULE_BASE, (int64_t)address);
     if (atom == DW_OP_call_frame_cfa)
         return from_frame_base(place, 0);
     return atom == DW_OP_fbreg ? from_frame_base(place, operation->number) : unreadable();
@@ -88,7 +93,8 @@ static struct abi_location evaluate(struct place *place, struct expression *expr
         return is_scalar ? in_register(first->number) : unreadable();
     if (count == 1 && is_scalar && dwarf_getlocation_implicit_value(&expression->attribute, first, &block) == 0)
         return constant_in(&block);
-    struct abi_location pushed = count == 1 || count == 2 ? pushed_by(place, first) : unreadable();
+    struct abi_location pushed =
+        count == 1 || count == 2 ? pushed_by(place, &expression->attribute, first) : unreadable();
     if (count == 2 && first[1].atom == DW_OP_stack_value)
         return is_scalar ? pushed : unreadable();
     if (pushed.kind != ABI_LOCATION_ADDRESS)

@@ -58,7 +58,7 @@ struct borrowed {
     uint64_t value, original;
     void *home; /* NULL if it cannot be changed */
     uint32_t variable, size;
-    bool is_register;
+    bool is_register, is_signed;
 };
 
 struct stack_span {

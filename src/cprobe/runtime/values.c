@@ -51,6 +51,7 @@ static inline void borrow(struct thread *thread, const struct abi_location *loca
         return;
     }
     copy->home = &thread->frame->registers[location->base];
+    copy->is_signed = location->is_signed;
     copy->value = widen(thread->frame->registers[location->base], location);
 }
 
@@ -150,6 +151,8 @@ void values_return(const struct thread *thread, const struct borrowed *copy) {
     }
     /* Compilers rely on a narrow integer filling 32 bits, and on the upper half being clear. */
     if (copy->is_register && copy->size < sizeof(uint64_t))
-        *(uint64_t *)copy->home = 0;
-    copy_value(copy->home, &copy->value, copy->size);
+        *(uint64_t *)copy->home = (uint32_t)widen(
+            copy->value, &(struct abi_location){.size = (uint8_t)copy->size, .is_signed = copy->is_signed});
+    else
+        copy_value(copy->home, &copy->value, copy->size);
 }
