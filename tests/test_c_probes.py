@@ -270,6 +270,18 @@ class Semantics(ProbeCase):
                 told = self.succeed("run", "-u", probes, "-u", "profile", "-p", "*::operator()", "--", "./add").stderr
                 self.assertRegex(told, r" 1 .* Add::operator\(\)\n")
 
+    def test_a_result_whose_class_dwarf_only_declares_shifts_no_argument(self):
+        need("clang++")
+        self.source("""#include <sstream>
+            std::string dashes(int count) { return std::string(count, '-'); }
+            std::stringstream stream(int count) { return std::stringstream(dashes(count)); }
+            int main() { stream(3); }""", "dashes.cc")
+        run(["clang++", "-g", "-o", "dashes", "dashes.cc"], cwd=self.folder).check_returncode()
+        text = 'probe thread { probe "%s" { on_entry printf("%%d", $count); } }'
+        self.assertEqual(self.succeed("run", "-u", self.source(text % "dashes"), "--", "./dashes").stdout, "3")
+        result = dowse("run", "-u", self.source(text % "stream"), "--", "./dashes", cwd=self.folder)
+        self.assertTrue(result.stdout == "3" or "cannot find $count" in result.stderr, result)
+
     def test_a_tail_call_has_its_true_result(self):
         self.assertEqual(self.probed('probe thread { probe "tail" { on_exit $return *= 10; } }', "calls").stdout, "214\n")
 

@@ -228,6 +228,7 @@ bool debug_parameters_at(struct image *image, const struct debug_scope *scope, u
     /* Rust passes numbers and pointers as C does; what it does with the rest is its own affair. */
     bool is_rust = language == DW_LANG_Rust;
     bool is_conventional = place.is_entry && !scope->caller && follows_convention(&place, language) &&
+                           !result->is_only_declared &&
                            (!is_rust || result->public.kind == FOREIGN_VOID || type_is_scalar(&result->public));
     *parameters = (struct debug_parameters){0};
     if (result->public.kind != FOREIGN_VOID)

@@ -59,7 +59,8 @@ struct debug_type {
     struct foreign_type public; /* first, so that each points to the other */
     Dwarf_Die die;
     bool is_vector;
-    bool is_pinned; /* C++ may not copy it bit by bit, so it is passed by its address */
+    bool is_pinned;        /* C++ may not copy it bit by bit, so it is passed by its address */
+    bool is_only_declared; /* so nothing tells how it is passed */
 };
 
 /* Bounds every walk down a damaged file. */

@@ -117,6 +117,14 @@ static void index_definitions(struct debug_info *info) {
     }
 }
 
+/* clang leaves a class to the library that instantiates it. The commonest of those is std::string. */
+static struct debug_type *declared_record(struct debug_info *info, const char *name, const char *bare) {
+    struct debug_type *type = opaque(info, name);
+    type->is_pinned = bare && string_starts_with(bare, "basic_string<");
+    type->is_only_declared = !type->is_pinned;
+    return type;
+}
+
 static struct debug_type *convert_record(struct debug_info *info, Dwarf_Die *die, int depth) {
     bool is_union = dwarf_tag(die) == DW_TAG_union_type;
     Dwarf_Die in_type_unit;
@@ -128,7 +136,8 @@ static struct debug_type *convert_record(struct debug_info *info, Dwarf_Die *die
         if (!info->has_definitions)
             index_definitions(info);
         Dwarf_Die *definition = bare ? map_get_string(&info->definitions, bare) : NULL;
-        return definition && definition->addr ? convert(info, definition, depth + 1) : opaque(info, name);
+        return definition && definition->addr ? convert(info, definition, depth + 1)
+                                              : declared_record(info, name, bare);
     }
     struct debug_type record = {.public = {.kind = is_union ? FOREIGN_UNION : FOREIGN_STRUCT,
                                            .name = name,
