@@ -77,7 +77,8 @@ def boot(kernel, command):
         with open(folder / "disk", "wb") as disk:
             disk.truncate(32 << 20)
         # A kernel that knows of its hypervisor swaps its spin locks for some that have no tracepoints.
-        # With a thread for each CPU, qemu at times runs a stale translation of the slot in which a uprobe steps.
+        # With a thread for each CPU, a Go program under uprobes can crash in the emulator, though not on hardware. The
+        # likely cause is a stale translation of the slot in which a uprobe steps.
         qemu = ["nice", "qemu-system-x86_64", "-nodefaults", "-display", "none", "-serial", "stdio", "-no-reboot",
                 "-accel", "tcg,thread=single", "-cpu", "qemu64,-hypervisor", "-m", "1536", "-smp", "2",
                 "-kernel", kernel, "-initrd", make_ramdisk(folder, kernel, command),

@@ -51,7 +51,8 @@ static struct value result_place(struct clause_writer *w) {
     return clause_operand(w, w->instruction->result);
 }
 
-void clause_result(struct clause_writer *w) {
+/* Stores R0, if the instruction has a scalar result. */
+static void clause_result(struct clause_writer *w) {
     if (w->instruction->result.kind == IR_REGISTER)
         ebpf_store(w->g->out, 8, CONTEXT, result_place(w).number, R0);
 }

@@ -108,8 +108,6 @@ struct ebpf_function *clause_function(struct generator *g, uint32_t id);
 void generate_clause(struct generator *g, uint32_t id, struct clause_ends ends);
 /* A scalar, or the offset of a place. */
 struct value clause_operand(struct clause_writer *w, struct ir_operand operand);
-/* Stores R0, if the instruction has a scalar result. */
-void clause_result(struct clause_writer *w);
 void generate_variable(struct clause_writer *w);
 void generate_aggregate(struct clause_writer *w);
 void generate_record_action(struct clause_writer *w);
