@@ -331,6 +331,11 @@ class Semantics(ProbeCase):
         result = self.probed("typedef probe {} T; probe thread { on_entry new T(ap_NoFunctionId); }", "none")
         self.assertIn("new was given no function", result.stderr)
 
+    def test_a_fatal_error_switches_the_probes_off_and_the_program_goes_on(self):
+        result = self.probed('probe thread { probe "step" { on_entry ap_Error(ap_FatalSev, "enough"); } }', "calls")
+        self.assertEqual(result.stdout, "25\n")
+        self.assertRegex(result.stderr, "^dowse: probe fatal: enough\n.*fatal error switched the probes off.*\n$")
+
     def test_a_probe_does_not_recurse(self):
         self.assertEqual(self.probed('probe thread { probe "puts" { on_entry puts("first"); } }', "leave").stdout,
                          "first\ncaught\nfirst\njumped\n")

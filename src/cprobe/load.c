@@ -29,6 +29,9 @@ bool load_scan_modules(struct probe_run *run, module_vector *modules, struct err
     VECTOR_EACH (mapping, &all)
         if (!string_starts_with(mapping->path, "/memfd:dowse-"))
             VECTOR_PUSH_IN(&arena, &mappings, *mapping);
+    run->earlier_runs = 0;
+    VECTOR_EACH (mapping, &all)
+        run->earlier_runs += mapping->executable && string_equals(mapping->path, "/memfd:dowse-probes");
     modules->count = 0;
     modules_scan(&run->files, &run->process, &run->facts, &mappings, modules);
     arena_free(&arena);

@@ -13,7 +13,7 @@
 
 #define FINISH_PATIENCE (10 * SECOND)
 
-enum { POLL_MILLISECONDS = 20, SIGNAL_STATUS = 128 };
+enum { POLL_MILLISECONDS = 20, SIGNAL_STATUS = 128, MANY_RUNS = 8 };
 
 static uint32_t step_of(const struct probe_run *run) {
     return __atomic_load_n(&run->control->step, __ATOMIC_ACQUIRE);
@@ -100,6 +100,10 @@ static bool explain_failure(struct probe_run *run, struct error *err) {
     if (run->has_ended)
         return error_set(err, "%s ended before its probes started", run->facts.name);
     error_set(err, "%s could not load the probes", run->facts.name);
+    if (run->earlier_runs >= MANY_RUNS)
+        return error_remedy(
+            err, "the libraries of %zu earlier attaches may have used up its spare thread-local storage; restart it",
+            run->earlier_runs);
     return error_remedy(err, "run dowse as the same user as the program, and in the same container");
 }
 
@@ -194,7 +198,10 @@ static void report_end(struct probe_run *run) {
     if (run->request->command && WIFSIGNALED(run->status))
         notice(run->notices, "pid %d terminated by SIG%s", run->process.pid,
                sigabbrev_np(WTERMSIG(run->status)) ?: "RT");
-    if (control->went_strict)
+    if (control->had_fatal_error)
+        notice(run->notices,
+               "a probe's fatal error switched the probes off, so their last on_exit actions did not run");
+    else if (control->went_strict)
         notice(
             run->notices,
             "pid %d entered seccomp's strict mode, which ends its probes with no on_exit; run it without its sandbox",

@@ -29,6 +29,7 @@ struct probe_run {
     VECTOR(struct slot) slots;
     string_vector variables;
     size_t site_count, location_count;
+    size_t earlier_runs; /* whose libraries the program still has */
     address_vector landings;
     struct map told; /* notices that a library would repeat each time it is loaded */
     struct probe_library libraries[LIBRARY_LIMIT];

@@ -155,6 +155,7 @@ struct control {
     uint32_t slot_count, late_count, line_count, variable_count, type_count, catalogue_count, text_size;
     uint32_t loads_asked, loads_unanswered; /* the loader's changes, and those after which it did not wait */
     uint32_t children, forks, early_exits, lost_calls, errors;
+    uint32_t had_fatal_error;
     uint32_t filtered_execs, went_strict; /* under seccomp */
     uint64_t faults;                      /* uses of a `$` name that could not be read or changed */
     char exec_path[256];

@@ -27,6 +27,8 @@ void ap_Error(ap_SeverityT severity, const char *format, ...) {
         return;
     }
     dprintf(STDERR_FILENO, "dowse: probe %s: %s\n", words[severity & 3], message);
-    if (severity >= ap_FatalSev)
+    if (severity >= ap_FatalSev && runtime.is_running) {
+        runtime.control->had_fatal_error = true;
         runtime.is_running = false;
+    }
 }
