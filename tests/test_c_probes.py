@@ -528,6 +528,8 @@ class Seccomp(ProbeCase):
             self.assertIn("tried exec 1 times", result.stderr)
 
     def test_strict_mode_ends_the_probes(self):
+        if "Seccomp:\t0" not in Path("/proc/self/status").read_text():
+            self.skipTest("a process that has a filter cannot enter strict mode")
         result = dowse("run", "-u", self.source(self.COUNTING), "--", program("c_sandboxed.c"), "strict", cwd=self.folder)
         self.assertEqual(result.returncode, 7)
         self.assertIn("strict mode", result.stderr)
