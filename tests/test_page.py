@@ -314,6 +314,33 @@ class AllProcesses(PageTest):
         for count, writer in writers.items():
             self.assertEqual(self.call("events", run=run, track=0, pid=writer.pid)["total"], count)
 
+    def test_the_built_in_instruments(self):
+        kernel.need_bpf()
+        support.need("unshare")
+        self.serve()
+        inside = '"$0" ui --no-browser & read go; dd if=/dev/zero of=written bs=7 count=3 status=none; echo done; read go'
+        shell = self.start("unshare", "--pid", "--fork", "--kill-child", "--mount-proc", "sh", "-c", inside, support.DOWSE,
+                           env={**os.environ, "XDG_STATE_HOME": str(self.folder)}, cwd=self.folder)
+        self.url = urllib.parse.urlsplit(shell.stdout.readline().strip())
+        if not self.url.port:
+            self.skipTest(f"no pid namespace: {shell.stderr.read()}")
+        wanted = ["time-profiler", "syscalls", "file-activity", "activity"]
+        instruments = [each for each in self.call("library")["instruments"] if each["id"] in wanted and not each["needs_target"]]
+        run = self.call("record", target={"all": True}, instruments=instruments)["run"]
+        self.until(lambda: self.call("contents", run=run).get("duration"))
+        print(file=shell.stdin, flush=True)
+        shell.stdout.readline()
+        self.call("stop", run=run)
+        self.finish()
+        contents = self.call("contents", run=run)
+        self.assertCountEqual([each["id"] for each in contents["instruments"]], wanted)
+        self.assertLessEqual({thread["name"] for thread in contents["threads"] if thread["tid"] == thread["pid"]}, {"sh", "dd", "dowse"})
+        tracks = {track["name"]: track["index"] for each in contents["instruments"] for track in each["tracks"]}
+        writes = self.call("events", run=run, track=tracks["writes"], text="/written", limit=9)["events"]
+        self.assertEqual([event["values"]["size"] for event in writes], [7, 7, 7])
+        memory = self.call("timeline", run=run, track=tracks["memory"], by_name=True)
+        self.assertEqual(len(memory["series"]) + memory["left_out"], self.call("summary", run=run, track=tracks["memory"])["rows"])
+
 
 class Browser(PageTest):
     slow = True

@@ -106,13 +106,15 @@ static bool write_series(struct call *call, const struct query *query) {
 }
 
 /* The names come from the whole recording, so that a series does not come and go with the zoom. */
-static bool write_each_series(struct call *call, struct query *query) {
+static bool write_each_series(struct call *call, struct query *query, size_t *left_out) {
     struct query whole = *query;
     struct track_summary summary;
     whole.from = whole.to = 0;
     if (!query_summary(&whole, &call->arena, &summary, &call->err))
         return false;
-    for (size_t i = 0; i < MIN(summary.names.count, SERIES_LIMIT); i++) {
+    size_t count = MIN(summary.names.count, SERIES_LIMIT);
+    *left_out = summary.names.count - count;
+    for (size_t i = 0; i < count; i++) {
         query->name = summary.names.items[i].name;
         if (!write_series(call, query))
             return false;
@@ -124,9 +126,11 @@ bool route_timeline(struct call *call) {
     struct query query;
     if (!call_query(call, &query))
         return false;
+    size_t left_out = 0;
     json_begin_array(json_key(&call->json, "series"));
-    bool ok = call_flag(call, "by_name") ? write_each_series(call, &query) : write_series(call, &query);
+    bool ok = call_flag(call, "by_name") ? write_each_series(call, &query, &left_out) : write_series(call, &query);
     json_end_array(&call->json);
+    json_write_uint(json_key(&call->json, "left_out"), left_out);
     return ok;
 }
 

@@ -199,7 +199,7 @@ interface Answers {
   compare: { difference: Difference };
   source: { first: number; lines: string[] };
   contents: Contents;
-  timeline: { series: Series[] };
+  timeline: { series: Series[]; left_out: number };
   chart: { spans: Span[]; names: string[] };
   events: { offset: number; total: number; partial: boolean; events: TraceEvent[] };
   stack: { frames: Frame[] };

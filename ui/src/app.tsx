@@ -104,10 +104,36 @@ function Unformatted({ log, libraries }: { log: Run; libraries: string[] }) {
   );
 }
 
+function Widened() {
+  const target = state.run.value?.about?.target;
+  if (!target || "all" in target || !state.usesKernel(state.contents.value?.options)) return null;
+  return (
+    <div class="banner caution" role="status">
+      This run has engine=kernel, so its samples, system calls and file activity are those of every process. Open a row
+      to choose one.
+    </div>
+  );
+}
+
+function Gone({ run }: { run: Run }) {
+  return (
+    <Empty title="The file is gone">
+      <p>
+        <span class="mono">{run.about?.file}</span> was moved or deleted.
+      </p>
+      <p>
+        <button onClick={open({ kind: "open" })}>Open a file…</button>{" "}
+        <button onClick={() => state.removeRun(run)}>Close this run</button>
+      </p>
+    </Empty>
+  );
+}
+
 function RunView() {
   const [height, setHeight] = useState<number>();
   const run = state.run.value;
   if (!run) return <SetUp />;
+  if (state.contentsFailure.value && run.about?.file && !run.size) return <Gone run={run} />;
   if (state.contentsFailure.value) return <Problem failure={state.contentsFailure.value} />;
   if (!state.contents.value && state.trouble.value instanceof Silence) return null;
   if (!state.contents.value && (run.recording || run.size || run.about?.file))
@@ -116,7 +142,10 @@ function RunView() {
     return (
       <div class="failed">
         <Empty title="The recording did not start">
-          dowse gave the reason below. Mend that, then press Record again.
+          <p>dowse gave the reason below. Mend that, then press Record again.</p>
+          <p>
+            <button onClick={open({ kind: "target", thenRecord: true })}>Change the target or its options…</button>
+          </p>
         </Empty>
         <Console />
       </div>
@@ -124,6 +153,7 @@ function RunView() {
   return (
     <>
       {run.about?.unrun_formatters?.length ? <Unformatted log={run} libraries={run.about.unrun_formatters} /> : null}
+      <Widened />
       <Timeline height={height} />
       <Splitter onResize={setHeight} />
       <Detail />

@@ -36,7 +36,7 @@ function RunItem({ run }: { run: Run }) {
   );
 }
 
-/** The colour of its rows; hollow if the run in view was recorded without it. */
+/** The colour of its rows; grey if the run in view was recorded without it. */
 function Swatch({ id, index }: { id: string; index: number }) {
   const place = contents.value?.instruments.findIndex((recorded) => recorded.id === id) ?? index;
   if (place < 0) return <span class="swatch unrecorded" />;

@@ -78,10 +78,12 @@ const leaders = computed(() => {
   return found;
 });
 export const processName = (pid: number) => `${leaders.value.get(pid)?.name || "process"} ${pid}`;
+/** On that engine, samples and system calls are those of every process, whatever the target. */
+export const usesKernel = (settings: string[] = []) => settings.includes("engine=kernel");
 /** BEGIN, END and ticks fire in dowse itself, which does not count. */
 export const hasProcesses = computed(
   () =>
-    Boolean(contents.value?.options.includes("engine=kernel")) ||
+    usesKernel(contents.value?.options) ||
     [...leaders.value.values()].filter(({ name }) => name !== "dowse").length > 1,
 );
 /** Changes whenever answers about the run may have. */
@@ -137,18 +139,15 @@ export async function attempt(action: () => Promise<unknown>) {
 
 const inLibrary = (source: string) => library.value.find((instrument) => instrument.source === source);
 
+/** One of a run's instruments, as the library has it, or else marked with the opened file that it came from. */
+export const withOrigin = (instrument: Instrument, shown = run.value): Instrument =>
+  inLibrary(instrument.source) ?? { ...instrument, untrusted: shown?.about?.file };
+
 /** The instruments that would repeat a run. Input is recorded only when asked for. */
-function instrumentsOf(shown: Run, recorded: Contents): Instrument[] {
-  return recorded.instruments
+const instrumentsOf = (shown: Run, recorded: Contents) =>
+  recorded.instruments
     .filter(({ id, source }) => source && !/^input-(terminal|x11)$/.test(id))
-    .map(
-      (instrument) =>
-        inLibrary(instrument.source) ?? {
-          ...instrument,
-          untrusted: shown.about?.file,
-        },
-    );
-}
+    .map((instrument) => withOrigin(instrument, shown));
 
 let lastRead = "";
 
@@ -303,6 +302,7 @@ export function replay(earlier: Run, recorded: Contents) {
     ["Command", commandLine(recorded.command)],
     ["Folder", recorded.directory],
     ["Options", commandLine(recorded.options)],
+    ["Watches", usesKernel(recorded.options) ? "every process on this machine" : ""],
   ];
   const instruments = recorded.instruments.filter(({ source }) => source && !inLibrary(source));
   dialog.value = { kind: "review", instruments, facts, verb: "replay", proceed };

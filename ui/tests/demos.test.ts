@@ -200,11 +200,13 @@ test("a traced string stays text in every view; select, export, save and open", 
   await button(page, "Record").click();
   await page.getByLabel("Output").filter({ hasText: "command not found" }).waitFor();
 
-  await button(page, "no-such-program").click();
+  await button(page, "Change the target or its options…").click();
+  await box(sheet, "Engine options").fill("-x engine=kernel");
+  await sheet.getByRole("alert").filter({ hasText: "every process" }).waitFor();
+  await box(sheet, "Engine options").fill("");
   await sheet.getByLabel("Command and arguments").first().fill(`date -d 'TZ="${markup}" 12:00'`);
   await sheet.getByRole("textbox", { name: "Environment" }).fill("LC_ALL=C");
-  await button(page, "Done").click();
-  await button(page, "Record").click();
+  await sheet.getByRole("button", { name: "Record" }).click();
   await page.getByRole("button", { name: /change · [1-9]/ }).click();
   await button(page, "Record").waitFor();
   await filter.fill("onerror");
@@ -241,11 +243,15 @@ test("a traced string stays text in every view; select, export, save and open", 
   await rows(page, "Files").filter({ hasText: "kept.dowse" }).dblclick();
   await page.locator(".runs .current").getByText("kept.dowse").waitFor();
   await page.getByRole("button", { name: /change · [1-9]/ }).waitFor();
+  rmSync(join(rig.folder, "kept.dowse"));
+  await button(page, "Close this run").click();
+  await page.locator(".runs").getByText("kept.dowse").waitFor({ state: "detached" });
 });
 
 test("an opened file's instruments and command run only after they were shown", async () => {
   const mark = join(rig.folder, "mark");
   const source = `#pragma instrument name "Time Profiler"
+    #pragma instrument point unused()
     #pragma D option destructive
     BEGIN { system("touch ${mark}"); }`;
   writeFileSync(join(rig.folder, "sent.d"), source);
@@ -255,6 +261,12 @@ test("an opened file's instruments and command run only after they were shown", 
   await button(page, "Replay").click();
   await sheet.getByText("true 'a b'").waitFor();
   await page.keyboard.press("Enter");
+  await page.getByRole("navigation").getByText("from sent.dowse").click();
+  await button(page, "Trust and save a copy").waitFor();
+  await button(page, "Cancel").click();
+  await page.getByRole("region", { name: "Timeline" }).getByText("Time Profiler").dblclick();
+  await sheet.getByRole("note").filter({ hasText: "sent.dowse" }).waitFor();
+  await button(page, "Cancel").click();
 
   await button(page, "Record").click();
   await tab(page, "Launch a command").click();
@@ -286,4 +298,39 @@ test("a row for each process, whose events it chooses", async () => {
   await rows(page, "Events").filter({ hasText: "/dev/null" }).first().waitFor();
   await rows(page, "Events").filter({ hasText: "/dev/zero" }).first().waitFor({ state: "detached" });
   assert.equal(new Set(await column("Process")).size, 1);
+});
+
+test("no graph or view leaves a part of the run out, or misstates it, in silence", async () => {
+  const sources = {
+    first: `#pragma instrument point never()
+      #pragma instrument value level(name string series, weight int height)
+      #pragma instrument samples profile(weight time cost, name string state)
+      BEGIN { ${Array.from({ length: 11 }, (_, n) => `level("s${n}", 1000);`).join(" ")} }
+      BEGIN { profile(1000, "blocked"); @first = count(); }`,
+    trackless: `BEGIN { @second["hidden"] = sum(42); }`,
+  };
+  for (const [id, source] of Object.entries(sources)) writeFileSync(join(rig.folder, `${id}.d`), source);
+  const words = "record -q -i ./first.d -i ./trackless.d -o parts.dowse -- true".split(" ");
+  await quit(rig.start(setting("DOWSE"), ...words));
+  await page.goto(await rig.serve("parts.dowse"));
+  await page.getByRole("button", { name: /never · 0 events/ }).waitFor();
+  await page.getByRole("img", { name: "Graph of profile: blocked" }).waitFor();
+  await page.getByRole("img", { name: /^Graph of level: .* 3 not drawn$/ }).waitFor();
+  await tab(page, "Call tree").click();
+  await rows(page, "Call tree").first().waitFor();
+  assert.doesNotMatch(await page.getByRole("grid", { name: "Call tree" }).innerText(), /,000/);
+  await tab(page, "Aggregations").click();
+  await page.getByRole("heading", { name: "first · @first" }).waitFor();
+  await page.getByRole("row", { name: "hidden 42" }).waitFor();
+});
+
+test("a run says that the kernel engine widened it to every process", async (context) => {
+  const call = async (route: string, body: object) =>
+    (await fetch(`${address}api/${route}`, { method: "POST", body: JSON.stringify(body) })).json();
+  const { obstacle_to_all: obstacle } = await call("session", {});
+  if (obstacle) return context.skip(obstacle.message);
+  const instruments = [{ id: "begun", source: "BEGIN { @begun = count(); }" }];
+  const { run } = await call("record", { target: { command: "true" }, instruments, settings: "engine=kernel" });
+  await page.goto(`${address}#${run}`);
+  await page.getByRole("status").filter({ hasText: "those of every process" }).waitFor();
 });

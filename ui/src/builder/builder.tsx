@@ -114,6 +114,7 @@ export default function Builder({ instrument }: { instrument?: Instrument }) {
       setFailure(asFailure(thrown));
     }
   };
+  const verb = !instrument ? "Save" : keeps ? "Save a copy" : "Replace";
   const footer = (
     <>
       {instrument && <Check label="Keep the previous instrument" checked={keeps} onChange={setKeeps} />}
@@ -124,7 +125,7 @@ export default function Builder({ instrument }: { instrument?: Instrument }) {
         Cancel
       </button>
       <button type="button" class="primary" disabled={checked.isStale || !checked.data?.ok} onClick={save}>
-        {!instrument ? "Save" : keeps ? "Save a copy" : "Replace"}
+        {instrument?.untrusted ? `Trust and ${verb.toLowerCase()}` : verb}
       </button>
     </>
   );
@@ -144,6 +145,12 @@ export default function Builder({ instrument }: { instrument?: Instrument }) {
         ]}
         onChange={setTab}
       />
+      {instrument?.untrusted && (
+        <p class="caution" role="note">
+          This instrument came from <span class="mono">{instrument.untrusted}</span>. Once it is saved in your library
+          it runs as you, unasked. Save it only if you trust whoever made the file.
+        </p>
+      )}
       <Problem failure={failure ?? checked.failure} />
       {tab === "form" ? (
         <Form draft={draft} edit={edit} mistakesOf={(part) => mistakesIn(part, mistakes, written.origins)} />

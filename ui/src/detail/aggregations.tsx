@@ -1,8 +1,8 @@
-// An instrument's aggregations, as bars and histograms.
-import type { Aggregation, Answer } from "../api";
+// A run's aggregations, as bars and histograms.
+import type { Aggregation, Answer, Instrument, RecordedInstrument } from "../api";
 import { counted, grouped, quantity, stretch } from "../format";
 import { useAnswer } from "../hooks";
-import { filters, revision, run, selection } from "../state";
+import { contents, filters, revision, run, selection, track } from "../state";
 import { Empty, Loading, Problem } from "../widgets";
 
 type Part = Answer<"aggregations">["aggregations"][number];
@@ -63,40 +63,58 @@ function Scope({ from, to, aggregation }: Part) {
   return <span class="warning">over the whole run, not the selection: {reason}</span>;
 }
 
-export function Aggregations({ instrument }: { instrument: number }) {
+export const aggregates = ({ source }: Instrument) => source.includes("@");
+
+function Totals({ instrument, title }: { instrument: number; title?: string }) {
   const { run: number, text, from, to } = filters.value;
   const question = { run: number, text, from, to, instrument };
   const { data, failure, isStale } = useAnswer("aggregations", question, { revision: revision.value });
   if (!data) return failure ? <Problem failure={failure} /> : <Loading />;
   if (!data.aggregations.length)
     return (
-      <Empty title="No aggregations">
-        {run.value?.recording
-          ? "Use the program. A very large one appears only at the end."
-          : "No clause added to one."}
+      <Empty title={title ? `No aggregations in ${title}` : "No aggregations"}>
+        {run.value?.recording ? "Use the program." : "No clause added to one."}
       </Empty>
     );
   return (
     <>
+      {data.aggregations.map((part, index) => (
+        <section key={index} aria-busy={isStale}>
+          <h3>
+            {title && `${title} · `}@{part.aggregation.name} <span class="faint">{part.aggregation.function}()</span>{" "}
+            <Scope {...part} />
+          </h3>
+          <Rows rows={part.aggregation.rows} />
+          {!part.rows && <p class="faint">{text ? "No key matches the filter." : "Nothing was added to it."}</p>}
+          {part.rows > part.aggregation.rows.length && (
+            <p class="faint">
+              The greatest {part.aggregation.rows.length} of {counted(part.rows, "row")}; the filter finds the others.
+            </p>
+          )}
+        </section>
+      ))}
+    </>
+  );
+}
+
+/** Those of the chosen track's instrument come first. The others follow, since one with no track cannot be chosen. */
+export function Aggregations() {
+  const instruments = contents.value?.instruments ?? [];
+  const isChosen = ({ tracks }: RecordedInstrument) => Number(tracks.some(({ index }) => index === track.value?.index));
+  const shown = instruments.filter(aggregates).sort((a, b) => isChosen(b) - isChosen(a));
+  if (!shown.length) return <Empty title="No aggregations">No clause added to one.</Empty>;
+  return (
+    <>
       <div class="document" tabIndex={0}>
-        {data.aggregations.map((part, index) => (
-          <section key={index}>
-            <h3>
-              @{part.aggregation.name} <span class="faint">{part.aggregation.function}()</span> <Scope {...part} />
-            </h3>
-            <Rows rows={part.aggregation.rows} />
-            {!part.rows && <p class="faint">{text ? "No key matches the filter." : "Nothing was added to it."}</p>}
-            {part.rows > part.aggregation.rows.length && (
-              <p class="faint">
-                The greatest {part.aggregation.rows.length} of {counted(part.rows, "row")}; the filter finds the others.
-              </p>
-            )}
-          </section>
-        ))}
+        {shown.map((each) => {
+          const index = instruments.indexOf(each);
+          return <Totals key={index} instrument={index} title={shown.length > 1 ? each.name : undefined} />;
+        })}
       </div>
-      <footer class="bar" aria-busy={isStale}>
+      <footer class="bar">
         Of all threads.
         {selection.value && " The range is widened to the nearest moments at which totals were saved."}
+        {!contents.value?.complete && " One of over 2,000 rows is brought up to date only when a run ends."}
       </footer>
     </>
   );

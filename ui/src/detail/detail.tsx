@@ -1,6 +1,6 @@
 // The lower half: one view of the selected track, under the filters, beside the extended detail.
 import { useEffect, useState } from "preact/hooks";
-import type { Instrument, Track } from "../api";
+import type { Track } from "../api";
 import { duration, threadName } from "../format";
 import { useAnswer } from "../hooks";
 import {
@@ -22,7 +22,7 @@ import {
   type View,
 } from "../state";
 import { Empty, Icon, Input, Select, Splitter, Tabs } from "../widgets";
-import { Aggregations } from "./aggregations";
+import { aggregates, Aggregations } from "./aggregations";
 import { Compare } from "./compare";
 import { Console } from "./console";
 import { Events } from "./events";
@@ -43,8 +43,6 @@ const PLAIN_TREE: TreeOptions = {
   measure: "natural",
   focus: "",
 };
-
-const aggregates = (instrument?: Instrument) => Boolean(instrument?.source.includes("@"));
 
 const naturalView = (shown?: Track): View =>
   shown?.kind === "samples" || shown?.kind === "allocations" ? "tree" : shown ? "events" : "aggregations";
@@ -112,10 +110,6 @@ export function Detail() {
   const [tree, setTree] = useState({ track: shown?.index, options: PLAIN_TREE });
   const view = pickedView.value ?? naturalView(shown);
   const instruments = contents.value?.instruments ?? [];
-  const owner = Math.max(
-    instruments.findIndex(({ tracks }) => shown && tracks.includes(shown)),
-    0,
-  );
   // A function's figures were those under the earlier filters; an event's hold under any.
   useEffect(() => {
     if (inspected.value && "facts" in inspected.value) inspected.value = null;
@@ -133,8 +127,7 @@ export function Detail() {
   ];
 
   function body() {
-    if (view === "aggregations")
-      return <Aggregations instrument={aggregates(instruments[owner]) ? owner : instruments.findIndex(aggregates)} />;
+    if (view === "aggregations") return <Aggregations />;
     if (view === "compare") return <Compare />;
     if (view === "console") return <Console />;
     if (view === "notes") return <Notes />;
@@ -142,7 +135,7 @@ export function Detail() {
     const options = tree.track === shown.index ? tree.options : { ...tree.options, measure: "natural", focus: "" };
     const props = {
       track: shown,
-      options,
+      options: shown.kind === "value" ? { ...options, measure: "count" } : options, // a sum of readings means nothing
       setOptions: (changed: TreeOptions) => setTree({ track: shown.index, options: changed }),
     };
     if (view === "tree") return <CallTree {...props} />;

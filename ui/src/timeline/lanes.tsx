@@ -4,7 +4,19 @@ import { type Bucket, call, type Series, type Span, type Track } from "../api";
 import { Canvas, drawBox, type Pen, ROW_HEIGHT } from "../canvas";
 import { counted, duration, grouped, isTimed, moment, quantity, weightOf } from "../format";
 import { useAnswer } from "../hooks";
-import { attempt, contents, inspected, revision, runNumber, selection, view, wholeRange, zoomTo } from "../state";
+import {
+  attempt,
+  contents,
+  hasProcesses,
+  inspected,
+  processName,
+  revision,
+  runNumber,
+  selection,
+  view,
+  wholeRange,
+  zoomTo,
+} from "../state";
 import { hueOfName, palette, RED } from "../theme";
 import { drawGrid, Scale } from "./scale";
 
@@ -18,9 +30,13 @@ export interface LaneProps {
 
 const PIXELS_PER_BAR = 3;
 const DEPTH_LIMIT = 200;
+/** What the legend leaves free, for the number of other series and the peak. */
+const LEGEND_MARGIN = 190;
 
 interface Plot {
   isLine: boolean;
+  /** A line that stops getting readings may be that of a process that has ended. */
+  mayEnd?: boolean;
   value: (bucket: Bucket, width: number) => number;
   spell: (value: number) => string;
 }
@@ -30,7 +46,8 @@ function plotOf(track: Track): Plot {
   const spell = (value: number) => quantity(unit ?? "int", value);
   const share = (value: number) => `${grouped(Number((100 * value).toPrecision(3)))}%`;
   if (track.kind === "allocations") return { isLine: true, value: (bucket) => Number(bucket[3]), spell };
-  if (track.kind === "value") return { isLine: true, value: (bucket) => Number(bucket[2]) / bucket[0], spell };
+  if (track.kind === "value")
+    return { isLine: true, mayEnd: hasProcesses.value, value: (bucket) => Number(bucket[2]) / bucket[0], spell };
   if (track.kind === "samples")
     return { isLine: false, value: (bucket, width) => Number(bucket[2]) / width, spell: share };
   if (isTimed(track))
@@ -40,11 +57,19 @@ function plotOf(track: Track): Plot {
 }
 
 /** A bucket with no reading gives NaN, and the line keeps its height across it. */
-function drawLine(pen: Pen, scale: Scale, series: Series, heights: number[], floor: number, hue: number) {
+function drawLine(
+  pen: Pen,
+  scale: Scale,
+  series: Series,
+  heights: number[],
+  floor: number,
+  hue: number,
+  mayEnd = false,
+) {
   const first = heights.findIndex((y) => !Number.isNaN(y));
   if (first < 0) return;
-  const end = Math.min(scale.x(contents.value?.duration ?? 0), scale.x(series.start + heights.length * series.width));
-  const x = (index: number) => Math.min(scale.x(series.start + index * series.width), end);
+  const x = (index: number) => scale.x(Math.min(series.start + index * series.width, contents.value?.duration ?? 0));
+  const end = x(mayEnd ? heights.findLastIndex((y) => !Number.isNaN(y)) + 1 : heights.length);
   let last = heights[first] ?? floor;
   pen.beginPath();
   heights.forEach((y, index) => {
@@ -60,6 +85,9 @@ function drawLine(pen: Pen, scale: Scale, series: Series, heights: number[], flo
   pen.lineTo(x(first), floor);
   pen.fillStyle = palette.value.strong(hue, 0.2);
   pen.fill();
+  pen.setLineDash([1, 4]);
+  pen.stroke(new Path2D(`M${end} ${last}H${x(heights.length)}`));
+  pen.setLineDash([]);
 }
 
 /** A late sample stands for more time than its bucket holds. The excess belongs to the buckets before it. */
@@ -82,9 +110,20 @@ function smoothSamples(series: Series): Series {
   return { ...series, buckets };
 }
 
+/** Activity puts a pid after each name. It is spelled out, or left out in a row of that process alone. */
+function nameProcess(series: Series, isOfOne: boolean): Series {
+  const [, name, pid] = /^(.*) \((\d+)\)$/.exec(series.name) ?? [];
+  if (!name || !contents.value?.threads.some((thread) => thread.pid === Number(pid))) return series;
+  return { ...series, name: isOfOne ? name : `${processName(Number(pid))}: ${name}` };
+}
+
 /** Of samples, those that were running come first, which puts them at the bottom in the track's own colour. */
 function seriesToDraw({ track, thread, pid }: LaneProps, all: Series[]) {
-  if (track.kind !== "samples") return all;
+  if (track.kind !== "samples") {
+    const named = all.map((series) => nameProcess(series, thread + pid > 0));
+    // By name, so that a series has one colour in all the inner rows.
+    return thread || pid ? named.sort((a, b) => b.name.localeCompare(a.name)) : named;
+  }
   const threadCount = thread ? 1 : (contents.value?.threads.filter((each) => !pid || each.pid === pid).length ?? 1);
   const sorted = all
     .map((series) => smoothSamples(spreadSamples(series, threadCount)))
@@ -99,6 +138,31 @@ function seriesToDraw({ track, thread, pid }: LaneProps, all: Series[]) {
   return sorted;
 }
 
+/** Blocked samples are named even when alone, or an idle program would look busy. */
+const hasLegend = (all: Series[]) => all.length > 1 || all[0]?.name === "blocked";
+
+function styleOf({ name }: Series, order: number, plot: Plot, hue: number) {
+  const ownHue = hue + (plot.isLine ? order : Math.max(order - 1, 0)) * 67;
+  return { ownHue, fill: palette.value.strong(ownHue, !plot.isLine && (order || name === "blocked") ? 0.28 : 0.9) };
+}
+
+function drawLegend(pen: Pen, width: number, all: Series[], leftOut: number, plot: Plot, hue: number) {
+  let left = 6;
+  let named = 0;
+  for (const series of all) {
+    const right = left + pen.measureText(series.name).width + 22;
+    if (right > width - LEGEND_MARGIN) break;
+    pen.fillStyle = styleOf(series, named++, plot, hue).fill;
+    pen.fillRect(left, 5, 7, 7);
+    pen.fillStyle = palette.value.faint;
+    pen.fillText(series.name, left + 11, 9);
+    left = right;
+  }
+  pen.fillStyle = palette.value.faint;
+  const rest = [named < all.length && "…", leftOut && `${grouped(leftOut)} not drawn`];
+  pen.fillText(rest.filter(Boolean).join(" "), left, 9);
+}
+
 function drawGraph(pen: Pen, scale: Scale, height: number, all: Series[], plot: Plot, hue: number) {
   const values = all.map((series) => series.buckets.map((bucket) => plot.value(bucket, series.width)));
   const stacked = values[0]?.map((_, index) => values.reduce((sum, each) => sum + (each[index] ?? 0), 0)) ?? [];
@@ -108,19 +172,10 @@ function drawGraph(pen: Pen, scale: Scale, height: number, all: Series[], plot: 
   const perUnit = (height - 18) / (most - least || 1);
   const floor = height - 1 + least * perUnit;
   const tops: number[] = [];
-  let legend = 6;
   all.forEach((series, order) => {
     const own = values[order] ?? [];
-    const ownHue = hue + (plot.isLine ? order : Math.max(order - 1, 0)) * 67;
-    pen.fillStyle = palette.value.strong(ownHue, order && !plot.isLine ? 0.28 : 0.9);
-    if (all.length > 1) {
-      pen.fillRect(legend, 5, 7, 7);
-      pen.save();
-      pen.fillStyle = palette.value.faint;
-      pen.fillText(series.name, legend + 11, 9);
-      pen.restore();
-      legend += pen.measureText(series.name).width + 22;
-    }
+    const { ownHue, fill } = styleOf(series, order, plot, hue);
+    pen.fillStyle = fill;
     if (plot.isLine)
       return drawLine(
         pen,
@@ -129,6 +184,7 @@ function drawGraph(pen: Pen, scale: Scale, height: number, all: Series[], plot: 
         own.map((value) => floor - value * perUnit),
         floor,
         ownHue,
+        plot.mayEnd,
       );
     own.forEach((value, index) => {
       if (!value && !series.buckets[index]?.[0]) return;
@@ -136,7 +192,8 @@ function drawGraph(pen: Pen, scale: Scale, height: number, all: Series[], plot: 
       const left = Math.round(scale.x(series.start + index * series.width));
       const right = Math.round(scale.x(series.start + (index + 1) * series.width));
       tops[index] = (tops[index] ?? floor) - size;
-      pen.fillRect(left, tops[index], Math.max(right - left, 2), size);
+      const shift = left < scale.width + 1 ? Math.max(left + PIXELS_PER_BAR - scale.width, 0) : 0; // keeps the last in view
+      pen.fillRect(left - shift, tops[index], Math.max(right - left, 2), size);
     });
   });
   pen.fillStyle = palette.value.faint;
@@ -179,18 +236,22 @@ export function Graph(props: LaneProps) {
   });
   const series = seriesToDraw(props, data?.series ?? []);
   const scale = new Scale(view.value, width);
+  const plot = plotOf(track);
+  const leftOut = data?.left_out ?? 0;
   const draw = (pen: Pen) => {
     drawGrid(pen, scale, height);
     if (failure) pen.fillText(failure.message, 8, height / 2);
-    drawGraph(pen, scale, height, series, plotOf(track), track.kind === "assertion" ? RED : hue);
+    if (hasLegend(series)) drawLegend(pen, width, series, leftOut, plot, hue);
+    drawGraph(pen, scale, height, series, plot, track.kind === "assertion" ? RED : hue);
   };
+  const legend = [...series.map(({ name }) => name), ...(leftOut ? [`${leftOut} not drawn`] : [])];
   return (
     <Canvas
-      label={`Graph of ${track.name}`}
+      label={`Graph of ${track.name}${hasLegend(series) ? `: ${legend.join(", ")}` : ""}`}
       width={width}
       height={height}
       draw={draw}
-      describe={(x) => describeGraph(scale.time(x), series, plotOf(track))}
+      describe={(x) => describeGraph(scale.time(x), series, plot)}
     />
   );
 }

@@ -122,7 +122,8 @@ export function TrackRows(
   const { instrument, track, hue, width } = props;
   const lane = { track, thread: 0, pid: 0, hue, width };
   const [isOpen, setOpen] = useState(props.isAlone && (nests(track) || state.hasProcesses.value));
-  const edit = () => instrument.source && (state.dialog.value = { kind: "builder", instrument });
+  const edit = () =>
+    instrument.source && (state.dialog.value = { kind: "builder", instrument: state.withOrigin(instrument) });
   const isAlarming = track.kind === "assertion" && track.event_count > 0;
   const what = `the ${state.hasProcesses.value ? "processes" : "threads"} of ${track.name}`;
   return (

@@ -87,13 +87,12 @@ function Overlay({ scale }: { scale: Scale }) {
   );
 }
 
-/** An empty track is worth a row only if it is an assertion, or if its instrument would have none. */
-function shownTracks({ tracks }: RecordedInstrument) {
-  const telling = tracks.filter(
-    (track) => track.event_count || track.kind === "assertion" || track.index === state.track.value?.index,
+/** That a track is empty is an answer if it is an assertion or its instrument's first, such as that of leaks. */
+const shownTracks = ({ tracks }: RecordedInstrument) =>
+  tracks.filter(
+    (track, place) =>
+      !place || track.event_count || track.kind === "assertion" || track.index === state.track.value?.index,
   );
-  return telling.length ? telling : tracks.slice(0, 1);
-}
 
 export function Timeline({ height }: { height?: number }) {
   const ruler = useRef<HTMLDivElement>(null);
