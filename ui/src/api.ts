@@ -241,12 +241,25 @@ async function answerOf(pending: Promise<Response>) {
   }
 }
 
+/** A browser has six connections to a server. Listings take seconds, and must leave some for Stop and the compiler. */
+const LISTINGS_AT_A_TIME = 2;
+const listings = new Set<Promise<unknown>>();
+
+async function inTurn(send: () => Promise<string>) {
+  while (listings.size >= LISTINGS_AT_A_TIME) await Promise.race(listings);
+  const answer = send();
+  const over: Promise<unknown> = Promise.allSettled([answer]).then(() => listings.delete(over));
+  listings.add(over);
+  return answer;
+}
+
 export async function call<R extends Route>(
   route: R,
   parameters: object = {},
   signal?: AbortSignal,
 ): Promise<Answer<R>> {
-  const text = await answerOf(fetch(`api/${route}`, { method: "POST", body: JSON.stringify(parameters), signal }));
+  const send = () => answerOf(fetch(`api/${route}`, { method: "POST", body: JSON.stringify(parameters), signal }));
+  const text = await (route === "probes" ? inTurn(send) : send());
   // A reviver is slow, so it runs only where a number may be too long.
   const answer = JSON.parse(text, /\d{16}/.test(text) ? keepBits : undefined);
   if (answer.error) throw new Failure(answer.error.message, answer.error.remedy, answer.error.exists);

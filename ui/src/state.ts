@@ -157,6 +157,7 @@ async function refreshContents(shown?: Run) {
   try {
     const answer = await call("contents", { run: shown.number });
     if (shown.number !== runNumber.value) return;
+    if (shown.recording && !answer.duration) return; // the file is begun before the probes are armed
     if (!contents.value && !chosen.value.length) chosen.value = instrumentsOf(shown, answer);
     lastRead = state;
     contents.value = answer;

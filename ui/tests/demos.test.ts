@@ -5,7 +5,7 @@ import { once } from "node:events";
 import { copyFileSync, existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, afterEach, test } from "node:test";
-import type { Locator } from "playwright-core";
+import type { Locator, Request } from "playwright-core";
 import { awaitEvents, button, openRig, rows, setting, stopRecording, tab } from "./rig";
 
 const rig = await openRig();
@@ -333,4 +333,34 @@ test("a run says that the kernel engine widened it to every process", async (con
   const { run } = await call("record", { target: { command: "true" }, instruments, settings: "engine=kernel" });
   await page.goto(`${address}#${run}`);
   await page.getByRole("status").filter({ hasText: "those of every process" }).waitFor();
+});
+
+test("slow listings leave the page its connections, and it says Recording only once the probes are armed", async (context) => {
+  context.after(() => page.unrouteAll({ behavior: "ignoreErrors" }));
+  const unanswered: Request[] = [];
+  await page.route("**/api/probes", (route) => unanswered.push(route.request()));
+  await newDocument();
+  await tab(page, "Launch a command").click();
+  await page.getByLabel("Command and arguments").first().fill("cat");
+  await button(page, "Build Instrument").click();
+  for (const number of [1, 2, 3]) {
+    await fillClause(number, ["pid$target", "libc", "write", "entry"], {});
+    await box(clause(number), "Function").focus();
+    await sheet.getByText("It compiles.").waitFor();
+  }
+  const open = () => unanswered.filter((request) => !request.failure()).length;
+  while (open() < 2) await page.waitForResponse("**/api/runs");
+  await page.waitForResponse("**/api/runs");
+  assert.equal(open(), 2);
+  await sheet.getByRole("button", { name: "Save" }).click();
+
+  await page.route("**/api/contents", async (route) =>
+    route.fulfill({ json: { ...(await (await route.fetch()).json()), duration: 0 } }),
+  );
+  await button(page, "Record").click();
+  for (let turn = 0; turn < 3; turn++) await page.waitForResponse("**/api/contents");
+  assert.ok(await page.getByText("Arming the probes…").isVisible());
+  await page.unroute("**/api/contents");
+  await awaitRecording();
+  await stopRecording(page);
 });

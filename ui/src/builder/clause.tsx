@@ -50,16 +50,17 @@ const DATA: [title: string, name: string, type: string, value: string][] = [
   ["Any expression", "datum", "int", "0"],
 ];
 
+const isOfFunctions = (provider = "") => /^(pid|objc)/.test(provider);
+
 /** The probes whose values of one field are offered. Any name of a function would take in every instruction. */
 function offering(fields: string[], index: number) {
   const [provider = "", module = "", , name = ""] = fields;
   if (index === 0) return "[!o]*:::,o[!b]*:::"; // all but objc, which has a probe on each instruction
-  const isOfFunctions = /^(pid|objc)/.test(provider);
   const widened = [
     provider,
     index === 1 ? "" : module,
     index === 3 ? (fields[2] ?? "") : index === 2 ? `*${fields[2]}*` : "",
-    isOfFunctions ? "entry" : index === 3 ? "" : name,
+    isOfFunctions(provider) ? "entry" : index === 3 ? "" : name,
   ];
   return probeOf(widened);
 }
@@ -77,9 +78,10 @@ function ProbeRow({
   const [active, setActive] = useState(-1);
   const fields = probeFields(description);
   const isAsking = target.value && active >= 0;
+  const hasFixedOffers = active === 3 && isOfFunctions(fields[0]);
   const offered = useAnswer(
     "probes",
-    isAsking
+    isAsking && !hasFixedOffers
       ? { target: target.value, description: offering(fields, active), field: FIELDS[active]?.toLowerCase() }
       : null,
     { delay: 200 },
