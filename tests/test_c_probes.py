@@ -6,6 +6,7 @@ import signal
 import tempfile
 from pathlib import Path
 
+import live
 from support import BUILD, DOWSE, ROOT, TestCase, dowse, need, program, run
 
 EXAMPLES = ROOT / "examples" / "c-probes"
@@ -514,7 +515,7 @@ class LaterLibraries(ProbeCase):
         self.assertEqual([self.ask(server, n) for n in (0, 1)], [1, 4])
 
 
-class Seccomp(ProbeCase):
+class Seccomp(ProbeCase, live.TestCase):
     COUNTING = '''probe program {
         long total;
         probe thread { long n; probe "descend" { on_exit log(++n); } on_exit total += n; }
@@ -545,6 +546,20 @@ class Seccomp(ProbeCase):
         refused = dowse("run", "-u", "probe.apc", "--pid", server.pid, cwd=self.folder)
         self.assertEqual(refused.returncode, 1)
         self.assertIn("seccomp", refused.stderr)
+        self.assertEqual((server.communicate(timeout=30)[0], server.returncode), ("4\n", 0))
+
+    def test_a_filter_that_shuts_dowse_out_later_has_a_cure_that_applies(self):
+        options = self.ordinary_user
+        server = self.start(self.public(program("c_sandboxed.c")), "seccomp", preexec_fn=live.allow_tracing, **options)
+        self.assertEqual(server.stdout.readline(), "free\n")
+        self.succeed("cc", self.source(self.COUNTING), "-o", "probe.so")
+        tracer = self.start(self.public(DOWSE), "run", "-u", self.folder / "probe.so", "-d", self.folder / "log.apd",
+                            "--pid", server.pid, **options)
+        self.assertIn("probing pid", tracer.stderr.readline())
+        print(file=server.stdin, flush=True)
+        self.assertEqual(server.stdout.readline(), "filtered\n")
+        tracer.send_signal(signal.SIGINT)
+        self.assertRegex(tracer.communicate(timeout=30)[1], "(?s)on_exit actions: .*seccomp.*without its sandbox")
         self.assertEqual((server.communicate(timeout=30)[0], server.returncode), ("4\n", 0))
 
 

@@ -44,9 +44,11 @@ void late_update(struct probe_run *run) {
     struct error err;
     bool has_new = load_scan_modules(run, &found, &err) && merge_modules(run, &found);
     VECTOR_FREE(&found);
-    if (has_new && (!symbol_table_publish(run, &err) || !sites_arm(run, &err)) && process_is_alive(&run->process))
-        unprobed_tell(run, "cannot probe a library that was loaded later: %s; %s", err.message,
-                      *err.remedy ? err.remedy : "attach again once it is loaded");
+    if (!has_new || (symbol_table_publish(run, &err) && sites_arm(run, &err)) || !process_is_alive(&run->process))
+        return;
+    load_remedy_once_running(&err);
+    unprobed_tell(run, "cannot probe a library that was loaded later: %s; %s", err.message,
+                  *err.remedy ? err.remedy : "attach again once it is loaded");
 }
 
 void late_await(struct probe_run *run, int milliseconds) {

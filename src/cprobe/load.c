@@ -166,3 +166,8 @@ bool load_send_errand(struct probe_run *run, struct error *err) {
     error_set(err, "for 5 seconds each of its threads was where it may hold a lock of the C library");
     return error_remedy(err, "try again, or start the program with dowse run");
 }
+
+void load_remedy_once_running(struct error *err) {
+    if (err->cause == EPERM)
+        error_remedy(err, "run the program without its sandbox, or dowse as root outside any");
+}

@@ -165,6 +165,7 @@ static void run_exit_actions(struct probe_run *run) {
         return;
     run->errand = (struct errand){run->control->finish, .text = ""};
     if (!load_send_errand(run, &err) && !has_ended(run)) {
+        load_remedy_once_running(&err);
         error_wrap(&err, "cannot run the on_exit actions");
         notice_error(run->notices, &err);
         return;

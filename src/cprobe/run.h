@@ -67,6 +67,8 @@ bool load_check_program(const struct image_facts *program, struct error *err);
 bool load_scan_modules(struct probe_run *run, module_vector *modules, struct error *err);
 /* Sends `run->errand` with the first thread that is found where it holds none of libc's locks. */
 bool load_send_errand(struct probe_run *run, struct error *err);
+/* For a failure once the probes run: the program shut dowse out after they started, so starting it anew is no cure. */
+void load_remedy_once_running(struct error *err);
 /* The address of one of libc's functions, or 0. */
 uint64_t load_libc_function(const struct probe_run *run, const char *name);
 

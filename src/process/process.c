@@ -17,7 +17,7 @@
 static bool explain_absence(pid_t pid, const struct proc_status *status, struct error *err) {
     if (status->state == 'Z') {
         error_set(err, "the process has ended, and is a zombie until its parent, %d, collects it", status->parent);
-        error_remedy(err, "start the program again, or let dowse start it with -c");
+        error_remedy(err, "start it again, or " START_IT_INSTEAD);
     } else if (status->state && (pid == 2 || status->parent == 2)) {
         error_set(err, "it is a kernel thread, which runs no program");
         return error_remedy(err, "name a user process");

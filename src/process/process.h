@@ -6,6 +6,9 @@
 
 #include <sys/types.h>
 
+/* A remedy for every subcommand that can attach. */
+#define START_IT_INSTEAD "let dowse start the program (-c COMMAND, or -- COMMAND in a subcommand)"
+
 struct process {
     pid_t pid;
     int pidfd;  /* so that a reused pid is never mistaken for it */

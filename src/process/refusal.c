@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "process/proc.h"
+#include "process/process.h"
 
 #include <errno.h>
 #include <linux/capability.h>
@@ -66,7 +67,7 @@ static void blame_policy(pid_t tid, const struct proc_status *status, const char
     } else if (!privileged && scope == YAMA_DESCENDANTS) {
         error_set(err,
                   "permission denied: kernel.yama.ptrace_scope is 1, so only root may attach to a running process");
-        error_remedy(err, "start the program with -c, run dowse with sudo, or: sudo sysctl kernel.yama.ptrace_scope=0");
+        error_remedy(err, START_IT_INSTEAD ", run dowse with sudo, or: sudo sysctl kernel.yama.ptrace_scope=0");
     } else if (!privileged && scope == YAMA_ADMINISTRATOR) {
         error_set(err, "permission denied: kernel.yama.ptrace_scope is 2, so only root may trace");
         error_remedy(err, "run dowse with sudo, or: sudo sysctl kernel.yama.ptrace_scope=0");

@@ -190,13 +190,13 @@ static bool refuse(pid_t tid, const struct proc_status *status, struct error *er
     if (status->seccomp_mode == SECCOMP_MODE_STRICT) {
         error_set(err, "thread %d is in strict seccomp mode, where the system calls that set tracing up are fatal",
                   tid);
-        error_remedy(err, "start the program with -c, or use -x engine=kernel as root");
+        error_remedy(err, START_IT_INSTEAD ", or use -x engine=kernel as root");
     } else {
         error_set(err,
                   "thread %d has a seccomp filter that dowse may not read, and that could kill it for the system "
                   "calls that set tracing up",
                   tid);
-        error_remedy(err, "run dowse as root outside any sandbox, or start the program with -c");
+        error_remedy(err, "run dowse as root outside any sandbox, or " START_IT_INSTEAD);
     }
     err->cause = EPERM;
     return false;
