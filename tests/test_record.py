@@ -49,6 +49,12 @@ class Symbols(RecordingCase):
         # Two moments of a thread that the clock cannot tell apart are moved a nanosecond or two.
         self.assertTrue(all(a["time"] <= b["time"] + 10 for a, b in zip(events, events[1:])))
 
+    def test_a_handler_that_interrupts_a_firing_keeps_the_times_of_its_calls(self):
+        path = self.record("--symbol", "r_leaf", "--symbol", "spin_5us", "--", program("recorded.c"), "interrupted", 300)
+        durations = [event["duration"] for event in self.events(path, "--name", "spin_5us", "--limit", 100000)]
+        self.assertEqual(len(durations), int(self.printed))
+        self.assertGreater(min(durations), 4900)
+
     def test_threads_and_tail_calls_nest_and_nothing_is_lost(self):
         path = self.record("--symbol", "r_[ptl]*", "--no-stacks", "-x", "bufsize=64k", "--", program("recorded.c"),
                            "threads", 50000)

@@ -48,6 +48,7 @@ enum trace_drop {
 struct trace_packed {
     const char *next, *end; /* no record reaches `end`, though they may stop sooner */
     uint64_t until;         /* the time at which it is another thread's turn */
+    uint64_t alone_until;   /* up to this time, no record of the same thread lies elsewhere */
     uint32_t pid;
 };
 

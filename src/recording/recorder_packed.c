@@ -57,7 +57,8 @@ static const char *take_repeats(const struct recorder *recorder, const struct tr
 #pragma GCC unroll 8
         for (size_t i = 0; i < COUNT_OF(places); i++)
             differences |= __atomic_load_n(&next[places[i]], __ATOMIC_ACQUIRE) ^ expected[i];
-        if (differences || ((shared_record)next)->tid != ((shared_record)model)->tid || next[TIME_WORD] > packed->until)
+        if (differences || ((shared_record)next)->tid != ((shared_record)model)->tid ||
+            next[TIME_WORD] > packed->until || next[exit_at + TIME_WORD] > packed->alone_until)
             break;
         __builtin_prefetch((const char *)next + PREFETCH_DISTANCE);
         __builtin_prefetch((const char *)next + PREFETCH_DISTANCE + 64);
@@ -103,11 +104,11 @@ static const char *take_packed(void *self, const struct trace_packed *packed) {
         }
         values[0].bits = known->caller;
 
-        /* Only beginnings have an order among threads, so the return need not wait for its turn. */
+        /* Only beginnings have an order among threads, so the return need not wait for another's turn. */
         const struct event_plan *exit = plan_at(recorder, next, end);
         record = (shared_record)next;
         if (exit && exit->verb == EVENT_END && exit->track == plan->track && record->tid == tid &&
-            names_probe(recorder, record->probe) == event.name &&
+            record->time <= packed->alone_until && names_probe(recorder, record->probe) == event.name &&
             read_values(exit, record, values) == event.stack_pointer) {
             track_add_call(plan->track, &event, file_time(record->time, recorder->start));
             next += exit->packed_size;

@@ -1,9 +1,12 @@
 // Work with known answers, for instruments to record. The first argument picks it, and the second says how much.
 // build: gcc -O2 -g -pthread $SRC -o $OUT
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/time.h>
+#include <time.h>
 #include <unistd.h>
 
 #define TRACED __attribute__((noipa))
@@ -98,6 +101,32 @@ static void heap(long count) {
         r_give(16 * i);
 }
 
+static long now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec * 1000000000 + time.tv_nsec;
+}
+
+static volatile long signals;
+TRACED void spin_5us(void) {
+    for (long end = now() + 5000; now() < end;)
+        continue;
+}
+static void on_alarm(int number) {
+    spin_5us();
+    signals++;
+}
+
+// Most of a traced loop's time is spent in firings, so that is where most signals arrive.
+static void interrupted(long count) {
+    signal(SIGALRM, on_alarm);
+    setitimer(ITIMER_REAL, &(struct itimerval){{0, 100}, {0, 100}}, NULL);
+    while (signals < count)
+        burst(r_leaf, 0, 100);
+    signal(SIGALRM, SIG_IGN);
+    printf("%ld\n", signals);
+}
+
 int main(int argc, char **argv) {
     const char *work = argv[1];
     long count = argc > 2 ? atol(argv[2]) : 0;
@@ -116,6 +145,8 @@ int main(int argc, char **argv) {
         pthread_create(&other, NULL, bursts, (void *)count);
         bursts((void *)count);
         pthread_join(other, NULL);
+    } else if (!strcmp(work, "interrupted")) {
+        interrupted(count);
     } else if (!strcmp(work, "places")) {
         for (long round = 0; round < 100; round++)
             places(round);

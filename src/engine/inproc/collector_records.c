@@ -82,9 +82,13 @@ static void deliver(struct collector *collector, uint32_t index) {
     sink->record(sink->self, &(struct trace_record){firing, words, word_count});
 }
 
-/* The way of nearly every record: delivers a target's plain records up to time `until` or the end of their block, with
- * little but the sink between them. Whatever is unusual is left for `peek` to look at. False if it delivered none. */
-static bool deliver_run(const struct collector *collector, struct reader *reader, uint64_t until) {
+/* The way of nearly every record: delivers a target's plain records up to another reader's turn or the end of their
+ * block, with little but the sink between them. Whatever is unusual is left for `peek` to look at. False if it
+ * delivered none. */
+static bool deliver_run(const struct collector *collector, struct reader *reader, uint64_t complete_at, uint64_t turn) {
+    const uint64_t until = MIN(complete_at, turn);
+    /* A signal handler that interrupts a firing records in a nested context. */
+    const uint64_t alone_until = __atomic_load_n(&reader->context->nested, __ATOMIC_RELAXED) ? until : complete_at;
     const struct trace_sink sink = *collector->sink;
     const size_t clause_count = collector->program->clauses.count;
     const char *next = reader->heap + reader->at, *end = reader->heap + reader->block_end;
@@ -92,7 +96,7 @@ static bool deliver_run(const struct collector *collector, struct reader *reader
     struct trace_record record = {.firing.pid = reader->pid, .words = words};
     for (;;) {
         if (sink.take_packed)
-            next = sink.take_packed(sink.self, &(struct trace_packed){next, end, until, reader->pid});
+            next = sink.take_packed(sink.self, &(struct trace_packed){next, end, until, alone_until, reader->pid});
         const volatile struct abi_record *header = (const volatile struct abi_record *)next;
         size_t size = __atomic_load_n(&header->size, __ATOMIC_ACQUIRE);
         if (size % 8 || size - sizeof(*header) > sizeof(words) || size >= (size_t)(end - next))
@@ -184,7 +188,7 @@ void collector_drain(struct collector *collector, bool is_urgent) {
         if (reader->next.time > latest_credible && !is_due && cycle_clock_now(collector->clock) < latest_credible)
             collector_damaged(collector, reader);
         bool may_run = allows_runs && reader->heap != collector->heaps[0];
-        if (is_due && !(may_run && deliver_run(collector, reader, MIN(until, next_turn(collector)))))
+        if (is_due && !(may_run && deliver_run(collector, reader, until, next_turn(collector))))
             deliver(collector, index);
         reader = &collector->readers.items[index]; /* a snapshot may have moved it */
         if (!is_due || !peek(collector, reader)) {
