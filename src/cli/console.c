@@ -55,8 +55,10 @@ int console_fail_usage(const char *subcommand, const struct error *err) {
 
 int console_print_help(const char *help) {
     struct error err;
-    return file_write_all(STDOUT_FILENO, help, strlen(help), &err) || err.cause == EPIPE ? STATUS_OK
-                                                                                         : console_fail(&err);
+    if (file_write_all(STDOUT_FILENO, help, strlen(help), &err) || err.cause == EPIPE)
+        return STATUS_OK;
+    error_from_errno(&err, err.cause, "cannot write to <stdout>");
+    return console_fail(&err);
 }
 
 static void on_signal(int signal) {

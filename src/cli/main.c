@@ -1,4 +1,5 @@
 /* cli/main.c: a first word names a subcommand; anything else is a dtrace(1) command line. */
+#include "base/suggest.h"
 #include "cli/console.h"
 #include "cli/cprobes.h"
 #include "cli/dtrace.h"
@@ -15,6 +16,27 @@ static const struct subcommand {
     {"run", run_main},       {"ui", ui_main},         {NULL, NULL},
 };
 
+/* Without one there is no script, so a first word cannot be a script's argument. */
+static bool has_flag(char **argv) {
+    for (char **word = argv + 1; *word && !string_equals(*word, "--"); word++)
+        if (**word == '-')
+            return true;
+    return false;
+}
+
+static int fail_unknown_subcommand(const char *word) {
+    struct suggestions suggestions = {.wanted = word};
+    for (const struct subcommand *subcommand = subcommands; subcommand->name; subcommand++)
+        suggestions_offer(&suggestions, subcommand->name);
+    struct error err;
+    error_set(&err, "'%s' is not a subcommand", word);
+    if (suggestions.count)
+        error_remedy(&err, "did you mean '%s'?", suggestions.names[0]);
+    else
+        error_remedy(&err, "give a script with -n 'TEXT' or -s FILE");
+    return console_fail_usage(NULL, &err);
+}
+
 int main(int argc, char **argv) {
     launch_remember_inheritance();
     if (aprobe_command(argv[0]))
@@ -27,5 +49,7 @@ int main(int argc, char **argv) {
     for (const struct subcommand *subcommand = subcommands; subcommand->name; subcommand++)
         if (string_equals(argv[1], subcommand->name))
             return subcommand->main(argc - 1, argv + 1);
+    if (argv[1][0] != '-' && !has_flag(argv))
+        return fail_unknown_subcommand(argv[1]);
     return dtrace_main(argc, argv);
 }

@@ -32,9 +32,15 @@ static const struct word_option *find_option(const struct word_option *options, 
         return option;
     }
     *value = word[2] ? word + 2 : NULL;
-    for (; options->name; options++)
-        if (options->id == word[1])
+    for (; options->name; options++) {
+        if (options->id != word[1])
+            continue;
+        if (!*value || options->takes_value)
             return options;
+        error_set(err, "cannot read %s: each option is a word of its own", word);
+        error_remedy(err, "write -%c -%s", word[1], *value);
+        return NULL;
+    }
     error_set(err, "unknown option %s", word);
     return NULL;
 }
