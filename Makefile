@@ -1,5 +1,7 @@
 BUILD ?= build
 PREFIX ?= /usr/local
+# Only bash expands the ~ of `make install PREFIX=~/.local`.
+override PREFIX := $(patsubst ~/%,$(HOME)/%,$(PREFIX))
 
 # A build that was made without the page, for want of Node.js, tries again after this.
 RETRY_PAGE = [ -s $(BUILD)/page/assets.inc ] || rm -rf $(BUILD)/page
@@ -54,7 +56,7 @@ install: all
 
 # Apart from `install`, since systemtap-sdt-dev has a /usr/bin/dtrace of its own.
 install-dtrace: install
-	ln -s dowse "$(DESTDIR)$(PREFIX)/bin/dtrace"
+	cd "$(DESTDIR)$(PREFIX)/bin" && { [ "$$(readlink dtrace)" = dowse ] || ln -s dowse dtrace; }
 
 deb:
 	@scripts/packages deb
