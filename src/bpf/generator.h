@@ -10,7 +10,6 @@
 enum { CONTEXT = R6, MEMORY = R7, CONTEXT_OFFSET = R8, HOOK_ARGUMENT = R9 };
 
 #define CONTEXT_WORD(name) ((int64_t)offsetof(struct ebpf_context, name))
-#define SHARED_WORD(name) ((int64_t)offsetof(struct ebpf_shared, name))
 
 /* What takes no work to get. */
 enum value_kind {

@@ -1,3 +1,4 @@
+/* Appends instructions to a clause, and hands out its registers, labels and frame space. */
 #include "ir/lower.h"
 #include "lang/script_limits.h"
 

@@ -1,3 +1,4 @@
+/* Checks an expression by its kind; operators, calls, members and variables have files of their own. */
 #include "lang/check.h"
 
 struct node **check_children(struct checker *checker, const struct syntax *syntax, size_t first) {

@@ -1,3 +1,4 @@
+/* Conversions between types, implicit and by a cast. */
 #include "lang/check.h"
 
 bool node_is_null(const struct node *node) {

@@ -1,3 +1,4 @@
+/* Makes and describes the nodes of the checked tree. */
 #include "lang/check.h"
 #include "lang/script_limits.h"
 

@@ -1,3 +1,4 @@
+/* Finds and adds a script's symbols, types and variables. */
 #include "lang/library.h"
 #include "lang/unit.h"
 

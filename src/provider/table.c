@@ -1,3 +1,4 @@
+/* Every provider of the in-process engine. */
 #include "provider/provider.h"
 
 extern const struct provider pid_provider, objc_provider, usdt_provider, syscall_provider, proc_provider,
