@@ -159,6 +159,7 @@ struct abi_context {
     _Alignas(64) uint32_t token; /* of its process; 0 while it is dowse's to hand out */
     uint32_t first_block;        /* of records */
     uint32_t waiting;            /* for dowse, so it counts as idle; it reads the epoch again afterwards */
+    uint32_t was_interrupted;    /* it has had a nested context; this outlasts the thread, as its records do */
     uint64_t consumed;
 
     uint64_t window_address; /* a copy of part of a stack whose bounds are not known */

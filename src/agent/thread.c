@@ -189,6 +189,7 @@ static struct abi_context *add_nested(struct abi_context *outer) {
     context->pid = outer->pid;
     context->thread_key = outer->thread_key;
     context->variables = outer->variables;
+    STORE(&outer->was_interrupted, true);
     if (!EXCHANGE_IF(&outer->nested, NULL, context))
         give_contexts(context);
     return outer->nested;

@@ -118,12 +118,27 @@ static void on_alarm(int number) {
 }
 
 // Most of a traced loop's time is spent in firings, so that is where most signals arrive.
-static void interrupted(long count) {
+static void *loop_until_signalled(void *alarm) {
+    pthread_sigmask(SIG_UNBLOCK, alarm, NULL);
+    for (long enough = signals + 3; signals < enough;)
+        burst(r_leaf, 0, 100);
+    pthread_sigmask(SIG_BLOCK, alarm, NULL);
+    return NULL;
+}
+
+// Each thread takes over the last one's context, whose records dowse may not have read yet.
+static void interrupted(long threads) {
+    sigset_t alarm;
+    sigemptyset(&alarm);
+    sigaddset(&alarm, SIGALRM);
+    pthread_sigmask(SIG_BLOCK, &alarm, NULL);
     signal(SIGALRM, on_alarm);
     setitimer(ITIMER_REAL, &(struct itimerval){{0, 100}, {0, 100}}, NULL);
-    while (signals < count)
-        burst(r_leaf, 0, 100);
-    signal(SIGALRM, SIG_IGN);
+    while (threads--) {
+        pthread_t thread;
+        pthread_create(&thread, NULL, loop_until_signalled, &alarm);
+        pthread_join(thread, NULL);
+    }
     printf("%ld\n", signals);
 }
 

@@ -88,7 +88,8 @@ static void deliver(struct collector *collector, uint32_t index) {
 static bool deliver_run(const struct collector *collector, struct reader *reader, uint64_t complete_at, uint64_t turn) {
     const uint64_t until = MIN(complete_at, turn);
     /* A signal handler that interrupts a firing records in a nested context. */
-    const uint64_t alone_until = __atomic_load_n(&reader->context->nested, __ATOMIC_RELAXED) ? until : complete_at;
+    const uint64_t alone_until =
+        __atomic_load_n(&reader->context->was_interrupted, __ATOMIC_RELAXED) ? until : complete_at;
     const struct trace_sink sink = *collector->sink;
     const size_t clause_count = collector->program->clauses.count;
     const char *next = reader->heap + reader->at, *end = reader->heap + reader->block_end;
