@@ -106,7 +106,7 @@ function Unformatted({ log, libraries }: { log: Run; libraries: string[] }) {
 
 function Widened() {
   const target = state.run.value?.about?.target;
-  if (!target || "all" in target || !state.usesKernel(state.contents.value?.options)) return null;
+  if (!target || "all" in target || !state.usesKernel(state.contents.value)) return null;
   return (
     <div class="banner caution" role="status">
       This run has engine=kernel, so its samples, system calls and file activity are those of every process. Open a row

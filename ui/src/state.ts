@@ -79,12 +79,18 @@ const leaders = computed(() => {
 });
 export const processName = (pid: number) => `${leaders.value.get(pid)?.name || "process"} ${pid}`;
 /** On that engine, samples and system calls are those of every process, whatever the target. */
-export const usesKernel = (settings: string[] = []) => settings.includes("engine=kernel");
+export function usesKernel(setUp: { options: string[]; instruments: Instrument[] } | null) {
+  if (!setUp) return false;
+  const overruling = setUp.options.findLast((option) => option.startsWith("engine="));
+  if (overruling) return overruling === "engine=kernel";
+  return setUp.instruments.some(({ source }) => /^\s*#\s*pragma\s+D\s+option\s+engine=kernel\b/m.test(source));
+}
+export const willUseKernel = computed(() =>
+  usesKernel({ options: options.value.settings.split(/\s/), instruments: chosen.value }),
+);
 /** BEGIN, END and ticks fire in dowse itself, which does not count. */
 export const hasProcesses = computed(
-  () =>
-    usesKernel(contents.value?.options) ||
-    [...leaders.value.values()].filter(({ name }) => name !== "dowse").length > 1,
+  () => usesKernel(contents.value) || [...leaders.value.values()].filter(({ name }) => name !== "dowse").length > 1,
 );
 /** Changes whenever answers about the run may have. */
 export const revision = computed(() => `${contents.value?.duration} ${contents.value?.complete}`);
@@ -261,13 +267,16 @@ async function confirmRunning(old: { pid: number; name: string }) {
 
 export const suitsTarget = ({ needs_target }: Instrument) => !(needs_target && target.value && "all" in target.value);
 
+const watches = (isWide: boolean): [string, string] => ["Watches", isWide ? "every process on this machine" : ""];
+
 function reviewInstruments(instruments: Instrument[]) {
   const files = [...new Set(instruments.map(({ untrusted }) => untrusted))].join("\n");
   const proceed = () => {
     chosen.value = chosen.value.map((instrument) => ({ ...instrument, untrusted: undefined }));
     return record();
   };
-  dialog.value = { kind: "review", instruments, facts: [["File", files]], verb: "record", proceed };
+  const facts: Review["facts"] = [["File", files], watches(willUseKernel.value)];
+  dialog.value = { kind: "review", instruments, facts, verb: "record", proceed };
 }
 
 export const record = (): Promise<void> =>
@@ -303,7 +312,7 @@ export function replay(earlier: Run, recorded: Contents) {
     ["Command", commandLine(recorded.command)],
     ["Folder", recorded.directory],
     ["Options", commandLine(recorded.options)],
-    ["Watches", usesKernel(recorded.options) ? "every process on this machine" : ""],
+    watches(usesKernel(recorded)),
   ];
   const instruments = recorded.instruments.filter(({ source }) => source && !inLibrary(source));
   dialog.value = { kind: "review", instruments, facts, verb: "replay", proceed };

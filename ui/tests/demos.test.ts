@@ -329,10 +329,21 @@ test("a run says that the kernel engine widened it to every process", async (con
     (await fetch(`${address}api/${route}`, { method: "POST", body: JSON.stringify(body) })).json();
   const { obstacle_to_all: obstacle } = await call("session", {});
   if (obstacle) return context.skip(obstacle.message);
-  const instruments = [{ id: "begun", source: "BEGIN { @begun = count(); }" }];
-  const { run } = await call("record", { target: { command: "true" }, instruments, settings: "engine=kernel" });
-  await page.goto(`${address}#${run}`);
-  await page.getByRole("status").filter({ hasText: "those of every process" }).waitFor();
+  const pragma = "#pragma D option engine=kernel";
+  for (const [head, settings, warnings] of [
+    ["", "engine=kernel", 1],
+    [pragma, "engine=inproc", 0],
+    [pragma, "", 1],
+  ] as const) {
+    const instruments = [{ id: "begun", source: `${head}\nBEGIN { @begun = count(); }` }];
+    const { run } = await call("record", { target: { command: "true" }, instruments, settings });
+    await page.goto("about:blank");
+    await page.goto(`${address}#${run}`);
+    await button(page, "Replay").and(page.locator(":enabled")).waitFor();
+    assert.equal(await page.getByRole("status").filter({ hasText: "those of every process" }).count(), warnings);
+  }
+  await page.getByRole("banner").getByRole("button", { name: /true/ }).click();
+  await sheet.getByRole("alert").filter({ hasText: "every process" }).waitFor();
 });
 
 test("slow listings leave the page its connections, and it says Recording only once the probes are armed", async (context) => {

@@ -4,7 +4,7 @@ import type { Target } from "../api";
 import { Grid } from "../detail/grid";
 import { heading, matchesWords } from "../format";
 import { useAnswer, useTicks } from "../hooks";
-import { dialog, directory, obstacleToAll, options, record, target, usesKernel } from "../state";
+import { dialog, directory, obstacleToAll, options, record, target, willUseKernel } from "../state";
 import { Check, closeDialog, Empty, Field, Input, Loading, Problem, Sheet, Tabs } from "../widgets";
 
 const COLUMNS = [
@@ -152,7 +152,7 @@ export function TargetPicker({ onDone }: { onDone?: () => void }) {
         )}
       </div>
       {way === "attach" ? <Processes search={search} onDone={onDone} /> : way === "all" ? <AllProcesses /> : <Launch />}
-      {way !== "all" && usesKernel(options.value.settings.split(/\s/)) && (
+      {way !== "all" && willUseKernel.value && (
         <p class="banner caution" role="alert">
           With engine=kernel, samples, system calls and file activity are those of every process, not only the target.
         </p>
