@@ -324,6 +324,23 @@ test("no graph or view leaves a part of the run out, or misstates it, in silence
   await page.getByRole("row", { name: "hidden 42" }).waitFor();
 });
 
+test("a line graph names each process and its unit, and claims no peak", async () => {
+  const words = "record -q --follow -i activity -o both.dowse -- sh -c".split(" ");
+  await quit(rig.start(setting("DOWSE"), ...words, "(sleep 2; : >slept) & until [ -e slept ]; do :; done"));
+  await page.goto(await rig.serve("both.dowse"));
+  await page.getByRole("img", { name: /^Graph of memory(?=.*target: resident)(?=.*sleep \d+: resident)/ }).waitFor();
+  await page.evaluate(() => {
+    const { fillText } = CanvasRenderingContext2D.prototype;
+    CanvasRenderingContext2D.prototype.fillText = function (...drawn) {
+      if (/^highest drawn [\d.]+%$/.test(drawn[0])) this.canvas.dataset.testid = "labelled";
+      fillText.apply(this, drawn);
+    };
+  });
+  await page.emulateMedia({ colorScheme: "dark" }); // which draws it again
+  await page.getByTestId("labelled").waitFor();
+  await page.emulateMedia({ colorScheme: null });
+});
+
 test("a run says that the kernel engine widened it to every process", async (context) => {
   const call = async (route: string, body: object) =>
     (await fetch(`${address}api/${route}`, { method: "POST", body: JSON.stringify(body) })).json();

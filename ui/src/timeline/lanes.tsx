@@ -31,7 +31,7 @@ export interface LaneProps {
 const PIXELS_PER_BAR = 3;
 const DEPTH_LIMIT = 200;
 /** What the legend leaves free, for the number of other series and the peak. */
-const LEGEND_MARGIN = 190;
+const LEGEND_MARGIN = 240;
 
 interface Plot {
   isLine: boolean;
@@ -43,7 +43,8 @@ interface Plot {
 
 function plotOf(track: Track): Plot {
   const unit = weightOf(track)?.type;
-  const spell = (value: number) => quantity(unit ?? "int", value);
+  const sign = weightOf(track)?.name === "percent" ? "%" : "";
+  const spell = (value: number) => quantity(unit ?? "int", value) + sign;
   const share = (value: number) => `${grouped(Number((100 * value).toPrecision(3)))}%`;
   if (track.kind === "allocations") return { isLine: true, value: (bucket) => Number(bucket[3]), spell };
   if (track.kind === "value")
@@ -110,7 +111,7 @@ function smoothSamples(series: Series): Series {
   return { ...series, buckets };
 }
 
-/** Activity puts a pid after each name. It is spelled out, or left out in a row of that process alone. */
+/** Activity puts a pid after each name but the target's. It is spelled out, or left out in a row of that process alone. */
 function nameProcess(series: Series, isOfOne: boolean): Series {
   const [, name, pid] = /^(.*) \((\d+)\)$/.exec(series.name) ?? [];
   if (!name || !contents.value?.threads.some((thread) => thread.pid === Number(pid))) return series;
@@ -122,7 +123,9 @@ function seriesToDraw({ track, thread, pid }: LaneProps, all: Series[]) {
   if (track.kind !== "samples") {
     const named = all.map((series) => nameProcess(series, thread + pid > 0));
     // By name, so that a series has one colour in all the inner rows.
-    return thread || pid ? named.sort((a, b) => b.name.localeCompare(a.name)) : named;
+    if (thread || pid) return named.sort((a, b) => b.name.localeCompare(a.name));
+    if (named.every((series) => all.includes(series))) return named;
+    return named.map((series) => (all.includes(series) ? { ...series, name: `target: ${series.name}` } : series));
   }
   const threadCount = thread ? 1 : (contents.value?.threads.filter((each) => !pid || each.pid === pid).length ?? 1);
   const sorted = all
@@ -198,7 +201,8 @@ function drawGraph(pen: Pen, scale: Scale, height: number, all: Series[], plot: 
   });
   pen.fillStyle = palette.value.faint;
   pen.textAlign = "right";
-  if (most) pen.fillText(`peak ${plot.spell(most)}`, scale.width - 6, 9);
+  // A line has one height for each bucket, so the true peak may lie between two of them.
+  if (most) pen.fillText(`${plot.isLine ? "highest drawn" : "peak"} ${plot.spell(most)}`, scale.width - 6, 9);
 }
 
 function describeGraph(time: number, all: Series[], plot: Plot) {
