@@ -390,6 +390,17 @@ class Recordings(kernel.TestCase, RecordingCase):
         folded = self.report(recording, "--format", "folded", "--by-thread", "--name", "getpgid")
         self.assertEqual(set(re.findall(r"^thread \d+ (\w+);", folded, re.M)), {self.name})
 
+    def test_a_pragma_that_chooses_the_kernel_is_said_and_keeps_to_the_namespace(self):
+        outside = self.start(self.workload, "deep", 10**9)
+        instrument, recording = self.folder / "groups.d", self.folder / "run.dowse"
+        instrument.write_text(self.spell("""#pragma D option engine=kernel\n#pragma instrument point asked()
+                                            syscall::getpgid:entry /OURS/ { asked(); }"""))
+        result = self.apart("record", "-q", "-i", instrument, "-o", recording, "--",
+                            "sh", "-c", f"{self.workload} deep 2; sleep 0.05")
+        self.assertIsNone(outside.poll())
+        self.assertIn("records every process", result.stderr)
+        self.assertEqual(len(self.events(recording)), 2)
+
     def test_files(self):
         path = self.folder / "written"
         recording = self.record_all("file-activity", f"{self.workload} files {path}; {self.workload} files {path}")

@@ -325,6 +325,8 @@ static bool prepare(struct recorder *recorder, struct error *err) {
         !add_needed(recorder, err) || !add_scripts(recorder, err) || !open_natives(recorder, err) ||
         !session_open(session, err))
         return false;
+    if (session->targets.records_all && !recorder->request.targets.records_all)
+        notice(session->notices, "an instrument sets engine=kernel, so this records every process, as --all does");
     recorder->status.target = engine_target(session->engine);
     return settle_options(&session->options, err) && sink_open(recorder, err) && check_symbols(recorder, err) &&
            session_enable(session, &recorder->sink, err) && open_file(recorder, err);

@@ -41,7 +41,7 @@ static void rename_thread(struct recorder *recorder, uint32_t id, const char *na
 /* Among all processes, each goes by its main thread's name, though that thread may have no event. */
 uint32_t recorder_thread(struct recorder *recorder, pid_t pid, pid_t tid) {
     const char *known = recorder->names->thread ? recorder->names->thread(recorder->names->self, (uint32_t)tid) : NULL;
-    if (recorder->request.targets.records_all &&
+    if (recorder->session.targets.records_all &&
         !id_table_find(&recorder->thread_ids, (uint32_t)pid, (uint32_t)pid)->id && pid != tid) {
         uint32_t main_thread = recorder_thread(recorder, pid, pid);
         if (known && !recorder->threads.items[main_thread].name[0])

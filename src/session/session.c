@@ -40,6 +40,8 @@ bool session_open(struct session *session, struct error *err) {
     /* The second compilation sets the pragmas again, so each needs the sizes settled after it. */
     if (!targets->draft || !options_settle(&session->options, session->notices, err))
         return false;
+    /* A recording on the kernel engine is of every process, whether a flag, an option or a pragma chose it. */
+    targets->records_all |= targets->answer && session->options.engine == ENGINE_KERNEL;
     session->engine = engine_open(targets, err);
     if (!session->engine)
         return false;

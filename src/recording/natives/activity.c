@@ -19,7 +19,7 @@ struct activity {
     struct track_writer *cpu, *memory, *threads;
     VECTOR(struct reading) previous, current;
     uint64_t due;
-    bool reads_all;
+    const struct engine_request *targets;
 };
 
 static bool activity_open(void **self, struct recorder *recorder, const struct instrument *instrument,
@@ -28,13 +28,13 @@ static bool activity_open(void **self, struct recorder *recorder, const struct i
     struct activity *activity = *self = memory_alloc(1, sizeof(*activity));
     activity->recorder = recorder;
     activity->instrument = instrument;
-    activity->reads_all = targets->records_all;
+    activity->targets = targets;
     return true;
 }
 
 static bool activity_start(void *self, struct error *err) {
     struct activity *activity = self;
-    if (!engine_target(recorder_engine(activity->recorder)) && !activity->reads_all)
+    if (!engine_target(recorder_engine(activity->recorder)) && !activity->targets->records_all)
         return error_set(err, "%s needs a command, a process given with -p, or --all", activity->instrument->id);
     return native_track(activity->recorder, activity->instrument, "cpu", "si", &activity->cpu, err) &&
            native_track(activity->recorder, activity->instrument, "memory", "si", &activity->memory, err) &&
@@ -95,7 +95,7 @@ static void read_process(void *self, pid_t pid) {
     struct reading now = {pid, recorder_now(activity->recorder), .cpu_time = usage_process_time(pid)};
     now.is_idle = before && before->cpu_time == now.cpu_time;
     now.kernel_time = now.is_idle ? before->kernel_time : usage_process_kernel_time(pid);
-    if (activity->reads_all && now.is_idle && before->is_idle) {
+    if (activity->targets->records_all && now.is_idle && before->is_idle) {
         VECTOR_PUSH(&activity->current, now);
         return;
     }
@@ -118,7 +118,7 @@ static void activity_poll(void *self) {
     uint64_t used = clock_read(CLOCK_THREAD_CPUTIME_ID);
     engine_processes(recorder_engine(activity->recorder), read_process, activity);
     used = clock_read(CLOCK_THREAD_CPUTIME_ID) - used;
-    activity->due = now + MAX(INTERVAL, activity->reads_all ? READING_SHARE * used : 0);
+    activity->due = now + MAX(INTERVAL, activity->targets->records_all ? READING_SHARE * used : 0);
     activity->previous.count = 0;
     VECTOR_EACH (reading, &activity->current)
         VECTOR_PUSH(&activity->previous, *reading);
