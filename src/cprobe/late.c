@@ -33,7 +33,7 @@ static bool merge_modules(struct probe_run *run, const module_vector *found) {
             run->module_states.items[known - run->modules.items].state = CALLS_NEW;
         } else {
             VECTOR_PUSH(&run->modules, *module);
-            VECTOR_PUSH_IN(&run->arena, &run->module_states, {CALLS_NEW});
+            VECTOR_PUSH_IN(&run->arena, &run->module_states, {.state = CALLS_NEW});
         }
     }
     return has_new;

@@ -305,7 +305,7 @@ bool sites_arm(struct probe_run *run, struct error *err) {
     const struct control *control = run->control;
     struct arming arming = {.run = run};
     while (run->module_states.count < run->modules.count)
-        VECTOR_PUSH_IN(&run->arena, &run->module_states, {CALLS_NEW});
+        VECTOR_PUSH_IN(&run->arena, &run->module_states, {.state = CALLS_NEW});
     arming.calls = (struct calls){.process = &run->process,
                                   .modules = &run->modules,
                                   .states = run->module_states.items,

@@ -2,7 +2,8 @@
 
 #include <stdlib.h>
 
-/* x86-64: these loops need AVX2 to be vectorised well; the loader picks the version. */
+/* x86-64: these loops need AVX2 to be vectorised well; the loader picks the version.
+ * Only on static functions: clang 14 does not export the plain name of a cloned one. */
 #define VECTORISED __attribute__((target_clones("avx2", "default")))
 
 enum field_mode { FIELD_FROM_LEAST, FIELD_RISING, FIELD_WANDERING, FIELD_MODES };
@@ -96,9 +97,13 @@ VECTORISED static void join_plane(uint64_t *restrict numbers, const uint8_t *res
         numbers[i] += (uint64_t)plane[i] << shift;
 }
 
-VECTORISED void field_fill(uint64_t *numbers, size_t count, uint64_t value) {
+VECTORISED static void fill(uint64_t *numbers, size_t count, uint64_t value) {
     for (size_t i = 0; i < count; i++)
         numbers[i] = value;
+}
+
+void field_fill(uint64_t *numbers, size_t count, uint64_t value) {
+    fill(numbers, count, value);
 }
 
 void field_pack(struct field_codec *codec, struct text *out, const uint64_t *values, size_t count) {

@@ -55,7 +55,11 @@ static struct engine *kernel_open(const struct engine_request *request, struct e
         return NULL;
     struct kernel *kernel = memory_alloc(1, sizeof(*kernel));
     kernel->engine = (struct engine){.backend = &kernel_backend,
-                                     .names = {kernel, name_probe, name_stack, name_address_space, name_thread}};
+                                     .names = {.self = kernel,
+                                               .probe = name_probe,
+                                               .stack = name_stack,
+                                               .address_space = name_address_space,
+                                               .thread = name_thread}};
     kernel->request = *request;
     kernel->options = request->options;
     kernel->notices = request->notices;
