@@ -42,8 +42,8 @@ def rows(bench: Bench) -> Iterator[Row]:
     empty = c_probe(bench, "empty", "on_entry;")
     disabled = c_probe(bench, "disabled", "on_entry ap_DisableProbe(ap_ThisProbe);")
     logging = c_probe(bench, "logging", "on_entry { n++; log(n, n & 255); }")
-    yield Row("c-probe-empty", bench.per_event("dowse", empty, "call", EVENTS, 1), count, 0.5, 1)
-    yield Row("c-probe-disabled", bench.per_event("dowse", disabled, "call", EVENTS, 1), count, 1, 1)
+    yield Row("c-probe-empty", bench.per_event("dowse", empty, "call", EVENTS, 1), count, 0.5, 1, effort=8)
+    yield Row("c-probe-disabled", bench.per_event("dowse", disabled, "call", EVENTS, 1), count, 1, 1, effort=8)
     yield Row("c-probe-log", bench.per_event("dowse", logging, "call", LOGGED_EVENTS, 1), lttng(bench), 2, 1)
     for name, tracer in [("argument", c_probe(bench, "argument", "on_entry n += $1;")),
                          ("exit", c_probe(bench, "exit", "long before; on_entry before = n; on_exit n = before + 1;")),

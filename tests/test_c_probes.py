@@ -299,6 +299,15 @@ class Semantics(ProbeCase):
             probe thread { probe all { on_entry SPOIL on_exit SPOIL } }""", "floats")
         self.assertEqual(result.stdout, "1.5 2.5 " * 4 + "44 33 22 11 0.333333333333333333\n")
 
+    def test_avx_512_state_is_kept_whichever_parts_the_program_and_the_action_use(self):
+        if "avx512bw" not in Path("/proc/cpuinfo").read_text():
+            self.skipTest("this CPU has no AVX-512")
+        high = r'__asm__ volatile(".irp n, 16,23,31\nvpternlogd $255, %zmm\\n, %zmm\\n, %zmm\\n\n.endr; kxnorq %k0, %k0, %k0; kxnorq %k7, %k7, %k7");'
+        for action in (high, high + '__asm__ volatile("vpternlogd $255, %zmm3, %zmm3, %zmm3");', high + 'printf("%g %Lg", 1.5, 2.5L);'):
+            with self.subTest(action):
+                probes = self.source(f'probe thread {{ probe "untouched" {{ on_entry {{ {action} }} on_exit {{ {action} }} }} }}')
+                self.assertRegex(self.succeed("run", "-u", probes, "--", program("c_avx512.c")).stdout, "0 of 8 differ\n$")
+
     def test_sse_state_is_kept_and_the_rest_is_left_as_at_the_start(self):
         spoil_x87 = '__asm__ volatile("fldcw %0; fld1" : : "m"((short){0x7f}));'
         for more in ("", "volatile double zero = 0; zero = 1 / zero;", spoil_x87):

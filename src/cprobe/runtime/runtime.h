@@ -85,7 +85,7 @@ struct thread {
     struct activation *own;                /* of its thread probes */
     struct thread *next;
     uint32_t tid;
-    bool keeps_only_sse;
+    uint8_t moved_state; /* the parts of `floats` that plain moves filled; 0 if XSAVE did */
     void *free_blocks[SIZE_CLASSES], *mappings;
     char *room, *room_end;
     struct borrowed borrowed[VARIABLE_LIMIT];
@@ -103,7 +103,9 @@ struct runtime {
     struct control *control; /* NULL while formatting */
     const struct symbol_table *symbols;
     bool is_running, may_instrument, has_failed, is_filtered;
-    bool has_xsave, has_xsavec, knows_state_in_use;
+    bool has_xsave, has_xsavec;
+    uint32_t movable_state;         /* the parts of the vector state that plain moves may keep */
+    uint32_t masks_at, high_zmm_at; /* where XSAVE puts those two parts */
     bool open_types_need_exits;
     uint32_t slot_count, library_count, callback_count;
     const struct ap_Library *libraries[LIBRARY_LIMIT];
