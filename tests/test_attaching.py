@@ -265,6 +265,15 @@ class UsersAndContainers(Case):
         self.assertEqual(self.detach(tracer), ["attachee", "1000"])
         self.assert_unharmed(target)
 
+    def test_another_namespaces_proc_is_refused(self):
+        live.need_root()
+        _, pid = self.contained()
+        for apart in (["unshare", "--pid", "--fork"], ["nsenter", "--mount", "--target", pid]):
+            with self.subTest(apart[0]):
+                result = support.run([*apart, support.DOWSE, "-n", "pid$target:a.out::entry", "-c", "/bin/echo ran"])
+                self.assertEqual((result.returncode, result.stdout), (1, ""))
+                self.assertRegex(result.stderr, "another pid namespace.*\n.*--mount-proc")
+
     def test_a_rootless_container(self):
         target, pid = self.contained("--map-root-user", **self.ordinary_user)
         self.assert_counts(target, pid, **self.ordinary_user)

@@ -84,6 +84,21 @@ bool proc_status(pid_t tid, struct proc_status *status) {
     return ok;
 }
 
+/* An outer namespace's lists a pid of ours for each level, and any other's has no entry for us. */
+bool proc_is_foreign(void) {
+    struct text status = {0};
+    struct error failure;
+    bool is_foreign;
+    if (file_read("/proc/self/status", SIZE_MAX / 2, &status, &failure)) {
+        const char *pids = field(&status, "\nNSpid:\t");
+        is_foreign = memchr(pids, '\t', strcspn(pids, "\n")) != NULL;
+    } else {
+        is_foreign = failure.cause == ENOENT && access("/proc/version", F_OK) == 0;
+    }
+    text_free(&status);
+    return is_foreign;
+}
+
 bool proc_has_ended(pid_t tid) {
     struct proc_status status;
     return !proc_status(tid, &status) || status.state == 'Z' || status.state == 'X';

@@ -29,6 +29,8 @@ bool proc_read_link(pid_t id, const char *entry, char *target, size_t size);
 bool proc_cut_deleted(char *path);
 /* False if there is no such thread. */
 bool proc_status(pid_t tid, struct proc_status *status);
+/* Whether /proc was mounted in another pid namespace than dowse's. */
+bool proc_is_foreign(void);
 /* Whether the thread has ended, even if nobody has reaped it yet. */
 bool proc_has_ended(pid_t tid);
 /* Appends the entries of a folder whose names are numbers. */

@@ -29,6 +29,13 @@ static bool explain_absence(pid_t pid, const struct proc_status *status, struct 
     return false;
 }
 
+bool process_check_proc(struct error *err) {
+    if (!proc_is_foreign())
+        return true;
+    error_set(err, "/proc is that of another pid namespace than dowse's, so its numbers name other processes");
+    return error_remedy(err, "mount this namespace's own: give unshare --mount-proc, or nsenter --mount");
+}
+
 static bool check_identity(pid_t pid, struct error *err) {
     struct proc_status status;
     if (!proc_status(pid, &status) || !proc_live_thread(pid))
@@ -89,7 +96,7 @@ static bool open_descriptors(struct process *process, struct error *err) {
 
 bool process_open(struct process *process, pid_t pid, struct error *err) {
     *process = (struct process){.pid = pid, .pidfd = -1, .memory = -1, .root = -1};
-    if (check_identity(pid, err) && open_descriptors(process, err))
+    if (process_check_proc(err) && check_identity(pid, err) && open_descriptors(process, err))
         return true;
     process_close(process);
     return false;

@@ -16,6 +16,8 @@ struct process {
     int root;   /* its root folder */
 };
 
+/* Fails if /proc is that of another pid namespace, where each of dowse's pids would name some other process. */
+bool process_check_proc(struct error *err);
 /* A pid that is gone, a zombie, a kernel thread, someone else's, 32-bit, or out of reach under Yama gets the cause and
  * the remedy. */
 bool process_open(struct process *process, pid_t pid, struct error *err);

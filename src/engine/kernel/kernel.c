@@ -51,7 +51,7 @@ static void kernel_close(struct engine *engine) {
 }
 
 static struct engine *kernel_open(const struct engine_request *request, struct error *err) {
-    if (!loader_check(err))
+    if (!loader_check(err) || !process_check_proc(err))
         return NULL;
     struct kernel *kernel = memory_alloc(1, sizeof(*kernel));
     kernel->engine = (struct engine){.backend = &kernel_backend,
