@@ -290,6 +290,8 @@ bool window_catch(struct planner *planner, struct instruction *goal, bool must_m
 
 bool window_open_at(struct planner *planner, struct instruction *goal, enum door door, enum effort effort) {
     struct window window = {.first = goal, .door = door};
+    if (!goal->length) /* the mark after a piece's last instruction */
+        return false;
     return !(planner_state(planner, goal->address) & STATE_CAUGHT) && weigh(planner, &window, goal, effort) &&
            commit(planner, &window, MAX(effort, EFFORT_REROUTE));
 }

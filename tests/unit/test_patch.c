@@ -231,6 +231,16 @@ static void endbr64_stays_in_place(void **state) {
     assert_int_equal(rig.points[0].fires_at, rig_entry(0) + 4);
 }
 
+MODULE(only_endbr, FUNCTION("endbr64") FUNCTION(ROOMY ROOMY "ret") ALIGN);
+
+static void a_function_may_be_only_endbr64(void **state) {
+    (void)state;
+    load(only_endbr);
+    rig_open();
+    rig_add_point(PATCH_ENTRY, rig_entry(0));
+    check_all_armed();
+}
+
 MODULE(system_calls,
        FUNCTION("mov $39, %r8d; mov %r8d, %eax; test $1, %dil; jz 1f; mov $39, %eax; 1: syscall\n"
                 "2: dec %r15d; jg 2b; mov $110, %eax; test $2, %dil; jz 3f; mov $39, %eax; 3: syscall; ret")
@@ -417,6 +427,7 @@ int main(void) {
         cmocka_unit_test(a_jump_over_a_lock_prefix),
         cmocka_unit_test(a_moved_call_stays_a_call_with_its_own_return_address),
         cmocka_unit_test(endbr64_stays_in_place),
+        cmocka_unit_test(a_function_may_be_only_endbr64),
         cmocka_unit_test(system_calls_stay_in_place_and_are_numbered),
         cmocka_unit_test(go_entries_follow_the_stack_check_and_no_fault_moves),
         cmocka_unit_test(a_cold_part_that_was_not_joined_is_followed),
