@@ -1,5 +1,6 @@
 """Getting into a running program and out again: it never notices, and a refusal gives the cause and the remedy."""
 
+import itertools
 import os
 import resource
 import shutil
@@ -407,3 +408,38 @@ class KilledAndSecondTracers(Case):
         target.kill()
         self.assertEqual(self.collect(tracer), ["7"])
         self.assertEqual(target.wait(live.PATIENCE), -signal.SIGKILL)
+
+
+class KilledAtEachStep(Case):
+    """The target is stopped, so it runs what the first dowse left only after the second has patched it."""
+
+    STRIDE = int(os.environ.get("DOWSE_KILL_STRIDE", 5))  # a thread is in each stub for more ptrace calls than this
+
+    def rounds_after_a_kill(self, script, command=None):
+        support.need("strace")
+        for call in itertools.count(1, self.STRIDE):
+            target = self.target(command=command)
+            time.sleep(0.002)
+            target.send_signal(signal.SIGSTOP)
+            first = support.run(["strace", "-o", "/dev/null", "-e", "trace=ptrace", "-e", f"inject=ptrace:signal=KILL:when={call}",
+                                 "-E", "ASAN_OPTIONS=detect_leaks=0",  # which needs ptrace itself
+                                 support.DOWSE, "-q", "-p", target.pid, "-n", script + " tick-1ms { exit(0); }"])
+            second = self.attach(target.pid, script)
+            target.send_signal(signal.SIGCONT)
+            yield target, second
+            if first.returncode != -signal.SIGKILL:
+                break
+        self.assertEqual(first.returncode, 0, first.stderr)
+        self.assertGreater(call, 50)
+
+    def test_a_thread_that_stands_where_the_patch_goes(self):
+        for target, tracer in self.rounds_after_a_kill(SPIN, [support.program("spinner.c")]):
+            target.send_signal(signal.SIGUSR1)
+            self.assert_unharmed(target)
+            self.collect(tracer)
+
+    def test_a_thread_that_is_about_to_unmap_the_old_trampolines(self):
+        for target, tracer in self.rounds_after_a_kill(COUNT):
+            self.tell(target, "call 1000")
+            self.assert_unharmed(target)
+            self.assertEqual(self.collect(tracer), ["1000"])

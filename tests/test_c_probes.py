@@ -613,6 +613,14 @@ class Attaching(ProbeCase):
             tracer.send_signal(signal.SIGINT)
             self.assertEqual(tracer.wait(30), 0)
 
+    def test_the_thread_that_loads_the_probes_comes_back_to_where_a_patch_now_is(self):
+        server = self.start(program("spinner.c"))
+        self.assertEqual(server.stdout.readline(), "done\n")
+        tracer = self.attach(self.source('probe thread { probe "t_spin" { on_entry puts("again"); } }'), server)
+        server.send_signal(signal.SIGUSR1)
+        self.assertEqual((server.communicate(timeout=30)[0], server.returncode), ("again\nagain\nok\n", 0))
+        self.assertEqual(tracer.wait(30), 0)
+
     def test_detach_kill_and_attach_again(self):
         self.succeed("cc", "-o", "add.so", self.source("""probe thread {
             int calls;

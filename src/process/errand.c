@@ -4,10 +4,11 @@
 #include "process/inject.h"
 #include "process/tracee.h"
 
+#include <stddef.h>
 #include <string.h>
 #include <sys/mman.h>
 
-enum { PAGE = 4096 };
+enum { PAGE = 4096, TELLING_BYTES = 64 };
 
 struct errand_data {
     uint64_t result, is_done, function, errno_location, number, resume;
@@ -65,4 +66,18 @@ bool errand_is_done(const struct errand *errand, const struct process *process, 
     uint64_t is_done = 0;
     return errand->outcome && process_read(process, errand->outcome + sizeof(*result), &is_done, sizeof(is_done)) &&
            is_done && process_read(process, errand->outcome, result, sizeof(*result));
+}
+
+/* The page of data, which is writable, ends the mapping that the code is in. */
+void errand_find_all(const struct process *process, const mapping_vector *mappings, errand_trace_vector *errands) {
+    VECTOR_EACH (mapping, mappings) {
+        char bytes[TELLING_BYTES];
+        uint64_t is_done = 0;
+        if (mapping->executable && !mapping->writable && !mapping->path[0] &&
+            process_read(process, mapping->end - PAGE, bytes, sizeof(bytes)) &&
+            memcmp(bytes, errand_code, sizeof(bytes)) == 0 &&
+            process_read(process, mapping->end + offsetof(struct errand_data, is_done), &is_done, sizeof(is_done)))
+            VECTOR_PUSH(errands,
+                        {mapping->end - PAGE, mapping->end + offsetof(struct errand_data, resume), is_done != 0});
+    }
 }

@@ -17,3 +17,14 @@ bool errand_send(struct errand *errand, struct hold *hold, struct held_thread *t
                  struct error *err);
 /* Whether the function has returned, and if so what. */
 bool errand_is_done(const struct errand *errand, const struct process *process, uint64_t *result);
+
+/* What an errand has left in a process, whichever dowse sent it. */
+struct errand_trace {
+    uint64_t code; /* its page */
+    uint64_t exit; /* where it keeps the address that the thread goes back to */
+    bool is_done;  /* the function has returned; the thread may still be in `code` */
+};
+
+typedef VECTOR(struct errand_trace) errand_trace_vector;
+
+void errand_find_all(const struct process *process, const mapping_vector *mappings, errand_trace_vector *errands);

@@ -50,6 +50,11 @@ enum exec_outcome hold_through_exec(struct hold *hold);
 /* Each saved program counter in a signal frame on the held threads' stacks, alternate ones too: appends the addresses
  * where they are stored. */
 void hold_signal_frames(const struct hold *hold, const mapping_vector *mappings, address_vector *slots);
+/* A thread may be in an errand, or in the stub of a dowse that was killed. Each of those keeps the address at which the
+ * thread will carry on: appends where. `frames` is from `hold_signal_frames`. Returns whether a stub is among them,
+ * whose system calls may be still to come. */
+bool hold_detours(const struct hold *hold, const mapping_vector *mappings, const address_vector *frames,
+                  address_vector *exits);
 /* Whether any held thread's program counter, or any word on the live part of its stack, lies in one of the ranges:
  * `bounds` holds sorted starts and ends in turn. */
 bool hold_refers_to(const struct hold *hold, const mapping_vector *mappings, const address_vector *bounds);

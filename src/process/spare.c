@@ -41,27 +41,19 @@ static uint64_t unused_tail(const struct process *process, const struct mapping 
     return 0;
 }
 
-/* Looks no further than the end of the page, which no stub crosses. */
-static bool has_mark(const struct process *process, uint64_t address, size_t size) {
-    char bytes[STUB_LONG_SIZE];
-    size = MIN(size, PAGE_BYTES - address % PAGE_BYTES);
-    return process_read(process, address, bytes, size) && memmem(bytes, size, STUB_MARK, sizeof(STUB_MARK));
+static bool has_mark(const struct process *process, uint64_t address) {
+    char bytes[STUB_SHORT_SIZE];
+    return process_read(process, address, bytes, sizeof(bytes)) &&
+           memmem(bytes, sizeof(bytes), STUB_MARK, sizeof(STUB_MARK));
 }
 
-/* Whether a thread is in a stub, or will return to one from a signal handler. That stub may lead to any other. */
 static bool is_any_stub_running(const struct hold *hold, const mapping_vector *mappings) {
-    bool running = false;
-    VECTOR_EACH (thread, &hold->threads)
-        running |= has_mark(hold->process, thread->registers.rip, STUB_LONG_SIZE);
-    address_vector slots = {0};
-    hold_signal_frames(hold, mappings, &slots);
-    VECTOR_EACH (slot, &slots) {
-        uint64_t address = 0;
-        running |= process_read(hold->process, *slot, &address, sizeof(address)) &&
-                   has_mark(hold->process, address, STUB_LONG_SIZE);
-    }
-    VECTOR_FREE(&slots);
-    return running;
+    address_vector frames = {0}, exits = {0};
+    hold_signal_frames(hold, mappings, &frames);
+    bool is_running = hold_detours(hold, mappings, &frames, &exits);
+    VECTOR_FREE(&exits);
+    VECTOR_FREE(&frames);
+    return is_running;
 }
 
 static uint64_t find_in(const struct process *process, const mapping_vector *mappings, const struct mapping *code,
@@ -71,7 +63,7 @@ static uint64_t find_in(const struct process *process, const mapping_vector *map
     const struct mapping *start = find_start(mappings, code);
     uint64_t tail = start ? unused_tail(process, start, code) : 0;
     for (uint64_t back = STUB_SHORT_SIZE; back <= tail; back += STUB_SHORT_SIZE)
-        if (!unmarked || !has_mark(process, code->end - back, STUB_SHORT_SIZE))
+        if (!unmarked || !has_mark(process, code->end - back))
             return code->end - back;
     return 0;
 }
@@ -89,7 +81,7 @@ static uint64_t find_first(const struct process *process, const mapping_vector *
 
 uint64_t spare_find(const struct hold *hold, const mapping_vector *mappings) {
     uint64_t address = find_first(hold->process, mappings, false);
-    if (address && has_mark(hold->process, address, STUB_SHORT_SIZE) && is_any_stub_running(hold, mappings))
+    if (address && has_mark(hold->process, address) && is_any_stub_running(hold, mappings))
         return find_first(hold->process, mappings, true);
     return address;
 }

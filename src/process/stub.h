@@ -14,6 +14,8 @@ enum { STUB_SHORT_SIZE = 152, STUB_LONG_SIZE = 640 };
 
 /* Ends every stub, so that one which a killed dowse left behind can be told from the program's own bytes. */
 #define STUB_MARK "<dowse>"
+/* Before the mark come the address that the stub jumps to last, and the signal mask. */
+enum { STUB_EXIT_TO_MARK = 2 * sizeof(uint64_t) };
 
 struct stub_call {
     const char *name;

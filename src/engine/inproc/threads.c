@@ -1,16 +1,24 @@
 #include "engine/inproc/threads.h"
 
-void threads_resume_points(struct hold *hold, const mapping_vector *mappings, resume_vector *resumes) {
-    VECTOR_EACH (thread, &hold->threads)
-        VECTOR_PUSH(resumes, {thread->registers.rip, thread, 0}); /* x86-64 */
-    address_vector slots = {0};
-    hold_signal_frames(hold, mappings, &slots);
-    VECTOR_EACH (slot, &slots) {
+static void add_saved(const struct process *process, const address_vector *slots, resume_vector *resumes) {
+    VECTOR_EACH (slot, slots) {
         uint64_t pc = 0;
-        if (process_read(hold->process, *slot, &pc, sizeof(pc)))
+        if (process_read(process, *slot, &pc, sizeof(pc)))
             VECTOR_PUSH(resumes, {pc, NULL, *slot});
     }
-    VECTOR_FREE(&slots);
+}
+
+bool threads_resume_points(struct hold *hold, const mapping_vector *mappings, resume_vector *resumes) {
+    VECTOR_EACH (thread, &hold->threads)
+        VECTOR_PUSH(resumes, {thread->registers.rip, thread, 0}); /* x86-64 */
+    address_vector frames = {0}, exits = {0};
+    hold_signal_frames(hold, mappings, &frames);
+    bool has_stub = hold_detours(hold, mappings, &frames, &exits);
+    add_saved(hold->process, &frames, resumes);
+    add_saved(hold->process, &exits, resumes);
+    VECTOR_FREE(&exits);
+    VECTOR_FREE(&frames);
+    return has_stub;
 }
 
 bool threads_move(struct hold *hold, resume_vector *resumes, uint64_t (*translate)(void *self, uint64_t pc), void *self,

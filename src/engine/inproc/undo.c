@@ -119,21 +119,32 @@ static void lower_semaphores(const struct process *process, uint64_t region) {
     }
 }
 
-static uint64_t move_out(void *self, uint64_t pc) {
-    VECTOR_EACH (piece, (piece_vector *)self) {
-        const struct undo_entry *entry = piece->log.length ? undo_log_find(&piece->log, pc) : NULL;
-        if (entry && entry->address == pc)
-            return entry->leads_to;
+struct patched {
+    const struct process *process;
+    const piece_vector *pieces;
+};
+
+static const struct undo_entry *patch_at(const struct patched *patched, uint64_t pc) {
+    VECTOR_EACH (piece, patched->pieces) {
+        const struct undo_entry *entry = undo_log_patch_at(patched->process, &piece->log, pc);
+        if (entry)
+            return entry;
     }
-    return pc;
+    return NULL;
+}
+
+static uint64_t move_out(void *self, uint64_t pc) {
+    const struct undo_entry *entry = patch_at(self, pc);
+    return entry && entry->address == pc ? entry->leads_to : pc;
 }
 
 /* A signal frame that stays there through many tries is the ghost of an old one. */
-static bool is_amid_patch(const piece_vector *pieces, const resume_vector *resumes, bool is_patient) {
-    VECTOR_EACH (piece, pieces)
-        VECTOR_EACH (resume, resumes)
-            if (piece->log.length && (resume->thread || is_patient) && undo_log_cuts(&piece->log, resume->pc))
-                return true;
+static bool is_amid_patch(const struct patched *patched, const resume_vector *resumes, bool is_patient) {
+    VECTOR_EACH (resume, resumes) {
+        const struct undo_entry *entry = resume->thread || is_patient ? patch_at(patched, resume->pc) : NULL;
+        if (entry && entry->address != resume->pc)
+            return true;
+    }
     return false;
 }
 
@@ -190,9 +201,10 @@ static enum progress restore(struct hold *hold, piece_vector *pieces, resume_vec
     VECTOR_EACH (piece, pieces)
         if (!piece->is_region && !undo_log_read(hold->process, piece->start, &piece->log))
             text_truncate(&piece->log, 0);
-    if (is_amid_patch(pieces, resumes, is_patient))
+    struct patched patched = {hold->process, pieces};
+    if (is_amid_patch(&patched, resumes, is_patient))
         return PROGRESS_NONE;
-    if (!threads_move(hold, resumes, move_out, pieces, err))
+    if (!threads_move(hold, resumes, move_out, &patched, err))
         return PROGRESS_FAILED;
     VECTOR_EACH (piece, pieces) {
         if (piece->is_region)
@@ -211,15 +223,17 @@ static enum progress try_once(const struct process *process, const struct notice
     piece_vector pieces = {0};
     resume_vector resumes = {0};
     enum progress progress = PROGRESS_FAILED;
+    bool has_stub = false;
     if (hold_all(&hold, process, notices, err) && process_mappings(process, &arena, &mappings, err)) {
         /* Another dowse may have got in since the caller looked. */
         pid_t tracer = undo_other_tracer(process, &mappings);
         if (!tracer || tracer == gettid())
             find_pieces(process, &mappings, &pieces);
-        threads_resume_points(&hold, &mappings, &resumes);
+        has_stub = threads_resume_points(&hold, &mappings, &resumes);
         progress = restore(&hold, &pieces, &resumes, is_patient, err);
     }
-    if (progress == PROGRESS_RESTORED && !is_in_use(&pieces, &resumes, &mappings, &hold)) {
+    /* A killed dowse's stub may be about to unmap a piece, so no new one may take that place. */
+    if (progress == PROGRESS_RESTORED && !has_stub && !is_in_use(&pieces, &resumes, &mappings, &hold)) {
         if (pieces.count)
             unmap_pieces(&hold, &mappings, &pieces);
         progress = PROGRESS_DONE;

@@ -23,8 +23,6 @@ void undo_log_build(struct text *log, const struct patch_plan *plan, const struc
 bool undo_log_is_fresh(const struct process *process, const struct text *log);
 /* No thread may be running in, or stopped in the middle of, the bytes that change. */
 bool undo_log_apply(const struct process *process, const struct text *log, struct error *err);
-/* Whether the address lies in a write, after its first byte. */
-bool undo_log_cuts(const struct text *log, uint64_t address);
 /* Restores the code that one mapping of trampolines belongs to, under the same conditions. */
 bool undo_mapping(const struct process *process, uint64_t trampolines, struct error *err);
 

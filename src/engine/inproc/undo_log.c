@@ -62,7 +62,7 @@ bool undo_log_read(const struct process *process, uint64_t mapping, struct text 
     return true;
 }
 
-const struct undo_entry *undo_log_find(const struct text *log, uint64_t address) {
+static const struct undo_entry *find_entry(const struct text *log, uint64_t address) {
     const struct undo_entry *entries = entries_of(log);
     size_t low = 0;
     for (size_t high = count_of(log); low < high;) {
@@ -75,9 +75,15 @@ const struct undo_entry *undo_log_find(const struct text *log, uint64_t address)
     return low < count_of(log) && entries[low].address <= address ? &entries[low] : NULL;
 }
 
-bool undo_log_cuts(const struct text *log, uint64_t address) {
-    const struct undo_entry *entry = undo_log_find(log, address);
-    return entry && entry->address != address;
+const struct undo_entry *undo_log_patch_at(const struct process *process, const struct text *log, uint64_t address) {
+    const struct undo_entry *entry = log->length ? find_entry(log, address) : NULL;
+    if (!entry)
+        return NULL;
+    struct text now = {0};
+    bool is_original = process_read(process, entry->address, text_extend(&now, entry->length), entry->length) &&
+                       memcmp(now.bytes, bytes_of(log, entry, false), entry->length) == 0;
+    text_free(&now);
+    return is_original ? NULL : entry;
 }
 
 enum { EVERY_STAGE = -1 };
