@@ -11,6 +11,7 @@ import sys
 import tempfile
 import time
 import unittest
+from pathlib import Path
 
 import live
 import support
@@ -26,7 +27,18 @@ FILTERED = """
 pid$target:::entry /arg0 & 8/ { @[ustack(2)] = count(); }
 pid$target::t_*:return /!(arg1 & 1023)/ { printf("%.0d", 0); }
 """
-SCRIPTS = [SCRIPT, SCRIPT, FILTERED, WITH_STACKS, EVERYTHING, SYSTEM]
+IN_C = """#include <string.h>
+probe program {
+    on_entry
+        for (ap_Uint32 i = 0; i < ap_NumberOfFunctions(ap_ApplicationModuleId()); i++) {
+            ap_FunctionIdT function = ap_FunctionIndexToFunctionId(i, ap_ApplicationModuleId());
+            if (strncmp(ap_SymbolName(ap_FunctionToSymbol(function)), "t_", 2) == 0)
+                ap_InstrumentFunction(function);
+        }
+}
+probe thread { long depth; probe all { on_entry depth++; on_exit log(--depth); } }
+"""
+SCRIPTS = [SCRIPT, SCRIPT, FILTERED, WITH_STACKS, EVERYTHING, SYSTEM, IN_C]
 ROUNDS_PER_RUN = 4
 
 
@@ -57,6 +69,17 @@ class Soak:
         self.tally = collections.Counter()
         self.problems = []
         self.arming_seconds = collections.defaultdict(lambda: 0.03)  # a running mean, by target and script
+        self.folder = tempfile.TemporaryDirectory()
+        Path(self.folder.name, "soak.apc").write_text(IN_C)
+        support.dowse("cc", "soak.apc", cwd=self.folder.name).check_returncode()
+
+    def start_tracer(self, script, pid, errors):
+        """Its first line of output says that the probes are armed."""
+        if script == IN_C:
+            return subprocess.Popen([support.DOWSE, "run", "-u", "soak.so", "-s", "64k", "-n", "2", "--pid", str(pid)],
+                                    stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, cwd=self.folder.name)
+        return subprocess.Popen([support.DOWSE, "-q", "-Z", "-p", str(pid), "-n", live.ANNOUNCE + script],
+                                stdout=subprocess.PIPE, stderr=errors, text=True)
 
     def report(self, problem):
         print(problem, flush=True)
@@ -69,19 +92,18 @@ class Soak:
         """Most targets would end before dowse is in, so they are often kept stopped until about then."""
         script = self.random.choice(SCRIPTS)
         arming = self.arming_seconds[target.name, script]
-        stopped = self.random.random() < 0.3 or target.seconds < 4 * arming
+        # Probes in C are loaded by one of the target's threads, so it has to run.
+        stopped = script != IN_C and (self.random.random() < 0.3 or target.seconds < 4 * arming)
         if stopped:
             child.send_signal(signal.SIGSTOP)
         ending = self.random.choice([signal.SIGINT, signal.SIGKILL])
-        command = [support.DOWSE, "-q", "-Z", "-p", str(child.pid), "-n", live.ANNOUNCE + script]
         start = time.monotonic()
-        with (tempfile.TemporaryFile("w+") as errors,
-              subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors, text=True) as tracer):
+        with tempfile.TemporaryFile("w+") as errors, self.start_tracer(script, child.pid, errors) as tracer:
             try:
                 if self.random.random() < 0.5:
                     moment = "while arming"
                     self.pause(arming)
-                elif live.read_line(tracer) == "armed":
+                elif re.match("armed|dowse: probing", live.read_line(tracer)):
                     moment = "once armed"
                     self.arming_seconds[target.name, script] = (arming + time.monotonic() - start) / 2
                 else:
