@@ -621,6 +621,18 @@ class Attaching(ProbeCase):
         self.assertEqual((server.communicate(timeout=30)[0], server.returncode), ("again\nagain\nok\n", 0))
         self.assertEqual(tracer.wait(30), 0)
 
+    def test_a_stack_with_little_room_is_not_overrun(self):
+        self.succeed("cc", self.source('probe program { on_entry puts("in"); on_exit puts("out"); }'))
+        for stack in ("thread", "static", "local"):
+            with self.subTest(stack):
+                server = self.start(program("cramped.c"), stack)
+                self.assertEqual(server.stdout.readline(), "done\n")
+                tracer = self.attach("probe.so", server)
+                tracer.send_signal(signal.SIGINT)
+                self.assertEqual(tracer.wait(30), 0)
+                server.send_signal(signal.SIGUSR1)
+                self.assertEqual((server.communicate(timeout=30)[0], server.returncode), ("in\nout\n0 bytes changed\n", 0))
+
     def test_detach_kill_and_attach_again(self):
         self.succeed("cc", "-o", "add.so", self.source("""probe thread {
             int calls;

@@ -1,40 +1,75 @@
-/* The errand takes two pages, which stay: its code, then its data. x86-64 */
+/* The errand takes two pages, which stay: its code, then its data. So does a stack, if it needs one. x86-64 */
 #include "process/errand.h"
 
+#include "base/text.h"
 #include "process/inject.h"
 #include "process/tracee.h"
 
 #include <stddef.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 
-enum { PAGE = 4096, TELLING_BYTES = 64 };
+enum { PAGE = 4096, TELLING_BYTES = 64, RED_ZONE = 128, STACK_ROOM = 256 << 10, KERNEL_STACK_GAP = 1 << 20 };
 
 struct errand_data {
-    uint64_t result, is_done, function, errno_location, number, resume;
-    char text[PAGE - 6 * sizeof(uint64_t)];
+    uint64_t result, is_done, function, errno_location, number, resume, stack, resume_stack;
+    char text[PAGE - 8 * sizeof(uint64_t)];
 };
 
 /* The mask asks for x87, SSE, AVX and AVX-512, which fit in the page that it takes of the stack. */
 __asm__(".pushsection .rodata\n"
         "errand_code:\n"
         ".set .Ldata, errand_code + 4096\n"
-        "lea -128(%rsp), %rsp; pushfq; cld\n"
+        "mov .Ldata+48(%rip), %rsp; pushfq; cld\n"
         ".irp r, rax, rbx, rcx, rdx, rsi, rdi, rbp, r8, r9, r10, r11, r12\n push %\\r\n .endr\n"
         "mov %rsp, %rbp; sub $4096, %rsp; and $-64, %rsp\n"
         "lea 512(%rsp), %rdi; xor %eax, %eax; mov $64, %ecx; rep stosb\n"
         "mov $0xe7, %eax; xor %edx, %edx; xsave64 (%rsp); fninit\n"
         "call *.Ldata+24(%rip); mov %rax, %rbx; mov (%rax), %r12d\n"
-        "lea .Ldata+48(%rip), %rdi; mov .Ldata+32(%rip), %rsi; call *.Ldata+16(%rip)\n"
+        "lea .Ldata+64(%rip), %rdi; mov .Ldata+32(%rip), %rsi; call *.Ldata+16(%rip)\n"
         "mov %rax, .Ldata(%rip); movq $1, .Ldata+8(%rip); mov %r12d, (%rbx)\n"
         "mov $0xe7, %eax; xor %edx, %edx; xrstor64 (%rsp); mov %rbp, %rsp\n"
         ".irp r, r12, r11, r10, r9, r8, rbp, rdi, rsi, rdx, rcx, rbx, rax\n pop %\\r\n .endr\n"
-        "popfq; lea 128(%rsp), %rsp; jmp *.Ldata+40(%rip)\n"
+        "popfq; mov .Ldata+56(%rip), %rsp; jmp *.Ldata+40(%rip)\n"
         "errand_code_end:\n"
         ".popsection\n");
 
 extern const char errand_code[] __attribute__((visibility("hidden")));
 extern const char errand_code_end[] __attribute__((visibility("hidden")));
+
+/* Where the errand's stack may start within the thread's own, or 0 if it is on another or short of room. That is far
+ * below the stack pointer, since a coroutine may be running in a local array. The thread's own stack is the better one:
+ * a garbage collector's signal handler expects to find itself there. */
+static uint64_t room_on_own_stack(pid_t pid, const struct user_regs_struct *registers, const mapping_vector *mappings) {
+    const struct mapping *stack = mapping_at(mappings, registers->rsp);
+    if (!stack || stack == mappings->items)
+        return 0;
+    const struct mapping *below = stack - 1;
+    uint64_t unused = registers->rsp - RED_ZONE;
+    if (string_equals(stack->path, "[stack]")) {
+        struct rlimit limit;
+        bool can_grow = prlimit(pid, RLIMIT_STACK, NULL, &limit) == 0 &&
+                        stack->end - stack->start + STACK_ROOM <= limit.rlim_cur &&
+                        stack->start - below->end >= STACK_ROOM + KERNEL_STACK_GAP;
+        return can_grow ? MIN(unused, stack->start) : 0;
+    }
+    /* glibc puts a guard below a thread's stack, and the thread's descriptor on top. */
+    if (below->end != stack->start || below->readable || registers->fs_base < registers->rsp ||
+        registers->fs_base >= stack->end)
+        return 0;
+    uint64_t top = MIN(unused, stack->start + (registers->fs_base - stack->start) / 2);
+    return top >= stack->start + STACK_ROOM ? top : 0;
+}
+
+/* Its lowest page is a guard. */
+static bool map_stack(struct injector *injector, uint64_t *top, struct error *err) {
+    uint64_t guard = 0;
+    bool ok = inject_map(injector, &guard, PAGE + STACK_ROOM, PROT_NONE, err) &&
+              inject_protect(injector, guard + PAGE, STACK_ROOM, PROT_READ | PROT_WRITE, err);
+    *top = guard + PAGE + STACK_ROOM;
+    return ok;
+}
 
 bool errand_send(struct errand *errand, struct hold *hold, struct held_thread *thread, const mapping_vector *mappings,
                  struct error *err) {
@@ -43,12 +78,18 @@ bool errand_send(struct errand *errand, struct hold *hold, struct held_thread *t
     struct injector *injector = inject_open(hold, mappings, err);
     if (!injector)
         return false;
-    uint64_t code = 0;
-    bool ok = inject_map(injector, &code, 2UL * PAGE, PROT_READ | PROT_EXEC, err) &&
+    uint64_t code = 0, stack = room_on_own_stack(hold->process->pid, &thread->registers, mappings);
+    bool ok = (stack || map_stack(injector, &stack, err)) &&
+              inject_map(injector, &code, 2UL * PAGE, PROT_READ | PROT_EXEC, err) &&
               inject_protect(injector, code + PAGE, PAGE, PROT_READ | PROT_WRITE, err);
     inject_close(injector);
     struct user_regs_struct registers = tracee_rewound(&thread->registers);
-    struct errand_data data = {0, 0, errand->function, errand->errno_location, errand->number, registers.rip, ""};
+    struct errand_data data = {.function = errand->function,
+                               .errno_location = errand->errno_location,
+                               .number = errand->number,
+                               .resume = registers.rip,
+                               .stack = align_down(stack, sizeof(uint64_t)),
+                               .resume_stack = registers.rsp};
     memcpy(data.text, errand->text, MIN(strlen(errand->text), sizeof(data.text) - 1));
     if (!ok)
         return false;
