@@ -633,6 +633,35 @@ class Attaching(ProbeCase):
                 server.send_signal(signal.SIGUSR1)
                 self.assertEqual((server.communicate(timeout=30)[0], server.returncode), ("in\nout\n0 bytes changed\n", 0))
 
+    def test_a_detach_while_the_only_thread_waits_in_an_action(self):
+        for seconds, last_words in ((0.1, "thread ends\n"), (3, "still in an action")):
+            with self.subTest(seconds):
+                server = self.start(program("c_probed.cc"), "serve")
+                self.assertEqual(self.ask(server), 2)
+                tracer = self.attach(self.source(f"""#include <unistd.h>
+                probe thread {{
+                    probe "step" {{ on_entry {{ write(1, "0\\n", 2); usleep({seconds} * 1e6); write(2, "woke\\n", 5); }} }}
+                    on_exit fputs("thread ends\\n", stderr);
+                }}"""), server)
+                self.assertEqual(self.ask(server), 0)
+                tracer.send_signal(signal.SIGINT)
+                self.assertEqual(tracer.wait(30), 0)
+                output, errors = server.communicate(timeout=30)
+                self.assertEqual((output, server.returncode), ("2\n", 0))
+                self.assertIn(last_words, errors)
+                self.assertNotIn("thread ends\nwoke", errors)
+
+    def test_a_detach_at_each_instruction_on_the_way_to_an_action(self):
+        for actions in ("\n#pragma nofloat\non_entry calls++;", "on_exit calls++;"):
+            with self.subTest(actions):
+                server = self.start(program("parked.c"))
+                self.assertEqual(server.stdout.readline(), "done\n")
+                tracer = self.attach(self.source(f'long calls; probe thread {{ probe "t_step" {{ {actions} }} }}'), server)
+                self.assertEqual(self.ask(server), 0)
+                tracer.send_signal(signal.SIGINT)
+                self.assertEqual(tracer.wait(30), 0)
+                self.assertEqual((server.communicate(timeout=30)[0], server.returncode), ("0 wrong\n", 0))
+
     def test_detach_kill_and_attach_again(self):
         self.succeed("cc", "-o", "add.so", self.source("""probe thread {
             int calls;

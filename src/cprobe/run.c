@@ -12,6 +12,8 @@
 #include <unistd.h>
 
 #define FINISH_PATIENCE (10 * SECOND)
+#define FIRST_PAUSE (32 * MILLISECOND)
+#define LAST_PAUSE (256 * MILLISECOND)
 
 enum { POLL_MILLISECONDS = 20, SIGNAL_STATUS = 128, MANY_RUNS = 8 };
 
@@ -150,9 +152,24 @@ static void await_end(struct probe_run *run) {
     }
 }
 
-static void run_exit_actions(struct probe_run *run) {
+/* Returns whether the thread was in an action, and asks to be sent again. */
+static bool try_finishing(struct probe_run *run, bool is_last) {
     struct error err;
-    uint64_t result = 0;
+    uint64_t asks_again = 0;
+    run->errand = (struct errand){run->control->finish, .text = "", .number = is_last};
+    if (!load_send_errand(run, &err) && !has_ended(run)) {
+        load_remedy_once_running(&err);
+        error_wrap(&err, "cannot run the on_exit actions");
+        notice_error(run->notices, &err);
+        return false;
+    }
+    for (uint64_t deadline = clock_now() + FINISH_PATIENCE;
+         !has_ended(run) && !errand_is_done(&run->errand, &run->process, &asks_again) && clock_now() < deadline;)
+        clock_sleep(MILLISECOND);
+    return asks_again && !is_last;
+}
+
+static void run_exit_actions(struct probe_run *run) {
     pid_vector mappers = {0};
     struct stat file = {0};
     fstat(run->control_file.descriptor, &file);
@@ -163,16 +180,9 @@ static void run_exit_actions(struct probe_run *run) {
     VECTOR_FREE(&mappers);
     if (!has_library)
         return;
-    run->errand = (struct errand){run->control->finish, .text = ""};
-    if (!load_send_errand(run, &err) && !has_ended(run)) {
-        load_remedy_once_running(&err);
-        error_wrap(&err, "cannot run the on_exit actions");
-        notice_error(run->notices, &err);
-        return;
-    }
-    for (uint64_t deadline = clock_now() + FINISH_PATIENCE;
-         !has_ended(run) && !errand_is_done(&run->errand, &run->process, &result) && clock_now() < deadline;)
-        clock_sleep(MILLISECOND);
+    /* Each errand leaves its pages, so there are few, ever further apart. */
+    for (uint64_t pause = FIRST_PAUSE; try_finishing(run, pause > LAST_PAUSE); pause *= 2)
+        clock_sleep(pause);
 }
 
 /* Children that it forked have the patches too. */

@@ -255,6 +255,7 @@ void threads_prepare(void);
 struct thread *thread_begin(void);
 void thread_end(void *state);
 /* No probe fires any more: ends what is active in every thread. */
+void thread_disown(void);
 void threads_finish(void);
 
 /* log.c */

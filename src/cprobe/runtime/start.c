@@ -37,15 +37,42 @@ static bool ask(enum control_step question) {
     return runtime.control->step == question + 1;
 }
 
-/* At the program's exit, or called by dowse as it detaches. */
+static bool is_finish_put_off;
+
+static bool may_finish(void) {
+    return (runtime.is_running || __atomic_load_n(&is_finish_put_off, __ATOMIC_ACQUIRE)) && !dowse_is_gone() &&
+           !is_in_child();
+}
+
+/* At the program's exit, or at a detach. */
 static void finish(void) {
     static bool has_begun;
-    if (!runtime.is_running || dowse_is_gone() || is_in_child() ||
-        __atomic_exchange_n(&has_begun, true, __ATOMIC_ACQ_REL))
+    if (!may_finish() || __atomic_exchange_n(&has_begun, true, __ATOMIC_ACQ_REL))
         return;
     threads_finish();
     instances_close_all(&program);
     __atomic_store_n(&runtime.control->step, STEP_FINISHED, __ATOMIC_RELEASE);
+}
+
+/* dowse's errand, which may have interrupted an action. Then no further action starts, and it returns true to be sent
+ * again. The last time, it treats its own thread as any other that is still in an action. */
+static uint64_t detach(const char *unused, uint64_t is_last) {
+    (void)unused;
+    struct local own = local;
+    if (!own.thread || !own.thread->is_busy || !may_finish()) {
+        finish();
+        return false;
+    }
+    __atomic_store_n(&is_finish_put_off, true, __ATOMIC_SEQ_CST);
+    __atomic_store_n(&runtime.is_running, false, __ATOMIC_SEQ_CST);
+    if (!is_last)
+        return true;
+    thread_disown();
+    finish();
+    local.thread = own.thread;
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    local.guards = own.guards;
+    return false;
 }
 
 static void silence_child(void) {
@@ -133,7 +160,7 @@ __attribute__((constructor)) static void start(void) {
     control->gates[GATE_ENTRY] = (uintptr_t)gate_entry;
     control->gates[GATE_RETURN] = (uintptr_t)gate_return;
     control->gates[GATE_OTHER] = (uintptr_t)gate_other;
-    control->finish = (uintptr_t)finish;
+    control->finish = (uintptr_t)detach;
     if (prepare()) {
         pthread_atfork(NULL, NULL, silence_child);
         atexit(finish);

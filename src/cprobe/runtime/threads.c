@@ -73,6 +73,13 @@ struct thread *thread_begin(void) {
     return thread;
 }
 
+/* The guards go first: a signal handler that passes them takes them to describe `local.thread`. */
+void thread_disown(void) {
+    local.guards = first_guards;
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    local.thread = NULL;
+}
+
 /* The caller may be another thread, which then stands in for it. No vector register is live here. */
 static void close_everything(struct thread *thread) {
     local.thread = thread;
@@ -84,8 +91,7 @@ static void close_everything(struct thread *thread) {
     for (const struct activation *call = thread->calls; call; call = call->older)
         count_if_lost(call);
     instances_close_all(thread);
-    local.guards = first_guards;
-    local.thread = NULL;
+    thread_disown();
 }
 
 void thread_end(void *state) {
@@ -128,11 +134,13 @@ void threads_finish(void) {
     system_unlock(&runtime.threads_lock);
     if (first && (first != self || first->next))
         system_fence_all();
+    thread_disown();
     int patience = FINISH_PATIENCE_MS;
     for (struct thread *thread = first; thread; thread = thread->next) {
-        while (thread != self && __atomic_load_n(&thread->is_busy, __ATOMIC_ACQUIRE) && patience-- > 0)
+        bool is_busy; /* once idle, it runs no more actions, though each firing sets its flag for an instant */
+        while ((is_busy = thread != self && __atomic_load_n(&thread->is_busy, __ATOMIC_ACQUIRE)) && patience-- > 0)
             system_sleep(1000000);
-        if (thread == self || !thread->is_busy)
+        if (!is_busy)
             close_everything(thread);
         else
             ap_Error(ap_WarningSev, "thread %u is still in an action, so its on_exit actions do not run", thread->tid);
