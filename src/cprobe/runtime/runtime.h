@@ -254,8 +254,8 @@ void threads_prepare(void);
 /* Gives the calling thread its state, and starts its thread probes. NULL if no probe may fire in it. */
 struct thread *thread_begin(void);
 void thread_end(void *state);
-/* No probe fires any more: ends what is active in every thread. */
 void thread_disown(void);
+/* No probe fires any more: ends what is active in every thread. */
 void threads_finish(void);
 
 /* log.c */
