@@ -662,6 +662,15 @@ class Attaching(ProbeCase):
                 self.assertEqual(tracer.wait(30), 0)
                 self.assertEqual((server.communicate(timeout=30)[0], server.returncode), ("0 wrong\n", 0))
 
+    def test_the_thread_that_loads_the_probes_restarts_its_restartable_sequence(self):
+        server = self.start(program("c_rseq.c"))
+        if server.stdout.readline() != "spinning\n":
+            self.skipTest("glibc has not registered rseq")
+        tracer = self.attach(self.source('probe thread { probe "tell" { on_entry; } }'), server)
+        server.send_signal(signal.SIGUSR1)
+        self.assertEqual(server.communicate(timeout=30)[0], "whole\n")
+        self.assertEqual(tracer.wait(30), 0)
+
     def test_detach_kill_and_attach_again(self):
         self.succeed("cc", "-o", "add.so", self.source("""probe thread {
             int calls;

@@ -83,6 +83,7 @@ bool errand_send(struct errand *errand, struct hold *hold, struct held_thread *t
               inject_map(injector, &code, 2UL * PAGE, PROT_READ | PROT_EXEC, err) &&
               inject_protect(injector, code + PAGE, PAGE, PROT_READ | PROT_WRITE, err);
     inject_close(injector);
+    tracee_abort_restartable_sequence(hold->process, thread);
     struct user_regs_struct registers = tracee_rewound(&thread->registers);
     struct errand_data data = {.function = errand->function,
                                .errno_location = errand->errno_location,

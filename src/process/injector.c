@@ -5,9 +5,7 @@
 #include "process/tracee.h"
 
 #include <errno.h>
-#include <linux/rseq.h>
 #include <signal.h>
-#include <stddef.h>
 #include <string.h>
 #include <sys/ptrace.h>
 
@@ -16,26 +14,8 @@
 /* Were one of these raised while it is blocked, the kernel would reset the program's handler for it. */
 #define FAULT_SIGNALS (SIGNAL_BIT(SIGSYS) | SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGILL))
 
-enum { GET_RSEQ_CONFIGURATION = 0x420f, LARGEST_ERRNO = 4095 };
+enum { LARGEST_ERRNO = 4095 };
 enum progress { PROGRESS_MADE, PROGRESS_FAULTED, PROGRESS_LOST };
-
-struct rseq_configuration {
-    uint64_t area;
-    uint32_t size, signature, flags, padding;
-};
-
-/* The kernel aborts a restartable sequence only if it finds the thread inside it, which it will not in the stub. */
-static void abort_restartable_sequence(const struct process *process, struct held_thread *thread) {
-    struct rseq_configuration configuration = {0};
-    uint64_t address = 0;
-    struct rseq_cs section;
-    if (tracee_request(GET_RSEQ_CONFIGURATION, thread->tid, sizeof(configuration), (uintptr_t)&configuration) &&
-        configuration.area &&
-        process_read(process, configuration.area + offsetof(struct rseq, rseq_cs), &address, sizeof(address)) &&
-        address && process_read(process, address, &section, sizeof(section)) &&
-        thread->registers.rip - section.start_ip < section.post_commit_offset)
-        thread->registers.rip = section.abort_ip;
-}
 
 static bool set_mask(pid_t tid, uint64_t mask) {
     return tracee_request(PTRACE_SETSIGMASK, tid, sizeof(mask), (uintptr_t)&mask);
@@ -145,7 +125,7 @@ bool injector_run(struct injector *injector, struct sequence *sequence, struct e
     struct user_regs_struct entry;
     if (!check_filters(injector, sequence, err))
         return false;
-    abort_restartable_sequence(injector->hold->process, thread);
+    tracee_abort_restartable_sequence(injector->hold->process, thread);
     if (injector->lost || !tracee_request(PTRACE_GETSIGMASK, thread->tid, sizeof(mask), (uintptr_t)&mask))
         return lose(injector, err);
     if (!write_stub(injector, sequence, mask, &entry)) {

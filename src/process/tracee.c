@@ -4,7 +4,9 @@
 #include "process/proc.h"
 
 #include <errno.h>
+#include <linux/rseq.h>
 #include <signal.h>
+#include <stddef.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -12,7 +14,7 @@
 
 /* The kernel's own results for an interrupted call, which only a tracer sees. */
 enum { RESTART_SYS = 512, RESTART_NO_INTR = 513, RESTART_NO_HANDLER = 514, RESTART_BLOCK = 516 };
-enum { SYSCALL_LENGTH = 2, SYSCALL_TRAP = SIGTRAP | 0x80 };
+enum { GET_RSEQ_CONFIGURATION = 0x420f, SYSCALL_LENGTH = 2, SYSCALL_TRAP = SIGTRAP | 0x80 };
 
 #define NAP MILLISECOND
 #define CHECK_INTERVAL (5 * MILLISECOND)
@@ -151,4 +153,21 @@ struct user_regs_struct tracee_rewound(const struct user_regs_struct *registers)
         rewound.rip -= SYSCALL_LENGTH;
     }
     return rewound;
+}
+
+struct rseq_configuration {
+    uint64_t area;
+    uint32_t size, signature, flags, padding;
+};
+
+void tracee_abort_restartable_sequence(const struct process *process, struct held_thread *thread) {
+    struct rseq_configuration configuration = {0};
+    uint64_t address = 0;
+    struct rseq_cs section;
+    if (tracee_request(GET_RSEQ_CONFIGURATION, thread->tid, sizeof(configuration), (uintptr_t)&configuration) &&
+        configuration.area &&
+        process_read(process, configuration.area + offsetof(struct rseq, rseq_cs), &address, sizeof(address)) &&
+        address && process_read(process, address, &section, sizeof(section)) &&
+        thread->registers.rip - section.start_ip < section.post_commit_offset)
+        thread->registers.rip = section.abort_ip;
 }

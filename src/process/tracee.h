@@ -34,3 +34,6 @@ enum stop_kind tracee_settle(const struct hold *hold, pid_t tid, uint64_t deadli
 bool tracee_capture(struct held_thread *thread);
 /* The registers as they will be once the kernel has rewound an interrupted system call. */
 struct user_regs_struct tracee_rewound(const struct user_regs_struct *registers);
+/* For a thread that is about to be sent elsewhere: the kernel aborts a restartable sequence only if it finds the thread
+ * inside it. Changes only `thread->registers`. */
+void tracee_abort_restartable_sequence(const struct process *process, struct held_thread *thread);
