@@ -15,7 +15,8 @@ from harness import Bench, Command, Row, Side, Unusable, total_of_histogram
 
 # PostgreSQL refuses to run as root.
 AS_USER = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"] if os.geteuid() == 0 else []
-PAIRS, REQUESTS = 50, {"redis": 40_000, "postgresql": 5_000}
+REQUESTS = {"redis": 40_000, "postgresql": 5_000}
+PAIRS = {"redis": 300, "postgresql": 50}  # the median of 50 of Redis's wanders by more than the bar
 PYTHON_WORK = "import json\nfor i in range(100000): json.loads(json.dumps({'key': [i, str(i)]}))"
 
 
@@ -69,7 +70,7 @@ def under_load(bench: Bench, server: Callable[[], Command], prepare: Command, lo
         with running(bench, server()) as child:
             await_server(bench, prepare)
             plain, added = [1e9 / load()], []
-            for _ in range(PAIRS):
+            for _ in range(PAIRS[name]):
                 traced = 1e9 / traced_load(child.pid)
                 plain.append(1e9 / load())
                 added.append(traced - (plain[-2] + plain[-1]) / 2)
