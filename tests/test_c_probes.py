@@ -602,6 +602,73 @@ class Logs(ProbeCase):
         self.assertEqual((result.returncode, (self.folder / "probe.apc").read_text()), (1, "int kept;"))
 
 
+class SignalsWhileAttaching(ProbeCase):
+    """A signal comes while the waiting thread runs the program probe's on_entry, or its on_exit at a detach."""
+
+    def interrupt(self, *arguments, action="on_entry", signals=(signal.SIGUSR1,), kill=False):
+        gate = self.folder / "gate"
+        gate.unlink(missing_ok=True)
+        probes = self.source(f"""#include <unistd.h>
+        probe program {{ {action} {{ write(1, "busy\\n", 5); while (access("{gate}", F_OK)); write(1, "done\\n", 5); }} }}""")
+        server = self.start(program("c_interrupted.c"), *arguments)
+        self.assertEqual(server.stdout.readline(), "waiting\n")
+        if action == "on_entry":
+            tracer = self.start(DOWSE, "run", "-u", probes, "--pid", server.pid, cwd=self.folder)
+        else:
+            tracer = self.attach(probes, server)
+            tracer.send_signal(signal.SIGINT)
+        self.assertEqual(server.stdout.readline(), "busy\n")
+        if kill:
+            tracer.kill()
+            tracer.wait(30)
+        for number in signals:
+            server.send_signal(number)
+        return server, gate
+
+    def assert_ends(self, server, gate, *lines):
+        gate.touch()
+        self.assertEqual([server.stdout.readline() for _ in range(len(lines) + 1)], [f"{line}\n" for line in ("done", *lines)])
+
+    def test_each_wait_ends_with_eintr(self):
+        for wait in ("pause", "read", "nanosleep", "epoll_wait", "sigsuspend"):
+            with self.subTest(wait):
+                self.assert_ends(*self.interrupt(wait), "handled", "EINTR, same mask")
+
+    def test_at_a_detach(self):
+        self.assert_ends(*self.interrupt("read", action="on_exit"), "handled", "EINTR, same mask")
+
+    def test_after_dowse_is_killed(self):
+        self.assert_ends(*self.interrupt("read", kill=True), "handled", "EINTR, same mask")
+
+    def test_sa_restart_spares_a_read_but_no_pause(self):
+        self.assert_ends(*self.interrupt("pause", "restart"), "handled", "EINTR, same mask")
+        self.assert_ends(*self.interrupt("read", "restart", signals=(signal.SIGUSR1, signal.SIGUSR2)),
+                         "handled", "handled", "EINTR, same mask")
+        server, gate = self.interrupt("read", "restart")
+        self.assert_ends(server, gate, "handled")
+        self.assertEqual(server.communicate("x", timeout=30)[0], "returned, same mask\n")
+
+    def test_an_ignored_signal_ends_nothing(self):
+        server, gate = self.interrupt("read", signals=(signal.SIGWINCH,))
+        self.assert_ends(server, gate)
+        self.assertEqual(server.communicate("x", timeout=30)[0], "returned, same mask\n")
+
+    def test_a_handler_may_jump_out(self):
+        self.assert_ends(*self.interrupt("read", "jump"), "handled", "jumped, same mask")
+
+    def test_beside_a_thread_that_blocks_the_signal(self):
+        self.assert_ends(*self.interrupt("read", "deaf-thread"), "handled", "EINTR, same mask")
+
+    def test_a_signal_that_could_be_a_collectors_is_not_held_up(self):
+        server, gate = self.interrupt("read", "collector", signals=(signal.SIGHUP,))
+        self.assertEqual(server.stdout.readline(), "handled\n")
+        self.assert_ends(server, gate)
+
+    def test_a_fatal_signal_is_not_held_up(self):
+        server, _ = self.interrupt("read", signals=(signal.SIGTERM,))
+        self.assertEqual(server.wait(30), -signal.SIGTERM)
+
+
 class Attaching(ProbeCase):
     def test_again_and_again_while_another_thread_allocates(self):
         self.succeed("cc", self.source('probe thread { probe "malloc" { on_exit; } probe "step" { on_exit $return += 100; } }'))

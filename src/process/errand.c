@@ -3,21 +3,31 @@
 
 #include "base/text.h"
 #include "process/inject.h"
+#include "process/proc.h"
+#include "process/refusal.h"
 #include "process/tracee.h"
 
 #include <stddef.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 
 enum { PAGE = 4096, TELLING_BYTES = 64, RED_ZONE = 128, STACK_ROOM = 256 << 10, KERNEL_STACK_GAP = 1 << 20 };
 
+/* Those that the errand's own code may raise, and glibc's two, whose senders wait for the handler under a lock. */
+#define URGENT_SIGNALS (FAULT_SIGNALS | SIGNAL_BIT(SIGTRAP) | SIGNAL_BIT(SIGFPE) | SIGNAL_BIT(32) | SIGNAL_BIT(33))
+
 struct errand_data {
     uint64_t result, is_done, function, errno_location, number, resume, stack, resume_stack;
-    char text[PAGE - 8 * sizeof(uint64_t)];
+    uint64_t signal_mask;  /* the thread's own */
+    uint64_t interrupting; /* the deferred signals that would have ended its system call */
+    uint64_t sparing_flag; /* unless their action has this flag */
+    uint64_t pending, action[4];
+    char text[PAGE - 16 * sizeof(uint64_t)];
 };
 
-/* The mask asks for x87, SSE, AVX and AVX-512, which fit in the page that it takes of the stack. */
+/* The mask of XSAVE asks for x87, SSE, AVX and AVX-512, which fit in the page that it takes of the stack. */
 __asm__(".pushsection .rodata\n"
         "errand_code:\n"
         ".set .Ldata, errand_code + 4096\n"
@@ -27,8 +37,18 @@ __asm__(".pushsection .rodata\n"
         "lea 512(%rsp), %rdi; xor %eax, %eax; mov $64, %ecx; rep stosb\n"
         "mov $0xe7, %eax; xor %edx, %edx; xsave64 (%rsp); fninit\n"
         "call *.Ldata+24(%rip); mov %rax, %rbx; mov (%rax), %r12d\n"
-        "lea .Ldata+64(%rip), %rdi; mov .Ldata+32(%rip), %rsi; call *.Ldata+16(%rip)\n"
+        "lea .Ldata+128(%rip), %rdi; mov .Ldata+32(%rip), %rsi; call *.Ldata+16(%rip)\n"
         "mov %rax, .Ldata(%rip); movq $1, .Ldata+8(%rip); mov %r12d, (%rbx)\n"
+        /* rt_sigpending, then rt_sigaction for each of `interrupting` that has come */
+        "mov .Ldata+72(%rip), %rbx; test %rbx, %rbx; jz 2f\n"
+        "lea .Ldata+88(%rip), %rdi; mov $8, %esi; mov $127, %eax; syscall; and .Ldata+88(%rip), %rbx\n"
+        "1: bsf %rbx, %rdi; jz 2f; btr %rdi, %rbx; inc %edi\n"
+        "xor %esi, %esi; lea .Ldata+96(%rip), %rdx; mov $8, %r10d; mov $13, %eax; syscall\n"
+        "mov .Ldata+80(%rip), %rax; test %rax, .Ldata+104(%rip); jnz 1b\n"
+        /* Step over the call with EINTR in the saved rax, unless a patch has put other code in front of it. */
+        "mov .Ldata+40(%rip), %rax; cmpw $0x050f, (%rax); jne 2f; addq $2, .Ldata+40(%rip); movq $-4, 88(%rbp)\n"
+        /* rt_sigprocmask: the handlers run here */
+        "2: mov $2, %edi; lea .Ldata+64(%rip), %rsi; xor %edx, %edx; mov $8, %r10d; mov $14, %eax; syscall\n"
         "mov $0xe7, %eax; xor %edx, %edx; xrstor64 (%rsp); mov %rbp, %rsp\n"
         ".irp r, r12, r11, r10, r9, r8, rbp, rdi, rsi, rdx, rcx, rbx, rax\n pop %\\r\n .endr\n"
         "popfq; mov .Ldata+56(%rip), %rsp; jmp *.Ldata+40(%rip)\n"
@@ -71,10 +91,27 @@ static bool map_stack(struct injector *injector, uint64_t *top, struct error *er
     return ok;
 }
 
+/* A handler that ran during the errand would not end the thread's wait, and might jump out of it with libc's locks
+ * held. So a signal that only this thread takes waits for the end. One that others take too cannot: it may be a
+ * collector's, which has stopped a thread whose lock the errand needs. */
+static uint64_t signals_to_defer(const struct hold *hold, const struct held_thread *thread, uint64_t own_mask) {
+    struct proc_status status;
+    uint64_t signals = proc_status(thread->tid, &status) ? status.caught_signals & ~own_mask & ~URGENT_SIGNALS : 0;
+    VECTOR_EACH (other, &hold->threads) {
+        uint64_t mask = 0;
+        if (signals && other != thread && tracee_get_mask(other->tid, &mask))
+            signals &= mask;
+    }
+    return signals;
+}
+
 bool errand_send(struct errand *errand, struct hold *hold, struct held_thread *thread, const mapping_vector *mappings,
                  struct error *err) {
     if (!__builtin_cpu_supports("avx"))
         return error_set(err, "this CPU has no XSAVE, which calling into a running program needs");
+    uint64_t mask = 0;
+    if (!tracee_get_mask(thread->tid, &mask))
+        return refusal_ended(err);
     struct injector *injector = inject_open(hold, mappings, err);
     if (!injector)
         return false;
@@ -82,7 +119,10 @@ bool errand_send(struct errand *errand, struct hold *hold, struct held_thread *t
     bool ok = (stack || map_stack(injector, &stack, err)) &&
               inject_map(injector, &code, 2UL * PAGE, PROT_READ | PROT_EXEC, err) &&
               inject_protect(injector, code + PAGE, PAGE, PROT_READ | PROT_WRITE, err);
+    bool may_ask = inject_allows(injector, SYS_rt_sigpending) && inject_allows(injector, SYS_rt_sigaction);
     inject_close(injector);
+    uint64_t deferred = signals_to_defer(hold, thread, mask);
+    enum interruption interruption = tracee_interruption(&thread->registers);
     tracee_abort_restartable_sequence(hold->process, thread);
     struct user_regs_struct registers = tracee_rewound(&thread->registers);
     struct errand_data data = {.function = errand->function,
@@ -90,7 +130,10 @@ bool errand_send(struct errand *errand, struct hold *hold, struct held_thread *t
                                .number = errand->number,
                                .resume = registers.rip,
                                .stack = align_down(stack, sizeof(uint64_t)),
-                               .resume_stack = registers.rsp};
+                               .resume_stack = registers.rsp,
+                               .signal_mask = mask,
+                               .interrupting = may_ask && interruption != INTERRUPTED_NEVER ? deferred : 0,
+                               .sparing_flag = interruption == INTERRUPTED_ALWAYS ? 0 : SA_RESTART};
     memcpy(data.text, errand->text, MIN(strlen(errand->text), sizeof(data.text) - 1));
     if (!ok)
         return false;
@@ -101,7 +144,8 @@ bool errand_send(struct errand *errand, struct hold *hold, struct held_thread *t
     registers.rip = code;
     registers.orig_rax = UINT64_MAX; /* in no system call, so the kernel rewinds nothing */
     thread->registers = registers;
-    return hold_update(thread, err);
+    /* In this order: signals may be blocked only once the thread is bound to unblock them. */
+    return hold_update(thread, err) && (tracee_set_mask(thread->tid, mask | deferred) || refusal_ended(err));
 }
 
 bool errand_is_done(const struct errand *errand, const struct process *process, uint64_t *result) {

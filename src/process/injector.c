@@ -10,16 +10,9 @@
 #include <sys/ptrace.h>
 
 #define STEP_PATIENCE (10 * SECOND)
-#define SIGNAL_BIT(signal) (UINT64_C(1) << ((signal)-1))
-/* Were one of these raised while it is blocked, the kernel would reset the program's handler for it. */
-#define FAULT_SIGNALS (SIGNAL_BIT(SIGSYS) | SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGILL))
 
 enum { LARGEST_ERRNO = 4095 };
 enum progress { PROGRESS_MADE, PROGRESS_FAULTED, PROGRESS_LOST };
-
-static bool set_mask(pid_t tid, uint64_t mask) {
-    return tracee_request(PTRACE_SETSIGMASK, tid, sizeof(mask), (uintptr_t)&mask);
-}
 
 static bool is_fault(pid_t tid, int signal) {
     siginfo_t info;
@@ -41,7 +34,7 @@ static enum progress advance(const struct injector *injector) {
         /* Somebody sent it. Once it is blocked, passing it on puts it back in the queue. SIGSTOP takes effect on
          * release. */
         if (stop.kind == STOP_SIGNAL)
-            set_mask(tid, UINT64_MAX);
+            tracee_set_mask(tid, UINT64_MAX);
     }
     return PROGRESS_MADE;
 }
@@ -69,7 +62,8 @@ static bool leave_stub(const struct injector *injector, uint64_t mask) {
     struct held_thread *thread = injector->thread;
     tracee_resume_to_clean_stop(thread->tid, 0);
     return tracee_settle(injector->hold, thread->tid, clock_now() + STEP_PATIENCE, NULL) == STOP_CLEAN &&
-           set_mask(thread->tid, mask) && tracee_request(PTRACE_SETREGS, thread->tid, 0, (uintptr_t)&thread->registers);
+           tracee_set_mask(thread->tid, mask) &&
+           tracee_request(PTRACE_SETREGS, thread->tid, 0, (uintptr_t)&thread->registers);
 }
 
 /* After an exec that dowse missed, it would be writing to the old memory, which lives on if that was a vfork's. */
@@ -126,7 +120,7 @@ bool injector_run(struct injector *injector, struct sequence *sequence, struct e
     if (!check_filters(injector, sequence, err))
         return false;
     tracee_abort_restartable_sequence(injector->hold->process, thread);
-    if (injector->lost || !tracee_request(PTRACE_GETSIGMASK, thread->tid, sizeof(mask), (uintptr_t)&mask))
+    if (injector->lost || !tracee_get_mask(thread->tid, &mask))
         return lose(injector, err);
     if (!write_stub(injector, sequence, mask, &entry)) {
         error_set(err, "cannot write to the code of the process");
@@ -136,7 +130,7 @@ bool injector_run(struct injector *injector, struct sequence *sequence, struct e
     }
     /* In this order: signals may be blocked only once the thread is bound to unblock them. */
     if (!tracee_request(PTRACE_SETREGS, thread->tid, 0, (uintptr_t)&entry) ||
-        !set_mask(thread->tid, mask | ~FAULT_SIGNALS))
+        !tracee_set_mask(thread->tid, mask | ~FAULT_SIGNALS))
         return lose(injector, err);
     enum progress progress = make_calls(injector, sequence);
     if (progress == PROGRESS_LOST || !leave_stub(injector, mask))

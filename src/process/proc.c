@@ -71,6 +71,7 @@ bool proc_status(pid_t tid, struct proc_status *status) {
         .tracer = number_field(&text, "\nTracerPid:"),
         .inner_id = last_number_of_line(field(&text, "\nNSpid:"), tid),
         .capabilities = strtoull(field(&text, "\nCapEff:"), NULL, 16),
+        .caught_signals = strtoull(field(&text, "\nSigCgt:"), NULL, 16),
         .seccomp_mode = number_field(&text, "\nSeccomp:"),
         .seccomp_filters = number_field(&text, "\nSeccomp_filters:"),
         .locks_memory = number_field(&text, "\nVmLck:") > 0,

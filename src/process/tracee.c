@@ -28,6 +28,14 @@ bool tracee_seize(pid_t tid) {
     return tracee_request(PTRACE_SEIZE, tid, 0, PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC);
 }
 
+bool tracee_get_mask(pid_t tid, uint64_t *mask) {
+    return tracee_request(PTRACE_GETSIGMASK, tid, sizeof(*mask), (uintptr_t)mask);
+}
+
+bool tracee_set_mask(pid_t tid, uint64_t mask) {
+    return tracee_request(PTRACE_SETSIGMASK, tid, sizeof(mask), (uintptr_t)&mask);
+}
+
 static void reap(pid_t pid, pid_t tid) {
     struct proc_status status;
     if (tid == pid && proc_status(pid, &status) && status.parent == getpid())
@@ -153,6 +161,14 @@ struct user_regs_struct tracee_rewound(const struct user_regs_struct *registers)
         rewound.rip -= SYSCALL_LENGTH;
     }
     return rewound;
+}
+
+/* x86-64 */
+enum interruption tracee_interruption(const struct user_regs_struct *registers) {
+    uint64_t reason = (int64_t)registers->orig_rax >= 0 ? -registers->rax : 0;
+    if (reason == RESTART_SYS)
+        return INTERRUPTED_WITHOUT_RESTART_FLAG;
+    return reason == RESTART_NO_HANDLER || reason == RESTART_BLOCK ? INTERRUPTED_ALWAYS : INTERRUPTED_NEVER;
 }
 
 struct rseq_configuration {

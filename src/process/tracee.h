@@ -5,6 +5,15 @@
 
 #include "process/hold.h"
 
+#include <signal.h>
+
+#define SIGNAL_BIT(signal) (UINT64_C(1) << ((signal)-1))
+/* Were one of these raised while it is blocked, the kernel would reset the program's handler for it. */
+#define FAULT_SIGNALS (SIGNAL_BIT(SIGSYS) | SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGILL))
+
+/* Whether a signal handler would end the thread's system call with EINTR. */
+enum interruption { INTERRUPTED_NEVER, INTERRUPTED_WITHOUT_RESTART_FLAG, INTERRUPTED_ALWAYS };
+
 enum stop_kind {
     STOP_NONE,    /* it is still running */
     STOP_GONE,    /* it has ended, or is not ours */
@@ -22,6 +31,9 @@ struct stop {
 /* ptrace(), with integers for its arguments. On failure errno has the cause. */
 bool tracee_request(int request, pid_t tid, uint64_t address, uint64_t data);
 bool tracee_seize(pid_t tid);
+/* In a call such as sigsuspend, these concern the mask that the call will put back. */
+bool tracee_get_mask(pid_t tid, uint64_t *mask);
+bool tracee_set_mask(pid_t tid, uint64_t mask);
 struct stop tracee_poll(pid_t pid, pid_t tid);
 /* Waits for a stop until `deadline`. Meanwhile it reaps those of the hold's threads that die, since a main thread's
  * end and an exec both wait for that. */
@@ -34,6 +46,7 @@ enum stop_kind tracee_settle(const struct hold *hold, pid_t tid, uint64_t deadli
 bool tracee_capture(struct held_thread *thread);
 /* The registers as they will be once the kernel has rewound an interrupted system call. */
 struct user_regs_struct tracee_rewound(const struct user_regs_struct *registers);
+enum interruption tracee_interruption(const struct user_regs_struct *registers);
 /* For a thread that is about to be sent elsewhere: the kernel aborts a restartable sequence only if it finds the thread
  * inside it. Changes only `thread->registers`. */
 void tracee_abort_restartable_sequence(const struct process *process, struct held_thread *thread);
