@@ -629,8 +629,12 @@ class SignalsWhileAttaching(ProbeCase):
         gate.touch()
         self.assertEqual([server.stdout.readline() for _ in range(len(lines) + 1)], [f"{line}\n" for line in ("done", *lines)])
 
+    def assert_waits_on(self, server, gate, *lines):
+        self.assert_ends(server, gate, *lines)
+        self.assertEqual(server.communicate("x", timeout=30)[0], "returned, same mask\n")
+
     def test_each_wait_ends_with_eintr(self):
-        for wait in ("pause", "read", "nanosleep", "epoll_wait", "sigsuspend"):
+        for wait in ("pause", "read", "nanosleep", "epoll_wait", "sigsuspend", "ppoll", "pselect", "epoll_pwait"):
             with self.subTest(wait):
                 self.assert_ends(*self.interrupt(wait), "handled", "EINTR, same mask")
 
@@ -644,25 +648,35 @@ class SignalsWhileAttaching(ProbeCase):
         self.assert_ends(*self.interrupt("pause", "restart"), "handled", "EINTR, same mask")
         self.assert_ends(*self.interrupt("read", "restart", signals=(signal.SIGUSR1, signal.SIGUSR2)),
                          "handled", "handled", "EINTR, same mask")
-        server, gate = self.interrupt("read", "restart")
-        self.assert_ends(server, gate, "handled")
-        self.assertEqual(server.communicate("x", timeout=30)[0], "returned, same mask\n")
+        self.assert_waits_on(*self.interrupt("read", "restart"), "handled")
+
+    def test_a_child_that_ends_fails_no_call_that_may_wait_for_it(self):
+        self.assert_waits_on(*self.interrupt("read", signals=(signal.SIGCHLD,)), "handled")
+        self.assert_ends(*self.interrupt("pause", signals=(signal.SIGCHLD,)), "handled", "EINTR, same mask")
+
+    def test_a_signal_that_the_probes_work_may_cause_ends_nothing(self):
+        self.assert_waits_on(*self.interrupt("read", signals=(signal.SIGPROF,)), "handled")
+
+    def test_a_signal_that_the_call_blocks_ends_nothing(self):
+        for wait in ("ppoll", "pselect", "epoll_pwait"):
+            with self.subTest(wait):
+                self.assert_waits_on(*self.interrupt(wait, "masked"), "handled")
 
     def test_an_ignored_signal_ends_nothing(self):
-        server, gate = self.interrupt("read", signals=(signal.SIGWINCH,))
-        self.assert_ends(server, gate)
-        self.assertEqual(server.communicate("x", timeout=30)[0], "returned, same mask\n")
+        self.assert_waits_on(*self.interrupt("read", signals=(signal.SIGWINCH,)))
 
     def test_a_handler_may_jump_out(self):
         self.assert_ends(*self.interrupt("read", "jump"), "handled", "jumped, same mask")
 
     def test_beside_a_thread_that_blocks_the_signal(self):
-        self.assert_ends(*self.interrupt("read", "deaf-thread"), "handled", "EINTR, same mask")
+        self.assert_ends(*self.interrupt("read", "deaf-thread", signals=(signal.SIGINT,)), "handled", "EINTR, same mask")
 
     def test_a_signal_that_could_be_a_collectors_is_not_held_up(self):
-        server, gate = self.interrupt("read", "collector", signals=(signal.SIGHUP,))
-        self.assertEqual(server.stdout.readline(), "handled\n")
-        self.assert_ends(server, gate)
+        for sender in ("collector", "deaf-thread"):
+            with self.subTest(sender):
+                server, gate = self.interrupt("read", sender, signals=(signal.SIGHUP,))
+                self.assertEqual(server.stdout.readline(), "handled\n")
+                self.assert_ends(server, gate)
 
     def test_a_fatal_signal_is_not_held_up(self):
         server, _ = self.interrupt("read", signals=(signal.SIGTERM,))

@@ -17,6 +17,13 @@ enum { PAGE = 4096, TELLING_BYTES = 64, RED_ZONE = 128, STACK_ROOM = 256 << 10, 
 
 /* Those that the errand's own code may raise, and glibc's two, whose senders wait for the handler under a lock. */
 #define URGENT_SIGNALS (FAULT_SIGNALS | SIGNAL_BIT(SIGTRAP) | SIGNAL_BIT(SIGFPE) | SIGNAL_BIT(32) | SIGNAL_BIT(33))
+/* Those that come from a user, a timer or a child, and that no runtime stops its threads with. */
+#define OUTSIDE_SIGNALS                                                                                                \
+    (SIGNAL_BIT(SIGHUP) | SIGNAL_BIT(SIGINT) | SIGNAL_BIT(SIGQUIT) | SIGNAL_BIT(SIGTERM) | SIGNAL_BIT(SIGALRM) |       \
+     SIGNAL_BIT(SIGCHLD) | SIGNAL_BIT(SIGWINCH))
+/* Those that the errand's work may cause, and that a waiting thread would not have had. */
+#define WORK_SIGNALS                                                                                                   \
+    (SIGNAL_BIT(SIGPROF) | SIGNAL_BIT(SIGVTALRM) | SIGNAL_BIT(SIGXCPU) | SIGNAL_BIT(SIGPIPE) | SIGNAL_BIT(SIGXFSZ))
 
 struct errand_data {
     uint64_t result, is_done, function, errno_location, number, resume, stack, resume_stack;
@@ -92,17 +99,26 @@ static bool map_stack(struct injector *injector, uint64_t *top, struct error *er
 }
 
 /* A handler that ran during the errand would not end the thread's wait, and might jump out of it with libc's locks
- * held. So a signal that only this thread takes waits for the end. One that others take too cannot: it may be a
- * collector's, which has stopped a thread whose lock the errand needs. */
+ * held. So a signal waits for the end, unless another thread can take it or may have sent it: a collector waits for the
+ * handler while it, or a thread that it has stopped, holds a lock that the errand needs. */
 static uint64_t signals_to_defer(const struct hold *hold, const struct held_thread *thread, uint64_t own_mask) {
     struct proc_status status;
     uint64_t signals = proc_status(thread->tid, &status) ? status.caught_signals & ~own_mask & ~URGENT_SIGNALS : 0;
     VECTOR_EACH (other, &hold->threads) {
         uint64_t mask = 0;
         if (signals && other != thread && tracee_get_mask(other->tid, &mask))
-            signals &= mask;
+            signals &= mask & OUTSIDE_SIGNALS;
     }
     return signals;
+}
+
+/* A signal that ends no wait is handled as if it had come just before the call. That suits SIGCHLD, since a child's end
+ * may be what a waitpid or a read waits for, and the kernel would then have let that call succeed. */
+static uint64_t signals_that_interrupt(const struct process *process, const struct user_regs_struct *registers) {
+    if (tracee_interruption(registers) == INTERRUPTED_NEVER)
+        return 0;
+    uint64_t child = registers->orig_rax == SYS_pause ? 0 : SIGNAL_BIT(SIGCHLD);
+    return ~(WORK_SIGNALS | child | tracee_mask_of_call(process, registers));
 }
 
 bool errand_send(struct errand *errand, struct hold *hold, struct held_thread *thread, const mapping_vector *mappings,
@@ -122,6 +138,7 @@ bool errand_send(struct errand *errand, struct hold *hold, struct held_thread *t
     bool may_ask = inject_allows(injector, SYS_rt_sigpending) && inject_allows(injector, SYS_rt_sigaction);
     inject_close(injector);
     uint64_t deferred = signals_to_defer(hold, thread, mask);
+    uint64_t interrupting = may_ask ? deferred & signals_that_interrupt(hold->process, &thread->registers) : 0;
     enum interruption interruption = tracee_interruption(&thread->registers);
     tracee_abort_restartable_sequence(hold->process, thread);
     struct user_regs_struct registers = tracee_rewound(&thread->registers);
@@ -132,7 +149,7 @@ bool errand_send(struct errand *errand, struct hold *hold, struct held_thread *t
                                .stack = align_down(stack, sizeof(uint64_t)),
                                .resume_stack = registers.rsp,
                                .signal_mask = mask,
-                               .interrupting = may_ask && interruption != INTERRUPTED_NEVER ? deferred : 0,
+                               .interrupting = interrupting,
                                .sparing_flag = interruption == INTERRUPTED_ALWAYS ? 0 : SA_RESTART};
     memcpy(data.text, errand->text, MIN(strlen(errand->text), sizeof(data.text) - 1));
     if (!ok)

@@ -1,7 +1,7 @@
 /* process/errand.h: has a held thread call one of the program's own functions, once it is released.
  * The thread saves and restores all its state itself, so dowse may die at any step. The caller must know that the
- * call cannot deadlock where the thread stands. Signals that no other thread takes are handled once the function has
- * returned, and end the system call that the thread was in as they would have. */
+ * call cannot deadlock where the thread stands. Signals that can safely wait are handled once the function has
+ * returned, and may then end the system call that the thread was in. */
 #pragma once
 
 #include "process/hold.h"

@@ -171,6 +171,20 @@ enum interruption tracee_interruption(const struct user_regs_struct *registers) 
     return reason == RESTART_NO_HANDLER || reason == RESTART_BLOCK ? INTERRUPTED_ALWAYS : INTERRUPTED_NEVER;
 }
 
+/* x86-64 */
+uint64_t tracee_mask_of_call(const struct process *process, const struct user_regs_struct *registers) {
+    uint64_t call = registers->orig_rax, address = 0, mask = 0;
+    if (call == SYS_rt_sigsuspend)
+        address = registers->rdi;
+    else if (call == SYS_ppoll)
+        address = registers->r10;
+    else if (call == SYS_epoll_pwait || call == SYS_epoll_pwait2)
+        address = registers->r8;
+    else if (call == SYS_pselect6 && !process_read(process, registers->r9, &address, sizeof(address)))
+        return 0;
+    return address && process_read(process, address, &mask, sizeof(mask)) ? mask : 0;
+}
+
 struct rseq_configuration {
     uint64_t area;
     uint32_t size, signature, flags, padding;

@@ -47,6 +47,8 @@ bool tracee_capture(struct held_thread *thread);
 /* The registers as they will be once the kernel has rewound an interrupted system call. */
 struct user_regs_struct tracee_rewound(const struct user_regs_struct *registers);
 enum interruption tracee_interruption(const struct user_regs_struct *registers);
+/* The signals that a call such as ppoll was told to block while it waits. */
+uint64_t tracee_mask_of_call(const struct process *process, const struct user_regs_struct *registers);
 /* For a thread that is about to be sent elsewhere: the kernel aborts a restartable sequence only if it finds the thread
  * inside it. Changes only `thread->registers`. */
 void tracee_abort_restartable_sequence(const struct process *process, struct held_thread *thread);

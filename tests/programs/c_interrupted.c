@@ -1,6 +1,7 @@
 /* Waits once, in the call that the first argument names, and says how that ended. The second picks a variation. */
-// build: cc -O2 -g -pthread -o $OUT $SRC
+// build: cc -O2 -g -D_GNU_SOURCE -pthread -o $OUT $SRC
 #include <errno.h>
+#include <poll.h>
 #include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
@@ -8,6 +9,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/select.h>
 #include <unistd.h>
 
 static const char *variation = "";
@@ -41,6 +43,20 @@ static int wait_in(const char *call, const sigset_t *mask) {
         return epoll_wait(epoll_create1(0), &(struct epoll_event){0}, 1, -1);
     if (strcmp(call, "sigsuspend") == 0)
         return sigsuspend(mask);
+    if (strcmp(call, "ppoll") == 0)
+        return ppoll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, NULL, mask);
+    if (strcmp(call, "pselect") == 0) {
+        fd_set input;
+        FD_ZERO(&input);
+        FD_SET(STDIN_FILENO, &input);
+        return pselect(1, &input, NULL, NULL, NULL, mask);
+    }
+    if (strcmp(call, "epoll_pwait") == 0) {
+        int epoll = epoll_create1(0);
+        struct epoll_event event = {.events = EPOLLIN};
+        epoll_ctl(epoll, EPOLL_CTL_ADD, STDIN_FILENO, &event);
+        return epoll_pwait(epoll, &event, 1, -1, mask);
+    }
     return (int)read(STDIN_FILENO, &byte, 1);
 }
 
@@ -51,7 +67,9 @@ int main(int argc, char **argv) {
     first_thread = pthread_self();
     alarm(30); /* a wait that never ends fails the test */
     sigaction(SIGUSR1, &(struct sigaction){.sa_handler = handle, .sa_flags = is("restart") ? SA_RESTART : 0}, NULL);
-    sigaction(SIGUSR2, &(struct sigaction){.sa_handler = handle}, NULL);
+    static const int others[] = {SIGUSR2, SIGINT, SIGCHLD, SIGPROF};
+    for (size_t i = 0; i < sizeof(others) / sizeof(*others); i++)
+        sigaction(others[i], &(struct sigaction){.sa_handler = handle}, NULL);
     sigaddset(&hangup, SIGHUP);
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, is("deaf-thread") ? &all : &hangup, NULL);
@@ -65,7 +83,7 @@ int main(int argc, char **argv) {
     if (sigsetjmp(escape, 1))
         ending = "jumped";
     else
-        ending = wait_in(argv[1], &hangup) < 0 && errno == EINTR ? "EINTR" : "returned";
+        ending = wait_in(argv[1], is("masked") ? &all : &hangup) < 0 && errno == EINTR ? "EINTR" : "returned";
     pthread_sigmask(SIG_SETMASK, NULL, &after);
     printf("%s, %s mask\n", ending, memcmp(&after, &hangup, sizeof(after)) == 0 ? "same" : "another");
     fflush(stdout);
