@@ -62,7 +62,8 @@ class Help(support.TestCase):
             self.assertTrue(examples, command)
             for example in "".join(examples).splitlines():
                 if not re.search(r"PID|dowse ui|\./app", example):
-                    result = run(shlex.split(example), cwd=self.folder, env=ON_PATH)
+                    # One name for every output, or diff would find that the second ls writes to a new file.
+                    result = run(["sh", "-c", 'exec "$@" >output', "sh", *shlex.split(example)], cwd=self.folder, env=ON_PATH)
                     self.assertEqual(result.returncode, 0, example + result.stderr)
 
     def bash(self, *words):
