@@ -269,7 +269,7 @@ class UsersAndContainers(Case):
     def test_another_namespaces_proc_is_refused(self):
         live.need_root()
         _, pid = self.contained()
-        for apart in (["unshare", "--pid", "--fork"], ["nsenter", "--mount", "--target", pid]):
+        for apart in (["unshare", "--pid", "--fork"], ["nsenter", "--mount", "--root", "--target", pid]):
             with self.subTest(apart[0]):
                 result = support.run([*apart, support.DOWSE, "-n", "pid$target:a.out::entry", "-c", "/bin/echo ran"])
                 self.assertEqual((result.returncode, result.stdout), (1, ""))
