@@ -14,6 +14,7 @@ from support import dowse, need
 GAME = support.ROOT / "examples" / "word-game"
 # Like any password prompt, it discards what was typed before it.
 ASKS = "import getpass, sys, time; time.sleep(float(sys.argv[1])); print('got', getpass.getpass(sys.argv[2]), sys.stdin.readline())"
+DISCARDS_LATE = "import termios, time; real = termios.tcsetattr; termios.tcsetattr = lambda *how: (time.sleep(0.3), real(*how)); "
 
 
 class Replay(RecordingCase):
@@ -57,7 +58,8 @@ class Replay(RecordingCase):
         self.record("--replay", first, "--", "sh", "-c", '"$1" -c "$0"; exec "$@"', ticks, sys.executable, "-c", ASKS, "0", "Word\n")
         self.assertIn("got sesame more", self.printed)
         self.assertNotIn("not as recorded", self.said)
-        self.record("--replay", first, "--", sys.executable, "-c", ASKS, "0", "Other\n")
+        # The second input awaits a line's end. That of the changed prompt must not count.
+        self.record("--replay", first, "--", sys.executable, "-c", DISCARDS_LATE + ASKS, "0", "Other\n")
         self.assertIn("got sesame more", self.printed)
         self.assertIn("not as recorded", self.said)
 

@@ -116,6 +116,8 @@ static void play(struct terminal *terminal) {
             type(terminal, step->bytes, step->size);
         else if (step->kind == STEP_RESIZE)
             resize(terminal, size_of(step), recorder_now(terminal->input.recorder));
+        else if (step->kind == STEP_AWAIT) /* what came in this cue's place must not pass for the next */
+            text_truncate(&terminal->unmatched, 0);
     }
 }
 
