@@ -197,7 +197,7 @@ bool launch(const struct launch_request *request, const struct notices *notices,
     *process = (struct process){.pidfd = -1, .memory = -1, .root = -1};
     *hold = (struct hold){.process = process, .notices = notices};
     struct plan plan = {.request = request};
-    bool ok = make_plan(&plan, err) && start(&plan, process, hold, err);
+    bool ok = process_check_proc(err) && make_plan(&plan, err) && start(&plan, process, hold, err);
     arena_free(&plan.arena);
     return ok || error_wrap(err, "cannot run %s", request->argv[0]);
 }
