@@ -17,6 +17,10 @@ DOWSE = BUILD / "dowse"
 PROGRAMS = ROOT / "tests" / "programs"
 PATIENCE = int(os.environ.get("DOWSE_TEST_PATIENCE", 60))  # seconds
 
+# A shell starts background jobs with SIGINT ignored. Children would inherit that, and miss an early Ctrl-C.
+if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+
 
 def run(command, timeout=PATIENCE, input=None, **options):
     """Runs a command in a process group of its own, and ends whatever it leaves there."""
