@@ -1,11 +1,12 @@
 #!/usr/bin/env python3
-"""Runs the kernel engine's tests, or any command, as root on Debian's own kernel under qemu.
+"""Runs the kernel engine's tests, or any command, as root on one of Debian's own kernels under qemu.
 
-A newer kernel's verifier proves nothing about Linux 6.1, and probes that watch every process do not belong on a shared
-machine. The guest sees this machine's files read-only, and has no network. The kernel's package is downloaded into the
-build folder, not installed."""
+A newer kernel's verifier proves nothing about Linux 6.1, sid's kernel refuses what older ones allow, and probes that watch
+every process do not belong on a shared machine. The guest has no network. It sees this machine's files, and what it
+writes to them stays in its own memory. The kernel is unpacked into a cache, not installed."""
 
 import argparse
+import lzma
 import os
 import re
 import shlex
@@ -15,89 +16,131 @@ import sys
 import tempfile
 from pathlib import Path
 
+import debian
+
 TESTS = Path(__file__).resolve().parent
-# In the order in which they depend on one another.
-MODULES = ["virtio_ring", "virtio", "virtio_pci_modern_dev", "virtio_pci_legacy_dev", "virtio_pci", "netfs", "fscache",
-           "9pnet", "9pnet_virtio", "9p", "virtio_blk", "crc16", "mbcache", "jbd2", "crc32c_generic", "ext4"]
+SUITES = {"6.1": "bookworm", "sid": "sid"}
+# What these depend on is loaded too. A kernel may have any of them built in.
+MODULES = ["virtio_pci", "9pnet_virtio", "9p", "overlay", "virtio_blk", "crc32c_generic", "ext4"]
 PROGRAMS = ["declared_probes.c", "goroutines.go", "jit.c", "kernel_events.c", "kernel_plugin.c", "static_glibc.c", "tiny.c"]
 END = "guest status"
 
 INIT = """#!/bin/busybox sh
 /bin/busybox --install -s /bin
-for module in {modules}; do insmod /$module.ko; done
-mkdir /host
+for module in /modules/*; do insmod $module; done
+mkdir /host /changes /merged
 mount -t 9p -o trans=virtio,version=9p2000.L,ro,cache=loose,msize=512000 host /host
-mount -t proc proc /host/proc
-mount -t sysfs sysfs /host/sys
-mount -t devtmpfs dev /host/dev
-mount -t tmpfs tmp /host/run
-mkdir /host/run/tmp /host/run/disk
-{scratch}
-mke2fs -q /host/dev/vda >/dev/null && mount -t ext4 /host/dev/vda /host/run/disk
-cp /command /host/run/command
-chroot /host /bin/sh /run/command
-echo "{end} $?"
-poweroff -f
+mount -t tmpfs changes /changes
+mkdir /changes/upper /changes/work
+mount -t overlay -o lowerdir=/host,upperdir=/changes/upper,workdir=/changes/work merged /merged
+cd /merged
+mount -t proc proc proc
+mount -t sysfs sysfs sys
+mount -t devtmpfs dev dev
+mkdir dev/pts dev/shm
+mount -t devpts pts dev/pts
+mount -t tmpfs shm dev/shm
+ln -s /proc/self/fd dev/fd
+ln -s fd/0 dev/stdin; ln -s fd/1 dev/stdout; ln -s fd/2 dev/stderr
+mount -t tmpfs tmp run
+mkdir -m 1777 run/tmp run/disk
+mke2fs -q dev/vda >/dev/null && mount -t ext4 dev/vda run/disk
+ip link set lo up
+cp /command run/command
+cp /bin/busybox run
+# A process in a chroot may not make a user namespace, so the root is moved.
+exec switch_root . /run/busybox sh -c '/bin/sh /run/command; echo "{end} $?"; /run/busybox poweroff -f'
 """
 
 
-def fetch_kernel(folder):
-    """Returns the kernel's image; its modules lie beside it."""
-    if not (folder / "vmlinuz").exists():
-        folder.mkdir(parents=True, exist_ok=True)
-        depends = subprocess.check_output(["apt-cache", "depends", "linux-image-amd64"], text=True)
-        subprocess.check_call(["apt-get", "-qq", "download", re.search(r"Depends: (linux-image-\S+)", depends)[1]], cwd=folder)
-        package = next(folder.glob("*.deb"))
-        with subprocess.Popen(["dpkg-deb", "--fsys-tarfile", package], stdout=subprocess.PIPE) as unpacker:
-            subprocess.check_call(["tar", "x", "--wildcards", "--transform=s,.*/,,;s,vmlinuz-.*,vmlinuz,", "*/vmlinuz-*",
-                                   *(f"*/{module}.ko" for module in MODULES)], stdin=unpacker.stdout, cwd=folder)
-        package.unlink()
-    return folder / "vmlinuz"
+def keep_modules(unpacked, folder):
+    """Writes out MODULES and what they depend on, uncompressed, under names that sort in the order of loading."""
+    files = {path.name.partition(".")[0].replace("-", "_"): path for path in unpacked.rglob("*.ko*")}
+    folder.mkdir()
+
+    def keep(name):
+        if path := files.pop(name.replace("-", "_"), None):
+            contents = lzma.decompress(path.read_bytes()) if path.suffix == ".xz" else path.read_bytes()
+            for needed in re.search(rb"\0depends=([^\0]*)", contents)[1].decode().split(","):
+                keep(needed)
+            (folder / f"{len(list(folder.iterdir())):02}-{name}.ko").write_bytes(contents)
+
+    for name in MODULES:
+        keep(name)
+
+
+def fetch_kernel(name):
+    """Returns a folder with vmlinuz, its modules, and a file that holds its release."""
+    def fill(folder):
+        with debian.suite(SUITES[name]) as suite:
+            image = next(package for package in suite.dependencies("linux-image-amd64") if package.startswith("linux-image-"))
+            parts = [package for package in suite.dependencies(image) if re.match(r"linux-(binary|modules)-", package)]
+            unpacked = folder / "unpacked"
+            unpacked.mkdir()
+            for package in suite.download(parts or [image]):
+                debian.unpack(package, unpacked)
+        next(path for path in unpacked.rglob("vmlinuz*") if not path.is_symlink()).rename(folder / "vmlinuz")
+        (folder / "release").write_text(image.removeprefix("linux-image-"))
+        keep_modules(unpacked, folder / "modules")
+        shutil.rmtree(unpacked)
+
+    return debian.cached(f"linux-{name}", fill)
 
 
 def make_ramdisk(folder, kernel, command):
     root = folder / "root"
     (root / "bin").mkdir(parents=True)
     shutil.copy(shutil.which("busybox"), root / "bin")
-    for module in MODULES:
-        shutil.copy(kernel.parent / f"{module}.ko", root)
+    shutil.copytree(kernel / "modules", root / "modules")
     (root / "command").write_text(command)
-    # Perf maps go in /tmp, which gets a writable cover unless the project lies there.
-    scratch = "" if "/tmp/" in command.replace("/run/tmp", "") else "mount -t tmpfs tmp /host/tmp"
-    (root / "init").write_text(INIT.format(modules=" ".join(MODULES), scratch=scratch, end=END))
+    (root / "init").write_text(INIT.format(end=END))
     (root / "init").chmod(0o755)
     subprocess.check_call("find . | cpio --quiet -o -H newc >../ramdisk", shell=True, cwd=root)
     return folder / "ramdisk"
 
 
-def boot(kernel, command):
+def has_kvm():
+    """Some virtual machines have a /dev/kvm with no hardware behind it, which cannot boot a stock kernel."""
+    return os.access("/dev/kvm", os.R_OK | os.W_OK) and bool({"vmx", "svm"} & set(Path("/proc/cpuinfo").read_text().split()))
+
+
+def processor(accelerated):
+    # A kernel that knows of its hypervisor swaps its spin locks for some that have no tracepoints.
+    if accelerated:
+        return ["-accel", "kvm", "-cpu", "host,-hypervisor"]
+    # With a thread for each CPU, a Go program under uprobes can crash in the emulator, though not on hardware. The
+    # likely cause is a stale translation of the slot in which a uprobe steps.
+    return ["-accel", "tcg,thread=single", "-cpu", "qemu64,-hypervisor"]
+
+
+def boot(kernel, command, kernel_arguments="", accelerated=False):
     """Returns the command's status."""
     with tempfile.TemporaryDirectory(prefix="dowse-guest-") as name:
         folder = Path(name)
         with open(folder / "disk", "wb") as disk:
             disk.truncate(32 << 20)
-        # A kernel that knows of its hypervisor swaps its spin locks for some that have no tracepoints.
-        # With a thread for each CPU, a Go program under uprobes can crash in the emulator, though not on hardware. The
-        # likely cause is a stale translation of the slot in which a uprobe steps.
-        qemu = ["nice", "qemu-system-x86_64", "-nodefaults", "-display", "none", "-serial", "stdio", "-no-reboot",
-                "-accel", "tcg,thread=single", "-cpu", "qemu64,-hypervisor", "-m", "1536", "-smp", "2",
-                "-kernel", kernel, "-initrd", make_ramdisk(folder, kernel, command),
-                "-append", "console=ttyS0 quiet loglevel=1 panic=-1 mitigations=off",
+        qemu = ["qemu-system-x86_64", "-nodefaults", "-display", "none", "-serial", "stdio", "-no-reboot",
+                *processor(accelerated), "-m", "3072", "-smp", "2",
+                "-kernel", kernel / "vmlinuz", "-initrd", make_ramdisk(folder, kernel, command),
+                "-append", f"console=ttyS0 quiet loglevel=1 panic=-1 mitigations=off {kernel_arguments}",
                 "-drive", f"file={folder / 'disk'},format=raw,if=virtio",
                 "-virtfs", "local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap"]
-        status = 1
+        status = None
         with subprocess.Popen(qemu, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True, errors="replace") as guest:
             for line in guest.stdout:
                 if ended := re.search(rf"{END} (\d+)", line):
                     status = int(ended[1])
-                else:
+                elif status is None:
                     print(line.rstrip(), flush=True)
-        return status
+        return 1 if status is None else status
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, default=TESTS.parent / "build")
+    parser.add_argument("--kernel", choices=SUITES, default="6.1")
+    parser.add_argument("--append", default="", metavar="ARGUMENTS", help="more arguments for the kernel")
+    parser.add_argument("--emulate", action="store_true", help="do without KVM, even where it works")
     parser.add_argument("--command", help="a shell command to run instead of the tests")
     parser.add_argument("tests", nargs="*", default=["test_kernel", "test_kernel_language"], help="unittest names")
     arguments = parser.parse_args()
@@ -105,13 +148,14 @@ def main():
     os.environ["DOWSE_BUILD"] = str(build)
     import support  # it reads that variable
 
-    for name in PROGRAMS:  # the guest cannot write to the build folder
+    for name in [] if arguments.command else PROGRAMS:  # compiling is quicker out here
         support.program(name)
     command = arguments.command or shlex.join(["python3", "-B", "-m", "unittest", "-v", *arguments.tests])
     settings = {"PATH": os.environ["PATH"], "TMPDIR": "/run/tmp", "DOWSE_BUILD": build, "DOWSE_DISK": "/run/disk",
                 "DOWSE_TEST_PATIENCE": 600, "DOWSE_GUEST": 1, "PYTHONPATH": TESTS}
     exports = "".join(f"export {name}={shlex.quote(str(value))}\n" for name, value in settings.items())
-    return boot(fetch_kernel(build / "guest"), f"{exports}cd {shlex.quote(os.getcwd())}\nuname -r\n{command}\n")
+    script = f"{exports}cd {shlex.quote(os.getcwd())}\nuname -r\n{command}\n"
+    return boot(fetch_kernel(arguments.kernel), script, arguments.append, has_kvm() and not arguments.emulate)
 
 
 if __name__ == "__main__":
