@@ -15,25 +15,22 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "dows
 KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 
 
-@contextlib.contextmanager
-def locked(name):
-    CACHE.mkdir(parents=True, exist_ok=True)
-    with open(CACHE / f"{name}.lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
+def is_made(folder):
+    return folder.exists() and folder.with_name(f"{folder.name}.done").exists()
 
 
-def cached(name, fill):
-    """Returns the cache's folder NAME, which fill(folder) makes once. It counts only when fill has returned."""
-    folder, mark = CACHE / name, CACHE / f"{name}.done"
-    if not (mark.exists() and folder.exists()):
-        with locked(name):
-            if not (mark.exists() and folder.exists()):
-                mark.unlink(missing_ok=True)
+def make_once(folder, fill):
+    """Returns `folder`, which fill(folder) makes in place. It counts only once fill has returned."""
+    if not is_made(folder):
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with open(f"{folder}.lock", "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not is_made(folder):
+                Path(f"{folder}.done").unlink(missing_ok=True)
                 shutil.rmtree(folder, ignore_errors=True)
                 folder.mkdir()
                 fill(folder)
-                mark.touch()
+                Path(f"{folder}.done").touch()
     return folder
 
 
@@ -86,3 +83,16 @@ def unpack(package, folder, *tar_arguments):
     with subprocess.Popen(["dpkg-deb", "--fsys-tarfile", package], stdout=subprocess.PIPE) as reader:
         subprocess.check_call(["tar", "x", "--keep-directory-symlink", "--no-same-owner", *tar_arguments],
                               stdin=reader.stdout, cwd=folder)
+
+
+def unpack_root(packages, root):
+    """Lays packages out as under a merged /usr, with links that stay inside `root`."""
+    for name in "bin", "sbin", "lib", "lib64":
+        (root / "usr" / name).mkdir(parents=True)
+        (root / name).symlink_to(f"usr/{name}")
+    for package in packages:
+        unpack(package, root)
+    for link in (root / "usr").rglob("*"):
+        if link.is_symlink() and (target := link.readlink()).is_absolute():
+            link.unlink()
+            link.symlink_to(os.path.relpath(root / target.relative_to("/"), link.parent))

@@ -84,7 +84,7 @@ def fetch_kernel(name):
         keep_modules(unpacked, folder / "modules")
         shutil.rmtree(unpacked)
 
-    return debian.cached(f"linux-{name}", fill)
+    return debian.make_once(debian.CACHE / f"linux-{name}", fill)
 
 
 def make_ramdisk(folder, kernel, command):

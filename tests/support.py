@@ -11,10 +11,16 @@ import tempfile
 import unittest
 from pathlib import Path
 
+import debian
+import toolchains
+
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("DOWSE_BUILD", ROOT / "build")).resolve()
 DOWSE = BUILD / "dowse"
 PROGRAMS = ROOT / "tests" / "programs"
+# In a cell of the matrix: the toolchain that is first on PATH, and a folder of the cell's own for what it builds.
+CELL = os.environ.get("DOWSE_CELL")
+BUILT = Path(os.environ.get("DOWSE_BUILT", BUILD / "programs"))
 PATIENCE = int(os.environ.get("DOWSE_TEST_PATIENCE", 60))  # seconds
 
 # A shell starts background jobs with SIGINT ignored. Children would inherit that, and miss an early Ctrl-C.
@@ -50,26 +56,44 @@ def dowse(*arguments, **options):
     return run([DOWSE, *arguments], **options)
 
 
-def need(*tools):
+def need(*tools, path=None):
     """Skips the test unless each tool is installed."""
     for tool in tools:
-        if not shutil.which(tool):
+        if not shutil.which(tool, path=path):
             raise unittest.SkipTest(f"{tool} is not installed")
 
 
 @functools.cache
-def program(name):
-    """Builds tests/programs/NAME by the `build:` comment in it, once, and returns the executable."""
+def environment_of(toolchain):
+    """The environment in which gcc, go and so on are those of one of toolchains.ALL. Skips the test unless it is cached."""
+    if toolchain in (None, CELL):
+        return dict(os.environ)
+    if not toolchains.is_fetched(toolchain):
+        raise unittest.SkipTest(f"{toolchain} is not in the cache, where `make test-matrix ONLY={toolchain}` puts it")
+    stage = debian.make_once(BUILD / "toolchains" / f"{toolchain}-{toolchains.version(toolchain)}",
+                             functools.partial(toolchains.stage, toolchain))
+    return {**os.environ, "PATH": f"{stage / 'bin'}:{os.environ['PATH']}"}
+
+
+@functools.cache
+def program(name, toolchain=None):
+    """Builds tests/programs/NAME by the `build:` comment in it, once, and returns the executable.
+
+    A `toolchain` such as "ocaml" or "sid" builds it with that compiler or C library, or skips the test."""
     source = PROGRAMS / name
-    recipe = re.search(r"^\W*build: (.+)$", source.read_text(), re.MULTILINE)[1]
-    folder = BUILD / "programs" / f"{source.stem}-{hashlib.sha256(source.read_bytes()).hexdigest()[:12]}"
+    recipe = re.search(r"^\W*build: (.+?)(?: \*\))?$", source.read_text(), re.MULTILINE)[1]
+    environment = environment_of(toolchain)
+    key = source.read_bytes() + (environment["PATH"].partition(":")[0].encode() if toolchain else b"")
+    folder = BUILT / f"{source.stem}-{hashlib.sha256(key).hexdigest()[:12]}"
     if not folder.exists():
-        need(*re.findall(r"(?:^|[;&|] *|\bdo )(?:\w+=\S* +)*(musl-gcc|gcc|g\+\+|clang\S*|go|rustc) ", recipe))
+        need(*re.findall(r"(?:^|[;&|] *|\bdo )(?:\w+=\S* +)*(musl-gcc|gcc|g\+\+|clang\S*|go|rustc|ocamlopt) ", recipe),
+             path=environment["PATH"])
         folder.parent.mkdir(exist_ok=True)
         draft = Path(tempfile.mkdtemp(dir=folder.parent))
         draft.chmod(0o755)
         shutil.copy(source, draft)
-        built = run(["env", f"SRC={source.name}", f"OUT={source.stem}", "sh", "-c", recipe], timeout=180, cwd=draft)
+        built = run(["env", f"SRC={source.name}", f"OUT={source.stem}", "sh", "-c", recipe], timeout=180, cwd=draft,
+                    env=environment)
         assert built.returncode == 0, built.stderr
         try:
             draft.rename(folder)
