@@ -124,9 +124,7 @@ bool injector_run(struct injector *injector, struct sequence *sequence, struct e
         return lose(injector, err);
     if (!write_stub(injector, sequence, mask, &entry)) {
         error_set(err, "cannot write to the code of the process");
-        return error_remedy(
-            err,
-            "run dowse again; if this stays, check that the kernel was not booted with proc_mem.force_override=never");
+        return error_remedy(err, "run dowse again");
     }
     /* In this order: signals may be blocked only once the thread is bound to unblock them. */
     if (!tracee_request(PTRACE_SETREGS, thread->tid, 0, (uintptr_t)&entry) ||

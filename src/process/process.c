@@ -1,5 +1,6 @@
 #include "process/process.h"
 
+#include "process/force.h"
 #include "process/proc.h"
 #include "process/refusal.h"
 #include "process/tracee.h"
@@ -132,10 +133,20 @@ bool process_write(const struct process *process, uint64_t address, const void *
     for (size_t done = 0; done < size;) {
         ssize_t put = pwrite(process->memory, (const char *)bytes + done, size - done, (off_t)(address + done));
         if (put <= 0)
-            return false;
+            return put < 0 && force_write(process, address + done, (const char *)bytes + done, size - done);
         done += (size_t)put;
     }
     return true;
+}
+
+bool process_overrides_protection(const struct process *process, uint64_t address) {
+    char byte;
+    return process_read(process, address, &byte, 1) && pwrite(process->memory, &byte, 1, (off_t)address) == 1;
+}
+
+bool process_check_untraced(pid_t tid, struct error *err) {
+    struct proc_status status;
+    return !proc_status(tid, &status) || !status.tracer || refusal_traced_by(status.tracer, err);
 }
 
 static uint64_t auxiliary_value(const struct text *vector, uint64_t type) {

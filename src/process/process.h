@@ -24,9 +24,13 @@ bool process_open(struct process *process, pid_t pid, struct error *err);
 bool process_reopen(struct process *process, struct error *err);
 void process_close(struct process *process);
 bool process_is_alive(const struct process *process);
-/* All or nothing. Writing works on read-only code too. */
+/* All or nothing. Writing works on read-only code too, for which some kernels make it hold a thread if none is. */
 bool process_read(const struct process *process, uint64_t address, void *bytes, size_t size);
 bool process_write(const struct process *process, uint64_t address, const void *bytes, size_t size);
+/* Whether code can be written with no thread held. It rewrites a byte, which is read-only and never changes. */
+bool process_overrides_protection(const struct process *process, uint64_t address);
+/* Fails at once if a debugger has the thread. */
+bool process_check_untraced(pid_t tid, struct error *err);
 
 struct process_facts {
     char name[256]; /* `execname`: the base name of what was run */

@@ -1,30 +1,12 @@
 /* Writes a plan into a target: first everything that the patches lead to, and the patches last. */
 #include "base/clock.h"
-#include "engine/inproc/plan.h"
+#include "engine/inproc/mapper.h"
 #include "engine/inproc/threads.h"
 #include "engine/inproc/undo.h"
 
 #include <errno.h>
-#include <sys/mman.h>
-#include <sys/syscall.h>
 
 enum { CODE_AT = 64, MAP_TRIES = 8, PARKED_TRIES = 20 };
-
-/* Maps memory in the target, through a held thread or one that waits for an answer. */
-struct mapper {
-    const struct target *target;
-    struct injector *injector;
-    struct abi_request *request;
-};
-
-static bool map_at(const struct mapper *mapper, uint64_t address, uint64_t size, struct error *err) {
-    if (mapper->injector)
-        return inject_map(mapper->injector, &address, size, PROT_READ | PROT_EXEC, err);
-    const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE;
-    const int64_t call[] = {SYS_mmap, (int64_t)address, (int64_t)size, PROT_READ | PROT_EXEC, flags, -1, 0};
-    int64_t result = request_syscall(mapper->target, mapper->request, call);
-    return result == (int64_t)address || error_from_errno(err, result < 0 ? (int)-result : EEXIST, "mmap");
-}
 
 static const uint8_t *original_bytes(void *self, uint64_t address, size_t size) {
     const struct module *module = self;
@@ -78,12 +60,12 @@ static void place_all(struct target_plan *plan) {
             give_up(plan, module, err.message);
 }
 
-static bool map_trampolines(struct target_plan *plan, struct module_plan *module, const struct mapper *mapper,
+static bool map_trampolines(struct target_plan *plan, struct module_plan *module, struct mapper *mapper,
                             struct error *err) {
     const struct process *process = &plan->target->process;
     if (!undo_log_is_fresh(process, &module->log))
         return error_set(err, "its code in memory differs from its file, as under another tracer's breakpoints");
-    for (int tries = 1; !map_at(mapper, module->trampolines, module->trampolines_size, err); tries++) {
+    for (int tries = 1; !mapper_map(mapper, module->trampolines, module->trampolines_size, err); tries++) {
         mapping_vector mappings = {0};
         if (err->cause != EEXIST || tries == MAP_TRIES || !process_mappings(process, &plan->arena, &mappings, err) ||
             !place(plan, module, &mappings, err))
@@ -194,7 +176,7 @@ static bool raise_semaphores(struct target_plan *plan, struct module_plan *modul
     return ok;
 }
 
-static bool prepare_target(struct target_plan *plan, const struct mapper *mapper, struct error *err) {
+static bool prepare_target(struct target_plan *plan, struct mapper *mapper, struct error *err) {
     struct module_plan *end = plan->modules + plan->module_count;
     for (struct module_plan *module = plan->modules; module < end; module++) {
         struct error cause;
@@ -275,7 +257,7 @@ static bool remove_loader_hook(struct target_plan *plan, struct error *err) {
 
 static bool commit_held(struct target_plan *plan, struct hold *hold, const mapping_vector *mappings,
                         resume_vector *resumes, struct error *err) {
-    struct mapper mapper = {plan->target, inject_open(hold, mappings, err), NULL};
+    struct mapper mapper = {plan->target, .injector = inject_open(hold, mappings, err)};
     if (!mapper.injector)
         return false;
     bool ok = remove_loader_hook(plan, err) && prepare_target(plan, &mapper, err);
@@ -361,10 +343,11 @@ bool arm_loader(struct inproc *inproc, struct target *target, struct hold *hold,
 
 bool arm_for_request(struct inproc *inproc, struct target *target, struct abi_request *request, struct error *err) {
     struct target_plan plan = {.inproc = inproc, .target = target};
-    struct mapper mapper = {target, NULL, request};
-    bool ok = make_plan(&plan, err) && prepare_target(&plan, &mapper, err) &&
+    struct mapper mapper = {0};
+    bool ok = make_plan(&plan, err) && mapper_open(&mapper, &plan, request, err) && prepare_target(&plan, &mapper, err) &&
               (request->state == ABI_REQUEST_TAKEN || error_set(err, "it stopped waiting for dowse")) &&
               write_patches(&plan, err);
+    mapper_close(&mapper);
     if (ok)
         plan_report_refusals(&plan);
     plan_free(&plan);
@@ -374,7 +357,7 @@ bool arm_for_request(struct inproc *inproc, struct target *target, struct abi_re
 bool arm_calls(struct target_plan *plan, struct hold *hold, const mapping_vector *mappings, struct error *err) {
     struct module_plan *end = plan->modules + plan->module_count;
     place_all(plan);
-    struct mapper mapper = {plan->target, inject_open(hold, mappings, err), NULL};
+    struct mapper mapper = {plan->target, .injector = inject_open(hold, mappings, err)};
     if (!mapper.injector)
         return false;
     for (struct module_plan *module = plan->modules; module < end; module++) {

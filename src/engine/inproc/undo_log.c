@@ -165,10 +165,8 @@ bool undo_log_write(const struct process *process, const struct text *log, bool 
     for (size_t i = 0; i < count_of(log); i++)
         last_stage = MAX(last_stage, entries_of(log)[i].stage);
     for (int step = 0; step <= last_stage; step++) {
-        if (!write_stage(process, log, to_patched ? step : last_stage - step, to_patched)) {
-            error_set(err, "its code cannot be written");
-            return error_remedy(err, "dowse writes through /proc/PID/mem, which proc_mem.force_override may forbid");
-        }
+        if (!write_stage(process, log, to_patched ? step : last_stage - step, to_patched))
+            return error_set(err, "its code cannot be written");
     }
     return true;
 }
