@@ -39,12 +39,12 @@ static inline void abi_stack_push(uint64_t *head, uint32_t number, uint32_t *lin
                                         __ATOMIC_RELAXED));
 }
 
-/* Item n lies at `items` + n * `stride`. A number above `last` counts as the end. */
+/* Item n lies at `items` + n * `stride`. One that starts after the offset `last` counts as the end. */
 static inline uint32_t abi_stack_pop(uint64_t *head, const char *items, uint64_t stride, uint64_t last) {
     uint64_t old = __atomic_load_n(head, __ATOMIC_ACQUIRE);
     for (;;) {
         uint32_t number = (uint32_t)old;
-        if (number == 0 || number > last)
+        if (number == 0 || number * stride > last)
             return 0;
         uint32_t next = __atomic_load_n((const uint32_t *)(items + number * stride), __ATOMIC_RELAXED);
         if (__atomic_compare_exchange_n(head, &old, ((old >> 32) + 1) << 32 | next, true, __ATOMIC_ACQUIRE,

@@ -2,12 +2,14 @@
  *
  *     code      the agent, then constants and compiled clauses; read-only to the program
  *     config    what dowse tells this process; a forked child inherits it
- *     pending   returns that wait for the end of a tail call
  *     zeroes    a thread with no thread pointer is given this
  *     process   the table of threads; a forked child finds it wiped, which is how it learns of the fork
+ *     pending   returns that wait for the end of a tail call
  *     shared    one file that dowse and all its targets map: see abi/shared.h
  *
- * The distances are fixed, so the same code runs in every process and reaches all of it without a pointer. */
+ * The distances are fixed, so the same code runs in every process and reaches all of it without a pointer.
+ * Address space counts against the program's limits, so only the start of each part is mapped. The region lies where
+ * the kernel puts nothing else, and a part grows in place by mremap(), which fails rather than replace a mapping. */
 #pragma once
 
 #include "abi/sample.h"
@@ -16,12 +18,12 @@
 enum {
     ABI_PAGE = 4096,
     ABI_MEGABYTE = 1 << 20,
-    ABI_CLAUSES_AT = 64 * 1024,
+    ABI_CLAUSES_AT = 128 * 1024,
     ABI_CONFIG_AT = 16 * ABI_MEGABYTE,
-    ABI_PENDING_AT = ABI_CONFIG_AT + ABI_MEGABYTE,
-    ABI_ZEROES_AT = ABI_PENDING_AT + 5 * ABI_MEGABYTE - ABI_PAGE,
+    ABI_ZEROES_AT = ABI_CONFIG_AT + 652 * 1024,
     ABI_PROCESS_AT = ABI_ZEROES_AT + ABI_PAGE,
-    ABI_SHARED_AT = ABI_PROCESS_AT + ABI_MEGABYTE,
+    ABI_PENDING_AT = ABI_PROCESS_AT + 672 * 1024,
+    ABI_SHARED_AT = ABI_CONFIG_AT + 6 * ABI_MEGABYTE,
 };
 
 /* Starts each executable mapping of dowse's, so that a later dowse can find what a killed one left. */
@@ -31,7 +33,7 @@ struct abi_mapping_header {
     uint64_t undo_offset, undo_size; /* trampolines only: how to restore the module's code */
 };
 
-#define ABI_REGION_MAGIC UINT64_C(0x31526573776f64cc)
+#define ABI_REGION_MAGIC UINT64_C(0x32526573776f64cc)
 #define ABI_TRAMPOLINE_MAGIC UINT64_C(0x31546573776f64cc)
 /* Trampolines that call a library in the program. A handler may block, and return at any time: they stay mapped. */
 #define ABI_LASTING_MAGIC UINT64_C(0x314c6573776f64cc)
@@ -155,6 +157,15 @@ struct abi_identity {
     uint32_t address_space;
 };
 
+/* The parts that the agent grows. dowse grows the others: the code, the globals and the tables. */
+enum abi_part { ABI_PART_PENDING, ABI_PART_STACKS, ABI_PART_VARIABLES, ABI_PART_CONTEXTS, ABI_PART_POOL, ABI_PARTS };
+
+struct abi_extent {
+    uint64_t start, end, limit; /* this process has mapped it up to `end` at least */
+    uint64_t reserve;           /* the `end` to have before growing becomes impossible */
+    uint64_t pause;             /* after a refusal, how many more wishes to turn down without asking the kernel */
+};
+
 /* Pointers here are the process's own. */
 struct abi_config {
     struct abi_identity identity;
@@ -168,16 +179,17 @@ struct abi_config {
     struct abi_sample *sample; /* in dowse itself, while it fires on a thread's behalf */
     uint64_t allowed_syscalls[ABI_SYSCALL_LIMIT / 64];
 
-    struct abi_site *sites;
+    struct abi_site *sites; /* like the probes and their names, they lie among the tables */
     const struct abi_probe *probes;
-    const char *names, *tables;
-    uint64_t names_mask; /* keeps an offset within the names, with a string's length to spare */
+    const char *tables;
+    uint64_t names_mask; /* keeps an offset within the tables, with a string's length to spare */
     uint32_t *stack_buckets;
     struct abi_stack_node *stack_nodes;
     struct abi_variable_bucket *variable_buckets;
     char *variable_nodes;
     struct abi_heap *heap;
     struct abi_layout layout;
+    struct abi_extent extents[ABI_PARTS];
     struct abi_program program;
 
     uint32_t events;       /* in the tables: an abi_firing for each abi_event; 0 if none is enabled */
@@ -196,13 +208,16 @@ enum { ABI_PENDING_BITS = 15, ABI_PENDING_SITES = 26 };
 /* Pending returns are found by the stack pointer, not by thread, since a coroutine may move between threads. */
 struct abi_pending {
     uint64_t stack_pointers[1 << ABI_PENDING_BITS]; /* in pairs; 0 if free */
-    struct abi_pending_returns {
+    uint16_t numbers[1 << ABI_PENDING_BITS];        /* a slot is given one of `returns`, from 1, at its first use */
+    uint32_t count;
+    _Alignas(64) struct abi_pending_returns {
         uint64_t return_address;
         uint64_t destination; /* of the jump under way; 0 once it has landed */
-        uint32_t is_folded;   /* the code that runs in this frame does so on behalf of a method folded into it */
+        uint16_t is_folded;   /* the code that runs in this frame does so on behalf of a method folded into it */
+        uint16_t slot;
         uint32_t count;
         uint32_t sites[ABI_PENDING_SITES];
-    } returns[1 << ABI_PENDING_BITS];
+    } returns[(1 << ABI_PENDING_BITS) + 1];
 };
 
 enum abi_process_state { ABI_PROCESS_FORKED, ABI_PROCESS_TRACED, ABI_PROCESS_SILENT };
@@ -217,6 +232,6 @@ struct abi_process {
     struct abi_context *threads[ABI_THREAD_SLOTS + ABI_THREAD_PROBES];
 };
 
-_Static_assert(sizeof(struct abi_config) <= ABI_PENDING_AT - ABI_CONFIG_AT, "config fits");
-_Static_assert(sizeof(struct abi_pending) <= ABI_ZEROES_AT - ABI_PAGE - ABI_PENDING_AT, "pending fits");
-_Static_assert(sizeof(struct abi_process) <= ABI_SHARED_AT - ABI_PROCESS_AT, "process fits");
+_Static_assert(sizeof(struct abi_config) <= ABI_ZEROES_AT - ABI_PAGE - ABI_CONFIG_AT, "config fits");
+_Static_assert(sizeof(struct abi_process) <= ABI_PENDING_AT - ABI_PROCESS_AT, "process fits");
+_Static_assert(sizeof(struct abi_pending) <= ABI_SHARED_AT - ABI_PAGE - ABI_PENDING_AT, "pending fits");

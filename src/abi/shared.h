@@ -6,22 +6,25 @@
 #include "abi/heap.h"
 
 enum {
-    ABI_GLOBALS_AT = 512 * 1024,
+    ABI_GLOBALS_AT = 384 * 1024,
     ABI_GLOBALS_LIMIT = 16 << 20,
     ABI_SPECULATION_LIMIT = 1 << 16,
     ABI_REQUEST_SLOTS = 64,
     ABI_VARIABLE_CLASSES = 128,
+    ABI_VARIABLE_BUCKET_BITS = 13,
+    ABI_STACK_BUCKET_BITS = 15,
 };
 
 struct abi_area {
     uint64_t offset, size;
 };
 
-/* Where the parts after the globals lie. The sizes of `names` and of the buckets are powers of two. */
+/* Where the parts lie. The size of `tables` is a power of two, and nodes follow their buckets. */
 struct abi_layout {
-    struct abi_area sites, probes, names, tables, stack_buckets, stack_nodes, variable_buckets, variable_nodes, heap;
+    struct abi_area globals, tables, stack_buckets, stack_nodes, variable_buckets, variable_nodes, heap;
     uint64_t pool_offset; /* from the heap's start; the contexts lie before it */
     uint64_t size;
+    uint32_t variable_chains; /* how many a crowded bucket gets; 0 for none */
 };
 
 /* `owner` is a robust futex: the kernel sets the first flag when dowse dies. Either flag silences every probe. */
@@ -82,6 +85,16 @@ enum abi_counter {
     ABI_COUNTERS
 };
 
+/* Why a part of the region could not grow. */
+enum abi_refusal {
+    ABI_REFUSED_FULL = 1,
+    ABI_REFUSED_ADDRESS_LIMIT = 2,
+    ABI_REFUSED_DATA_LIMIT = 4,
+    ABI_REFUSED_LOCK_LIMIT = 8,
+    ABI_REFUSED_FILTER = 16,
+    ABI_REFUSED_NO_ROOM = 32,
+};
+
 struct abi_shared {
     /* Read by every firing, and rarely written. */
     uint32_t owner;
@@ -98,6 +111,7 @@ struct abi_shared {
     _Alignas(64) uint64_t counters[ABI_COUNTERS];
     _Alignas(64) uint64_t thread_serial;
     uint32_t stack_node_count;
+    uint32_t refusals;
     _Alignas(64) uint64_t variables_used;
     uint64_t free_variables[ABI_VARIABLE_CLASSES];
     uint32_t speculations[ABI_SPECULATION_LIMIT]; /* odd while in use */
@@ -139,14 +153,14 @@ struct abi_site {
 };
 
 struct abi_probe {
-    uint32_t fields[4]; /* offsets into the names */
+    uint32_t fields[4]; /* offsets into the tables */
 };
 
 /* Stacks form a tree that grows outwards from the innermost frame. A stack's id is its outermost node's index. */
 struct abi_stack_node {
     uint64_t pc;     /* with ABI_STACK_EXACT unless it is a return address */
     uint32_t parent; /* the next frame inwards, or ABI_STACK_ROOT and an address space */
-    uint32_t next;   /* in its bucket */
+    uint32_t branch; /* a node that is eight links instead, to those whose hashes begin as this one's does */
     uint32_t first_child;
     struct abi_unwind_rule rule;
 };
@@ -156,6 +170,8 @@ struct abi_stack_node {
 #define ABI_STACK_CUT_SHORT (UINT64_C(1) << 32) /* in an id */
 
 struct abi_variable_bucket {
-    uint32_t lock;  /* the low bits of the holder's `thread_key`, or 0 */
-    uint32_t first; /* in units of 16 bytes; 0 for none */
+    uint32_t lock;   /* the low bits of the holder's `thread_key`, or 0 */
+    uint32_t first;  /* in units of 16 bytes; 0 for none */
+    uint32_t chains; /* once it is crowded: a node that holds the heads of more chains */
+    uint32_t unused;
 };

@@ -118,8 +118,21 @@ enum { CLONE_UNDER_WAY = 1, CLONE_IS_PROCESS = 2, CLONE_BORROWS_WORD = 4, CLONE_
 /* proc.c: fires what a successful exec owes, once, early in the new program. */
 void agent_on_program_start(struct abi_frame *frame);
 
+/* growth.c */
+bool agent_grow(enum abi_part part, uint64_t end);
+/* Grows every part to its reserve, while that is still possible. */
+void agent_take_reserves(void);
+/* As abi_stack_pop, for items of `size` bytes that another process may have left beyond what this one has mapped. */
+uint32_t agent_pop(enum abi_part part, uint64_t *head, const char *items, uint64_t stride, uint64_t size);
+
+/* Whether the part is mapped up to `end`, or could be made so. */
+static inline bool agent_reach(enum abi_part part, const void *end) {
+    return __builtin_expect((uint64_t)end <= LOAD(&agent_config.extents[part].end), 1) ||
+           agent_grow(part, (uint64_t)end);
+}
+
 /* pool.c */
-/* A block with room for `bytes`, of at least `least_class`, not zeroed; 0 if the pool is spent. */
+/* A block with room for `bytes`, of `least_class` or more if there is one, not zeroed; 0 if the pool is spent. */
 uint32_t agent_take_block(uint64_t bytes, uint32_t least_class);
 void agent_give_block(uint32_t number);
 

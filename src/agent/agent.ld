@@ -6,10 +6,10 @@ SECTIONS {
     .data : { *(.data .data.* .bss .bss.* .got .got.*) }
     .rela : { *(.rela.*) }
     agent_config = agent_region + 16M;
-    agent_pending = agent_region + 17M;
-    agent_process = agent_region + 22M;
-    agent_shared = agent_region + 23M;
+    agent_process = agent_config + 656K;
+    agent_pending = agent_process + 672K;
+    agent_shared = agent_config + 6M;
     /DISCARD/ : { *(.eh_frame .note.* .comment) }
 }
-ASSERT(SIZEOF(.text) <= 64K, "the agent overlaps the compiled clauses")
+ASSERT(SIZEOF(.text) <= 128K, "the agent overlaps the compiled clauses")
 ASSERT(SIZEOF(.data) == 0 && SIZEOF(.rela) == 0, "the agent has writable data or relocations")

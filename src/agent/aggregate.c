@@ -34,7 +34,7 @@ static uint64_t **find_slot(const struct abi_shard *shard, const uint64_t *key) 
 
 static OUT_OF_LINE bool grow_table(struct abi_shard *shard) {
     uint32_t old_block = shard->table_block;
-    uint32_t number = agent_take_block(0, old_block ? agent_block(old_block)->size_class + 1 : 0);
+    uint32_t number = agent_take_block(old_block ? abi_block_size(agent_block(old_block)->size_class) : 0, 0);
     if (!number)
         return false;
     struct abi_block *block = agent_block(number);

@@ -1,8 +1,9 @@
 /* agent/header.c: the struct abi_agent_header that starts the agent. */
 #include "agent/agent.h"
 
-_Static_assert(ABI_CONFIG_AT == 16 << 20 && ABI_PENDING_AT == 17 << 20 && ABI_PROCESS_AT == 22 << 20 &&
-                   ABI_SHARED_AT == 23 << 20 && ABI_CLAUSES_AT == 64 << 10,
+_Static_assert(ABI_CONFIG_AT == 16 << 20 && ABI_PROCESS_AT - ABI_CONFIG_AT == 656 << 10 &&
+                   ABI_PENDING_AT - ABI_PROCESS_AT == 672 << 10 && ABI_SHARED_AT - ABI_CONFIG_AT == 6 << 20 &&
+                   ABI_CLAUSES_AT == 128 << 10,
                "as in agent.ld");
 _Static_assert(ABI_FRAME_SAVED == 136 && ABI_FRAME_DEPTH == 288 && ABI_PENDING_BITS == 15 &&
                    sizeof(struct abi_mapping_header) == 32,

@@ -86,8 +86,8 @@ static void before_exec(uint64_t path) {
         agent_end_thread(); /* a vfork child, about to leave its parent's memory */
 }
 
-/* The new filter may kill for any call that the agent makes, so it makes no more. Strict mode also forbids reading
- * the cycle counter, so that thread fires nothing. */
+/* The new filter may kill for any call that the agent makes, so it makes no more, and cannot grow. Strict mode also
+ * forbids reading the cycle counter, so that thread fires nothing. */
 static void before_seccomp(bool is_strict) {
     struct abi_context *context = agent_thread();
     if (context)
@@ -96,6 +96,8 @@ static void before_seccomp(bool is_strict) {
         context->silenced = true;
         context->key = ABI_NO_KEY;
     }
+    if (context)
+        agent_take_reserves();
     for (size_t i = 0; i < ABI_SYSCALL_LIMIT / 64; i++)
         STORE(&agent_config.allowed_syscalls[i], 0);
 }

@@ -19,9 +19,14 @@ static struct abi_exec *find_exec(uint32_t inner_pid) {
     return NULL;
 }
 
+/* The block was taken by another program, which may have mapped more of the pool. */
+static bool has_variables(uint32_t block) {
+    return agent_reach(ABI_PART_POOL, (char *)agent_block(block)->words + agent_config.program.variables_size);
+}
+
 static void free_exec(struct abi_exec *exec) {
     uint32_t block = __atomic_exchange_n(&exec->variables_block, 0, __ATOMIC_SEQ_CST);
-    if (block)
+    if (block && has_variables(block))
         agent_give_block(block);
     STORE(&exec->inner_pid, 0);
 }
@@ -58,7 +63,9 @@ static OUT_OF_LINE uint32_t arrive_from_exec(void) {
         return 0;
     uint32_t number = exec->syscall == __NR_execveat ? __NR_execveat : __NR_execve;
     thread->thread_key = exec->thread_key;
-    if (exec->variables_block)
+    if (exec->variables_block && !has_variables(exec->variables_block))
+        agent_count(ABI_DROPPED_VARIABLES);
+    else if (exec->variables_block)
         agent_copy_bytes(NULL, thread->variables, (const char *)agent_block(exec->variables_block)->words,
                          agent_config.program.variables_size);
     free_exec(exec);

@@ -47,7 +47,8 @@ struct abi_request *agent_request_open(enum abi_request_kind kind) {
 
 static void make_syscall(struct abi_request *request) {
     int64_t *values = request->values;
-    bool is_expected = values[0] == __NR_mmap || values[0] == __NR_munmap || values[0] == __NR_mprotect;
+    bool is_expected = values[0] == __NR_mmap || values[0] == __NR_munmap || values[0] == __NR_mremap ||
+                       values[0] == __NR_munlock || values[0] == __NR_mprotect;
     values[0] = is_expected ? agent_syscall(values[0], values[1], values[2], values[3], values[4], values[5], values[6])
                             : -AGENT_EPERM;
     EXCHANGE_IF(&request->state, ABI_REQUEST_SYSCALL, ABI_REQUEST_TAKEN);

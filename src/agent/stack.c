@@ -44,38 +44,56 @@ static void find_rule(uint64_t pc, struct abi_unwind_rule *rule) {
         rule->kind = ABI_UNWIND_UNKNOWN;
 }
 
-static OUT_OF_LINE uint32_t add_node(uint32_t *bucket, uint32_t first, uint32_t parent, uint64_t pc) {
-    uint32_t limit = (uint32_t)(agent_config.layout.stack_nodes.size / sizeof(struct abi_stack_node));
-    if (LOAD(&agent_shared.stack_node_count) >= limit)
-        return 0;
-    uint32_t number = __atomic_add_fetch(&agent_shared.stack_node_count, 1, __ATOMIC_RELAXED);
-    if (number >= limit || agent_config.stack_nodes[number].pc)
-        return 0;
+/* Another process may have made a node beyond what this one has mapped. */
+static bool has_node(uint64_t number) {
+    return agent_reach(ABI_PART_STACKS, agent_config.stack_nodes + number + 1);
+}
+
+static uint32_t take_node(void) {
+    uint32_t count;
+    do {
+        count = LOAD(&agent_shared.stack_node_count);
+        if (!has_node(count + UINT64_C(1)))
+            return 0;
+    } while (!EXCHANGE_IF(&agent_shared.stack_node_count, count, count + 1));
+    return agent_config.stack_nodes[count + 1].pc ? 0 : count + 1;
+}
+
+/* Whether another thread fills the link first or not, it is filled if this succeeds. */
+static OUT_OF_LINE bool add_node(uint32_t *link, uint32_t parent, uint64_t pc) {
+    uint32_t number = take_node();
+    if (!number)
+        return false;
     struct abi_stack_node *node = &agent_config.stack_nodes[number];
     node->pc = pc;
     node->parent = parent;
-    node->next = first;
     find_rule(pc & ABI_STACK_EXACT ? pc - ABI_STACK_EXACT : pc - 1, &node->rule);
-    if (!EXCHANGE_IF(bucket, first, number))
-        return UINT32_MAX;
-    if (!(parent & ABI_STACK_ROOT))
+    if (EXCHANGE_IF(link, 0, number) && !(parent & ABI_STACK_ROOT))
         EXCHANGE_IF(&agent_config.stack_nodes[parent].first_child, 0, number);
-    return number;
+    return true;
 }
 
+/* Each bucket is a trie of the hash's further bits, so a few buckets serve any number of nodes. */
 static OUT_OF_LINE uint32_t find_node(uint32_t parent, uint64_t pc) {
+    enum { BRANCH_BITS = 3, DEEPEST_TRIE = 64 };
+    _Static_assert(sizeof(struct abi_stack_node) == sizeof(uint32_t) << BRANCH_BITS, "a branch takes a node's place");
     uint64_t hash = (pc ^ (uint64_t)parent << 24) * ABI_HASH_MULTIPLIER;
-    uint64_t count = agent_config.layout.stack_buckets.size / sizeof(uint32_t);
-    uint32_t *bucket = &agent_config.stack_buckets[(hash >> 32) * count >> 32];
-    uint32_t number = UINT32_MAX;
-    while (number == UINT32_MAX) {
-        uint32_t first = LOAD(bucket);
-        for (number = first; number; number = agent_config.stack_nodes[number].next)
-            if (agent_config.stack_nodes[number].pc == pc && agent_config.stack_nodes[number].parent == parent)
-                return number;
-        number = add_node(bucket, first, parent, pc);
+    uint32_t *link = &agent_config.stack_buckets[hash >> (64 - ABI_STACK_BUCKET_BITS)];
+    for (int depth = 0; depth < DEEPEST_TRIE; depth++) {
+        if ((!LOAD(link) && !add_node(link, parent, pc)) || !has_node(LOAD(link)))
+            break;
+        struct abi_stack_node *node = &agent_config.stack_nodes[*link];
+        if (node->pc == pc && node->parent == parent)
+            return *link;
+        if (!LOAD(&node->branch))
+            EXCHANGE_IF(&node->branch, 0, take_node());
+        uint32_t branch = LOAD(&node->branch);
+        if (!branch || !has_node(branch))
+            break;
+        hash = (hash ^ hash >> 32) * ABI_HASH_MULTIPLIER;
+        link = (uint32_t *)&agent_config.stack_nodes[branch] + (hash >> (64 - BRANCH_BITS));
     }
-    return number;
+    return 0;
 }
 
 /* Coroutine and signal stacks are copied a piece at a time. Returns 0 if it cannot be read. */

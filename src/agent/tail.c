@@ -11,7 +11,7 @@ static uint32_t pair_of(uint64_t stack_pointer) {
 }
 
 static void forget(const struct abi_pending_returns *returns) {
-    STORE(&agent_pending.stack_pointers[returns - agent_pending.returns], 0);
+    STORE(&agent_pending.stack_pointers[returns->slot], 0);
 }
 
 static struct abi_pending_returns *find(const struct abi_frame *frame) {
@@ -19,20 +19,36 @@ static struct abi_pending_returns *find(const struct abi_frame *frame) {
     uint32_t slot = pair_of(stack_pointer);
     if (agent_pending.stack_pointers[slot] != stack_pointer && agent_pending.stack_pointers[++slot] != stack_pointer)
         return NULL;
-    struct abi_pending_returns *returns = &agent_pending.returns[slot];
+    struct abi_pending_returns *returns = &agent_pending.returns[agent_pending.numbers[slot]];
     if (returns->return_address == *(const uint64_t *)stack_pointer)
         return returns;
     forget(returns);
     return NULL;
 }
 
+static OUT_OF_LINE bool furnish(uint32_t slot) {
+    uint32_t count;
+    do {
+        count = LOAD(&agent_pending.count);
+        if (!agent_reach(ABI_PART_PENDING, agent_pending.returns + count + 2))
+            return false;
+    } while (!EXCHANGE_IF(&agent_pending.count, count, count + 1));
+    agent_pending.returns[count + 1].slot = (uint16_t)slot;
+    EXCHANGE_IF(&agent_pending.numbers[slot], 0, (uint16_t)(count + 1));
+    return true;
+}
+
+static bool take_slot(uint32_t slot, uint64_t stack_pointer) {
+    return (LOAD(&agent_pending.numbers[slot]) || furnish(slot)) &&
+           EXCHANGE_IF(&agent_pending.stack_pointers[slot], 0, stack_pointer);
+}
+
 static struct abi_pending_returns *claim(const struct abi_frame *frame) {
     uint64_t stack_pointer = agent_stack_pointer(frame);
     uint32_t slot = pair_of(stack_pointer);
-    if (!EXCHANGE_IF(&agent_pending.stack_pointers[slot], 0, stack_pointer) &&
-        !EXCHANGE_IF(&agent_pending.stack_pointers[++slot], 0, stack_pointer))
+    if (!take_slot(slot, stack_pointer) && !take_slot(++slot, stack_pointer))
         return NULL;
-    struct abi_pending_returns *returns = &agent_pending.returns[slot];
+    struct abi_pending_returns *returns = &agent_pending.returns[agent_pending.numbers[slot]];
     returns->return_address = *(const uint64_t *)stack_pointer;
     returns->count = returns->is_folded = 0;
     return returns;

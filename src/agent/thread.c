@@ -31,16 +31,26 @@ static char *context_zero(void) {
     return (char *)agent_config.heap + ABI_CONTEXTS_AT - agent_config.program.context_size;
 }
 
+static uint32_t take_context_number(void) {
+    struct abi_heap *heap = agent_config.heap;
+    uint64_t size = agent_config.program.context_size;
+    uint32_t number = agent_pop(ABI_PART_CONTEXTS, &agent_process.spare_contexts, context_zero(), size, size)
+                          ?: agent_pop(ABI_PART_CONTEXTS, &heap->spare_contexts, context_zero(), size, size);
+    while (!number) {
+        uint32_t count = LOAD(&heap->context_count);
+        if (!agent_reach(ABI_PART_CONTEXTS, context_zero() + (count + UINT64_C(2)) * size))
+            return 0;
+        if (EXCHANGE_IF(&heap->context_count, count, count + 1))
+            number = count + 1;
+    }
+    return number;
+}
+
 /* A used context keeps its records and aggregations, which dowse collects in its own time. */
 static struct abi_context *take_context(void) {
     const struct abi_program *program = &agent_config.program;
-    struct abi_heap *heap = agent_config.heap;
-    uint32_t number = abi_stack_pop(&agent_process.spare_contexts, context_zero(), program->context_size, UINT32_MAX);
+    uint32_t number = take_context_number();
     if (!number)
-        number = abi_stack_pop(&heap->spare_contexts, context_zero(), program->context_size, program->context_limit);
-    if (!number && LOAD(&heap->context_count) < program->context_limit)
-        number = __atomic_add_fetch(&heap->context_count, 1, __ATOMIC_SEQ_CST);
-    if (!number || number > program->context_limit)
         return NULL;
     struct abi_context *context = (struct abi_context *)(context_zero() + (uint64_t)number * program->context_size);
     context->call.string_size = program->string_size;

@@ -2,7 +2,7 @@
  * This code also runs in dowse, on nodes that a target may have scribbled on, so each is checked before it is used. */
 #include "agent/agent.h"
 
-enum { NODE_UNIT = 16, SPINS = 200, LOCK_PATIENCE = 100, CHAIN_LIMIT = 1 << 16 };
+enum { NODE_UNIT = 16, SPINS = 200, LOCK_PATIENCE = 100, CHAIN_LIMIT = 1 << 16, CROWDED = 2 };
 
 struct node {
     uint32_t next;
@@ -24,8 +24,9 @@ static struct node *node_at(uint32_t number) {
     return (struct node *)(agent_config.variable_nodes + (uint64_t)number * NODE_UNIT);
 }
 
+/* Another process may have made the node, beyond what this one has mapped. */
 static bool node_holds(uint32_t number, uint64_t size) {
-    return (uint64_t)number * NODE_UNIT + size <= agent_config.layout.variable_nodes.size;
+    return agent_reach(ABI_PART_VARIABLES, (char *)node_at(number) + size);
 }
 
 static OUT_OF_LINE uint32_t take_node(uint64_t size) {
@@ -36,11 +37,11 @@ static OUT_OF_LINE uint32_t take_node(uint64_t size) {
     uint64_t area = agent_config.layout.variable_nodes.size;
     if (size + NODE_UNIT > area)
         return 0;
-    uint32_t number = abi_stack_pop(&agent_shared.free_variables[size_class], agent_config.variable_nodes, NODE_UNIT,
-                                    (area - size) / NODE_UNIT);
+    uint32_t number = agent_pop(ABI_PART_VARIABLES, &agent_shared.free_variables[size_class],
+                                agent_config.variable_nodes, NODE_UNIT, size);
     while (!number) {
         uint64_t used = LOAD(&agent_shared.variables_used);
-        if (used > area - size - NODE_UNIT)
+        if (used > area || !node_holds((uint32_t)(used / NODE_UNIT + 1), size) || used > area - size - NODE_UNIT)
             return 0;
         if (EXCHANGE_IF(&agent_shared.variables_used, used, used + size))
             number = (uint32_t)(used / NODE_UNIT + 1);
@@ -76,12 +77,15 @@ static OUT_OF_LINE bool wait_for_lock(uint32_t *lock, uint32_t self) {
     return false;
 }
 
-static struct abi_variable_bucket *lock_bucket(struct abi_context *context, const uint64_t *key_end) {
+static uint64_t hash_key(const struct abi_context *context, const uint64_t *key_end) {
     uint64_t hash = 0;
     for (const uint64_t *word = key_of(context); word < key_end; word++)
         hash = (hash ^ *word) * ABI_HASH_MULTIPLIER;
-    uint64_t count = agent_config.layout.variable_buckets.size / sizeof(struct abi_variable_bucket);
-    uint64_t index = (hash >> 32) * count >> 32;
+    return hash;
+}
+
+static struct abi_variable_bucket *lock_bucket(struct abi_context *context, uint64_t hash) {
+    uint64_t index = hash >> (64 - ABI_VARIABLE_BUCKET_BITS);
     struct abi_variable_bucket *bucket = &agent_config.variable_buckets[index];
     uint32_t self = (uint32_t)context->thread_key;
     if (!EXCHANGE_IF(&bucket->lock, 0, self) && !wait_for_lock(&bucket->lock, self))
@@ -98,32 +102,78 @@ void agent_release_lock(struct abi_context *context) {
 }
 
 struct element {
-    uint32_t *link; /* NULL if the bucket could not be locked */
+    uint32_t *link; /* to it, or else where it belongs; NULL if that cannot be known */
     uint32_t number;
+    uint32_t passed; /* how many others */
 };
+
+static inline struct element search_chain(uint32_t *first, const uint64_t *key, uint64_t key_words,
+                                          uint64_t value_size) {
+    uint32_t *link = first;
+    uint32_t passed = 0;
+    for (uint32_t number; passed < CHAIN_LIMIT && (number = LOAD(link)); passed++) {
+        struct node *node = node_at(number);
+        if (!node_holds(number, sizeof(*node)))
+            return (struct element){0};
+        if (node->key_words == (uint16_t)key_words) {
+            if (!node_holds(number, sizeof(*node) + 8 * key_words))
+                return (struct element){0};
+            uint64_t same = 0;
+            while (same < key_words && node->words[same] == key[same])
+                same++;
+            if (same == key_words && !node_holds(number, class_size(node->size_class % ABI_VARIABLE_CLASSES)))
+                return (struct element){0};
+            if (same == key_words && node_holds(number, sizeof(*node) + 8 * key_words + value_size))
+                return (struct element){link, number, passed};
+        }
+        link = &node->next;
+    }
+    return (struct element){first, 0, passed};
+}
+
+static uint64_t chains_size(void) {
+    return sizeof(struct node) + agent_config.layout.variable_chains * sizeof(uint32_t);
+}
+
+static uint32_t *chain_for(uint32_t chains, uint64_t hash) {
+    uint64_t further_bits = hash << ABI_VARIABLE_BUCKET_BITS >> 32;
+    return (uint32_t *)node_at(chains)->words + (further_bits * agent_config.layout.variable_chains >> 32);
+}
+
+/* The elements that it has stay where they are, so a process may die here and lose none. */
+static OUT_OF_LINE void add_chains(struct abi_variable_bucket *bucket) {
+    uint32_t chains = take_node(chains_size());
+    if (chains)
+        agent_zero_bytes(NULL, (char *)node_at(chains)->words, chains_size() - sizeof(struct node));
+    STORE(&bucket->chains, chains);
+}
 
 /* Locks the key's bucket, and finds its node, which has room for `value_size` bytes. */
 static struct element find_element(struct abi_context *context, const uint64_t *key_end, uint64_t value_size) {
-    struct abi_variable_bucket *bucket = lock_bucket(context, key_end);
+    uint64_t hash = hash_key(context, key_end);
+    struct abi_variable_bucket *bucket = lock_bucket(context, hash);
     if (!bucket)
         return (struct element){0};
     const uint64_t *key = key_of(context);
     uint64_t key_words = (uint64_t)(key_end - key);
-    uint32_t *link = &bucket->first;
-    for (int steps = 0; steps < CHAIN_LIMIT; steps++) {
-        uint32_t number = LOAD(link);
-        if (!number || !node_holds(number, sizeof(struct node)))
-            break;
-        struct node *node = node_at(number);
-        uint64_t same = 0;
-        if (node->key_words == (uint16_t)key_words && node_holds(number, sizeof(*node) + 8 * key_words + value_size))
-            while (same < key_words && node->words[same] == key[same])
-                same++;
-        if (same == key_words)
-            return (struct element){link, number};
-        link = &node->next;
+    uint32_t chains = LOAD(&bucket->chains);
+    struct element element = {0};
+    if (!chains) {
+        element = search_chain(&bucket->first, key, key_words, value_size);
+        if (element.passed >= CROWDED && agent_config.layout.variable_chains)
+            add_chains(bucket);
+    } else if (node_holds(chains, chains_size())) {
+        element = search_chain(chain_for(chains, hash), key, key_words, value_size);
+        if (element.link && !element.number) {
+            struct element early = search_chain(&bucket->first, key, key_words, value_size);
+            element = early.number || !early.link ? early : element;
+        }
     }
-    return (struct element){&bucket->first, 0};
+    if (!element.link) {
+        agent_count(ABI_DROPPED_VARIABLES);
+        agent_release_lock(context);
+    }
+    return element;
 }
 
 static char *value_of(const struct abi_context *context, uint32_t number, const uint64_t *key_end) {

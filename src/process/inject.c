@@ -1,6 +1,8 @@
 #include "process/inject.h"
 
 #include "process/injector.h"
+#include "process/limits.h"
+#include "process/mappings.h"
 #include "process/refusal.h"
 #include "process/spare.h"
 #include "process/tracee.h"
@@ -98,9 +100,8 @@ static bool call(struct injector *injector, struct stub_call call, uint64_t *res
     return true;
 }
 
-static bool advise_on_memory(struct error *err, int protection) {
-    if (err->cause == ENOMEM)
-        return error_remedy(err, "raise its limit on address space (ulimit -v), or ask for smaller buffers");
+static bool advise_on_memory(const struct injector *injector, int protection, struct error *err) {
+    process_blame_memory_limit(injector->hold->process, err);
     if ((err->cause == EACCES || err->cause == EPERM) && (protection & PROT_EXEC) && !err->remedy[0])
         return error_remedy(err, "a security policy forbids it new executable memory: use -x engine=kernel as root");
     return false;
@@ -109,12 +110,22 @@ static bool advise_on_memory(struct error *err, int protection) {
 bool inject_map(struct injector *injector, uint64_t *address, uint64_t size, int protection, struct error *err) {
     uint64_t flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | (*address ? MAP_FIXED_NOREPLACE : 0);
     return call(injector, STUB_CALL(mmap, *address, size, (uint64_t)protection, flags, UINT64_MAX), address, err) ||
-           advise_on_memory(err, protection);
+           advise_on_memory(injector, protection, err);
 }
 
 bool inject_protect(struct injector *injector, uint64_t address, uint64_t size, int protection, struct error *err) {
     return call(injector, STUB_CALL(mprotect, address, size, (uint64_t)protection), NULL, err) ||
-           advise_on_memory(err, protection);
+           advise_on_memory(injector, protection, err);
+}
+
+bool inject_extend(struct injector *injector, uint64_t end, uint64_t new_end, struct error *err) {
+    uint64_t last_page = end - PAGE_BYTES;
+    return call(injector, STUB_CALL(mremap, last_page, PAGE_BYTES, new_end - last_page), NULL, err) ||
+           advise_on_memory(injector, PROT_NONE, err);
+}
+
+bool inject_unlock(struct injector *injector, uint64_t address, uint64_t size, struct error *err) {
+    return call(injector, STUB_CALL(munlock, address, size), NULL, err);
 }
 
 bool inject_advise(struct injector *injector, uint64_t address, uint64_t size, int advice, struct error *err) {

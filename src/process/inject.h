@@ -18,9 +18,20 @@ bool inject_map(struct injector *injector, uint64_t *address, uint64_t size, int
 bool inject_protect(struct injector *injector, uint64_t address, uint64_t size, int protection, struct error *err);
 bool inject_advise(struct injector *injector, uint64_t address, uint64_t size, int advice, struct error *err);
 bool inject_unmap(struct injector *injector, uint64_t address, uint64_t size, struct error *err);
-/* Maps all of one of dowse's own files, shared and writable, over a range that `inject_map` reserved. It works across
- * users and namespaces. */
-bool inject_map_shared(struct injector *injector, int descriptor, uint64_t address, uint64_t size, struct error *err);
+/* Lengthens the mapping that ends at `end`, where it is. */
+bool inject_extend(struct injector *injector, uint64_t end, uint64_t new_end, struct error *err);
+bool inject_unlock(struct injector *injector, uint64_t address, uint64_t size, struct error *err);
+
+struct file_window {
+    uint64_t offset, size;
+};
+
+enum { INJECT_WINDOW_LIMIT = 6 };
+
+/* Maps parts of one of dowse's own files, shared and writable, each at `address` plus its offset if that is free. Some
+ * may be mapped though it fails. It works across users and namespaces. */
+bool inject_map_shared(struct injector *injector, int descriptor, uint64_t address, const struct file_window *windows,
+                       size_t count, struct error *err);
 /* Registers the process for MEMBARRIER_CMD_GLOBAL_EXPEDITED. */
 bool inject_register_membarrier(struct injector *injector, struct error *err);
 

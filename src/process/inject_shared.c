@@ -2,6 +2,7 @@
  * Opening, mapping and closing are one stub, so that no descriptor stays behind if dowse dies. A descriptor that was
  * not obtained is negative, and the calls that use it fail harmlessly. */
 #include "process/injector.h"
+#include "process/limits.h"
 #include "process/mappings.h"
 #include "process/proc.h"
 #include "process/refusal.h"
@@ -34,7 +35,9 @@ struct variables {
 struct handover {
     struct injector *injector;
     int descriptor;
-    uint64_t address, size;
+    uint64_t address;
+    const struct file_window *windows;
+    size_t count;
     uint64_t code, variables; /* in the process */
     int send_failure;         /* an errno value, or 0 */
 };
@@ -52,10 +55,11 @@ static void add_call(struct sequence *sequence, struct stub_call call, unsigned 
 
 static void add_map_and_close(const struct handover *handover, struct sequence *sequence) {
     uint64_t descriptor = received_descriptor(handover);
-    add_call(
-        sequence,
-        STUB_CALL(mmap, handover->address, handover->size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, descriptor),
-        1U << MMAP_DESCRIPTOR);
+    for (const struct file_window *window = handover->windows; window < handover->windows + handover->count; window++)
+        add_call(sequence,
+                 STUB_CALL(mmap, handover->address + window->offset, window->size, PROT_READ | PROT_WRITE,
+                           MAP_SHARED | MAP_FIXED_NOREPLACE, descriptor, window->offset),
+                 1U << MMAP_DESCRIPTOR);
     add_call(sequence, STUB_CALL(close, descriptor), 1);
 }
 
@@ -138,7 +142,7 @@ static bool map_by_socket(struct handover *handover, struct error *err) {
     /* A descriptor that does not fit is dropped from the message. */
     if (err->cause == EMFILE || err->cause == EBADF) {
         error_set(err, "the process has used up its file descriptors, and tracing needs up to three for a moment");
-        return error_remedy(err, "raise its limit with: prlimit --pid %d --nofile=N",
+        return error_remedy(err, "raise its `ulimit -n` with: prlimit --pid %d --nofile=N",
                             handover->injector->hold->process->pid);
     }
     return false;
@@ -148,12 +152,19 @@ static bool map_in_workspace(struct handover *handover, struct error *err) {
     /* Rights are only dropped from executable memory, never added, which every policy allows. */
     if (!inject_protect(handover->injector, handover->variables, PAGE_BYTES, PROT_READ | PROT_WRITE, err))
         return false;
-    return (can_open_by_path(handover) && map_by_path(handover, err)) || map_by_socket(handover, err);
+    err->cause = 0;
+    if (can_open_by_path(handover) && map_by_path(handover, err))
+        return true;
+    bool was_opened = err->cause == ENOMEM || err->cause == EAGAIN || err->cause == EEXIST;
+    return (!was_opened && map_by_socket(handover, err)) ||
+           process_blame_memory_limit(handover->injector->hold->process, err);
 }
 
-bool inject_map_shared(struct injector *injector, int descriptor, uint64_t address, uint64_t size, struct error *err) {
+bool inject_map_shared(struct injector *injector, int descriptor, uint64_t address, const struct file_window *windows,
+                       size_t count, struct error *err) {
     const uint64_t workspace = 2 * (uint64_t)PAGE_BYTES;
-    struct handover handover = {.injector = injector, .descriptor = descriptor, .address = address, .size = size};
+    struct handover handover = {
+        .injector = injector, .descriptor = descriptor, .address = address, .windows = windows, .count = count};
     if (!inject_map(injector, &handover.code, workspace, PROT_READ | PROT_EXEC, err))
         return false;
     handover.variables = handover.code + PAGE_BYTES;

@@ -6,7 +6,7 @@
 #include "process/seccomp.h"
 #include "process/stub.h"
 
-enum { SEQUENCE_LIMIT = 6 };
+enum { SEQUENCE_LIMIT = INJECT_WINDOW_LIMIT + 5 };
 
 struct injector {
     struct hold *hold;

@@ -10,7 +10,7 @@
 #include <sys/user.h>
 
 /* The most that a stub takes: with one call, and with several. */
-enum { STUB_SHORT_SIZE = 152, STUB_LONG_SIZE = 640 };
+enum { STUB_SHORT_SIZE = 152, STUB_LONG_SIZE = 896 };
 
 /* Ends every stub, so that one which a killed dowse left behind can be told from the program's own bytes. */
 #define STUB_MARK "<dowse>"

@@ -86,7 +86,7 @@ void emit_place_address(struct emitter *e, ZydisRegister target, struct ir_opera
     ASM(e->as, ADD, R64(target), CONFIG_POINTER(probes));
     ASM(e->as, MOV, R32(target), asm_memory(target, 4 * place.value, 4));
     ASM(e->as, AND, R64(target), CONFIG_POINTER(names_mask));
-    ASM(e->as, ADD, R64(target), CONFIG_POINTER(names));
+    ASM(e->as, ADD, R64(target), CONFIG_POINTER(tables));
 }
 
 void emit_call(struct emitter *e, enum abi_entry_point function) {

@@ -64,18 +64,21 @@ static void strings(const char *self) {
 // Writes noise all over the parts of the tracer's memory that are in use, and leaves without firing again.
 static void scribble(void) {
     char line[512];
-    unsigned long start = 0, end = 0;
+    unsigned long starts[16], ends[16], parts = 0;
     FILE *maps = fopen("/proc/self/maps", "r");
-    while (fgets(line, sizeof line, maps))
-        if (strstr(line, "memfd:dowse"))
-            sscanf(line, "%lx-%lx", &start, &end);
-    unsigned char *resident = malloc((end - start) / PAGE + 1);
-    assert(start && mincore((void *)start, end - start, resident) == 0);
+    while (parts < 16 && fgets(line, sizeof line, maps))
+        if (strstr(line, "memfd:dowse") && sscanf(line, "%lx-%lx", &starts[parts], &ends[parts]) == 2)
+            parts++;
+    assert(parts);
     srandom((unsigned)count);
     for (int round = 0; round < 10; round++, usleep(5000))
-        for (unsigned long page = 1; page < (end - start) / PAGE; page++)
-            for (int i = 0; i < 40 && (resident[page] & 1); i++)
-                ((unsigned *)(start + page * PAGE))[random() % (PAGE / 4)] = (unsigned)random() >> random() % 32;
+        for (unsigned long part = 0; part < parts; part++)
+            for (unsigned long page = starts[part] + (part ? 0 : PAGE); page < ends[part]; page += PAGE) {
+                unsigned char resident = 0;
+                assert(mincore((void *)page, PAGE, &resident) == 0);
+                for (int i = 0; i < 40 && (resident & 1); i++)
+                    ((unsigned *)page)[random() % (PAGE / 4)] = (unsigned)random() >> random() % 32;
+            }
     printf("%ld\nok\n", calls);
     fflush(stdout);
     raise(SIGKILL);

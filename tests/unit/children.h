@@ -104,12 +104,12 @@ static inline bool visit_held(struct hold *hold, struct error *err) {
     struct injector *injector = NULL;
     if (process_mappings(hold->process, &arena, &mappings, err))
         injector = inject_open(hold, &mappings, err);
-    uint64_t address = 0;
+    const uint64_t address = UINT64_C(0x500000000000) + clock_now() % (1 << 30) * size; /* past a killed visit */
     char seen[6] = "";
-    bool ok = injector && ftruncate(file, (off_t)size) == 0 && inject_map(injector, &address, size, PROT_NONE, err) &&
-              inject_map_shared(injector, file, address, size, err) && pwrite(file, "hello", 5, 0) == 5 &&
-              process_read(hold->process, address, seen, 5) && strcmp(seen, "hello") == 0 &&
-              inject_unmap(injector, address, size, err);
+    bool ok = injector && ftruncate(file, (off_t)size) == 0 &&
+              inject_map_shared(injector, file, address, &(struct file_window){0, size}, 1, err) &&
+              pwrite(file, "hello", 5, 0) == 5 && process_read(hold->process, address, seen, 5) &&
+              strcmp(seen, "hello") == 0 && inject_unmap(injector, address, size, err);
     inject_close(injector);
     close(file);
     arena_free(&arena);

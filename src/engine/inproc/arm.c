@@ -131,7 +131,8 @@ static bool store_unwind_rows(struct target_plan *plan, struct error *err) {
     return true;
 }
 
-static bool publish_module(struct target_plan *plan, struct module_plan *module, struct error *err) {
+static bool publish_module(struct target_plan *plan, struct module_plan *module, struct mapper *mapper,
+                           struct error *err) {
     struct target *target = plan->target;
     struct loaded *loaded = module->loaded;
     const struct module_file *file = loaded->module.file;
@@ -143,9 +144,10 @@ static bool publish_module(struct target_plan *plan, struct module_plan *module,
     struct abi_module trampolines = {.start = module->trampolines,
                                      .end = module->trampolines + module->trampolines_size};
     loaded->first_slot = target->module_count;
-    bool ok = add_landings(plan, loaded, &code, err) && region_add_module(target, &code, err) &&
-              (!module->patches ||
-               (add_origins(plan, module, &trampolines, err) && region_add_module(target, &trampolines, err)));
+    bool ok = add_landings(plan, loaded, &code, err) &&
+              (!module->patches || add_origins(plan, module, &trampolines, err)) &&
+              region_make_room(plan->inproc, target, mapper, err) && region_add_module(target, &code, err) &&
+              (!module->patches || region_add_module(target, &trampolines, err));
     loaded->published[0] = code;
     loaded->published[1] = trampolines;
     loaded->slot_count = target->module_count - loaded->first_slot;
@@ -186,9 +188,10 @@ static bool prepare_target(struct target_plan *plan, struct mapper *mapper, stru
     if (plan->is_loader_only)
         return true;
     for (struct module_plan *module = plan->modules; module < end; module++)
-        if (!publish_module(plan, module, err))
+        if (!publish_module(plan, module, mapper, err))
             return false;
-    return match_publish_names(plan->inproc, err) && region_update(plan->inproc, plan->target, err);
+    return match_publish_names(plan->inproc, err) && region_make_room(plan->inproc, plan->target, mapper, err) &&
+           region_update(plan->inproc, plan->target, err);
 }
 
 /* Hooks and landings in one module serve probes in another, so the modules with probes go last. */
@@ -344,7 +347,8 @@ bool arm_loader(struct inproc *inproc, struct target *target, struct hold *hold,
 bool arm_for_request(struct inproc *inproc, struct target *target, struct abi_request *request, struct error *err) {
     struct target_plan plan = {.inproc = inproc, .target = target};
     struct mapper mapper = {0};
-    bool ok = make_plan(&plan, err) && mapper_open(&mapper, &plan, request, err) && prepare_target(&plan, &mapper, err) &&
+    bool ok = make_plan(&plan, err) && mapper_open(&mapper, &plan, request, err) &&
+              prepare_target(&plan, &mapper, err) &&
               (request->state == ABI_REQUEST_TAKEN || error_set(err, "it stopped waiting for dowse")) &&
               write_patches(&plan, err);
     mapper_close(&mapper);

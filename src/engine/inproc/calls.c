@@ -2,9 +2,8 @@
 #include "engine/calls.h"
 
 #include "engine/inproc/plan.h"
+#include "engine/inproc/region_place.h"
 #include "engine/inproc/undo.h"
-
-#include <sys/mman.h>
 
 bool calls_make_way(const struct process *process, const struct notices *notices, struct error *err) {
     struct arena arena = {0};
@@ -135,17 +134,15 @@ static void settle_landings(struct calls *calls, struct module_plan *module) {
 
 /* An empty region, in which another dowse finds only the owner. */
 static bool claim(const struct calls *calls, struct hold *hold, const mapping_vector *mappings, struct error *err) {
-    const struct abi_mapping_header header = {.magic = ABI_REGION_MAGIC, .size = ABI_SHARED_AT + ABI_PAGE};
     uint64_t region = 0;
     if (undo_other_tracer(calls->process, mappings))
         return error_set(err, "another dowse has begun to trace it");
     struct injector *injector = inject_open(hold, mappings, err);
     if (!injector)
         return false;
-    bool ok = inject_map(injector, &region, header.size, PROT_READ | PROT_EXEC, err) &&
-              (process_write(calls->process, region, &header, sizeof(header)) ||
-               error_set(err, "its memory cannot be written")) &&
-              inject_map_shared(injector, calls->owner, region + ABI_SHARED_AT, ABI_PAGE, err);
+    bool ok =
+        region_place(calls->process, injector, mappings, ABI_SHARED_AT + ABI_PAGE, ABI_PAGE, &region, err) &&
+        inject_map_shared(injector, calls->owner, region + ABI_SHARED_AT, &(struct file_window){0, ABI_PAGE}, 1, err);
     inject_close(injector);
     return ok;
 }

@@ -8,7 +8,6 @@
 #include "process/proc.h"
 
 #include <errno.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 enum { SEARCH_ROUNDS = 16 };
@@ -19,16 +18,8 @@ static struct subject named_subject(struct inproc *inproc, pid_t pid) {
     return (struct subject){.pid = pid, .target = inproc->engine.target};
 }
 
-static bool has_address_limit(pid_t pid) {
-    struct rlimit limit;
-    return prlimit(pid, RLIMIT_AS, NULL, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
-}
-
 static bool open_store(struct inproc *inproc, struct error *err) {
-    bool is_small = has_address_limit(0);
-    VECTOR_EACH (target, &inproc->targets)
-        is_small |= has_address_limit((*target)->process.pid) || (*target)->facts.locks_memory;
-    return inproc->store.bytes || store_open(&inproc->store, inproc->options, is_small, err);
+    return inproc->store.bytes || store_open(&inproc->store, inproc->options, err);
 }
 
 static bool await_loader(struct inproc *inproc, struct target *target, struct error *err) {

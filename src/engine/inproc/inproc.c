@@ -141,7 +141,7 @@ static bool inproc_enable(struct engine *engine, const struct ir_program *progra
     if (!match_program(inproc, matched, err))
         return false;
     inproc->compiler = firing_open(&setup, err);
-    if (!inproc->compiler)
+    if (!inproc->compiler || !store_check_globals(&inproc->store, program->globals_size, err))
         return false;
     settle_layout(inproc);
     if (!sampler_enable(inproc, err) || !compile_own_clauses(inproc, err) || !match_publish_names(inproc, err) ||
@@ -200,6 +200,7 @@ static void inproc_count_drops(struct engine *engine) {
     struct inproc *inproc = (struct inproc *)engine;
     collector_report_drops(&inproc->collector);
     sampler_report_drops(inproc);
+    region_tell_of_refusals(inproc);
 }
 
 static void fire_ticks(struct inproc *inproc) {
@@ -271,6 +272,7 @@ static int inproc_stop(struct engine *engine) {
     fire_own(inproc, own_firings_find(&inproc->own_firings, TRACE_PROBE_END));
     collector_finish(collector);
     collector_report_drops(collector);
+    region_tell_of_refusals(inproc);
     summary_give(inproc);
     return (int)(uint32_t)inproc->store.shared->exit_status;
 }

@@ -36,6 +36,9 @@ enum target_state {
     TARGET_GONE,
 };
 
+/* The parts of a region that dowse grows. */
+enum region_part { REGION_CODE, REGION_GLOBALS, REGION_TABLES, REGION_PARTS };
+
 struct target {
     struct process process;
     struct process_facts facts;
@@ -47,7 +50,8 @@ struct target {
     struct hold hold;                 /* of a launched static program, until it is armed */
     struct abi_request *held_request; /* of a launched dynamic one */
     uint64_t region;
-    size_t code_size; /* of compiled clauses, copied to it so far */
+    uint64_t mapped_to[REGION_PARTS]; /* offsets in it; 0 if not known, as in a forked child */
+    size_t code_size;                 /* of compiled clauses, copied to it so far */
     int32_t tid_word;
     uint32_t least_module_count;            /* covers the entries of `arm_part` */
     uint32_t events;                        /* as in its config */
@@ -155,6 +159,16 @@ bool region_raise_semaphore(struct target *target, uint64_t address, struct erro
 void region_forget_module(struct target *target, const struct loaded *loaded);
 /* Gives a forked child, or a new program, the name that the target has now. */
 bool region_identify(const struct target *target, struct error *err);
+
+/* region_memory.c: how much of the region is mapped. */
+struct mapper;
+/* Finds a place for it, maps the start of each part, and describes those in `config`. */
+bool region_map(struct inproc *inproc, struct target *target, struct injector *injector, const mapping_vector *mappings,
+                struct abi_config *config, struct error *err);
+/* Maps the code, globals and tables that there are by now. */
+bool region_make_room(struct inproc *inproc, struct target *target, struct mapper *mapper, struct error *err);
+/* Says why the targets' memory could not grow, if it could not. */
+void region_tell_of_refusals(struct inproc *inproc);
 
 /* runtime.c: what differs between glibc, musl and Go. */
 int32_t runtime_tid_word(const struct target *target, const struct hold *hold);

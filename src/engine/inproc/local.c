@@ -40,9 +40,11 @@ bool local_open(struct local *local, const struct store *store, const struct abi
         return error_from_errno(err, errno, "cannot map memory for the script");
     memcpy(region, agent_image(), agent_image_size());
     memcpy(local->config, config, offsetof(struct abi_config, modules));
-    store_describe(store, (uintptr_t)region + ABI_SHARED_AT, local->config);
+    store_describe(store, (uintptr_t)region, local->config);
     local->config->stack_buckets = (uint32_t *)(region + stacks_at);
     local->config->stack_nodes = (struct abi_stack_node *)(region + stacks_at + store->layout.stack_buckets.size);
+    local->config->extents[ABI_PART_STACKS] = (struct abi_extent){
+        .start = (uintptr_t)region + stacks_at, .end = (uintptr_t)region + size, .limit = (uintptr_t)region + size};
     describe_self(local->config);
     struct abi_process *process = (struct abi_process *)(region + ABI_PROCESS_AT);
     process->state = ABI_PROCESS_TRACED;

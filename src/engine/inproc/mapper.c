@@ -1,5 +1,7 @@
 #include "engine/inproc/mapper.h"
 
+#include "process/limits.h"
+
 #include <errno.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -71,6 +73,11 @@ void mapper_close(struct mapper *mapper) {
     VECTOR_FREE(&mapper->unlocked);
 }
 
+static bool refused(const struct mapper *mapper, const char *call, int64_t result, struct error *err) {
+    error_from_errno(err, result < 0 ? (int)-result : EEXIST, "%s", call);
+    return process_blame_memory_limit(&mapper->target->process, err);
+}
+
 bool mapper_map(struct mapper *mapper, uint64_t address, uint64_t size, struct error *err) {
     if (mapper->injector)
         return inject_map(mapper->injector, &address, size, PROT_READ | PROT_EXEC, err);
@@ -79,8 +86,26 @@ bool mapper_map(struct mapper *mapper, uint64_t address, uint64_t size, struct e
     const int64_t call[] = {SYS_mmap, (int64_t)address, (int64_t)size, protection, flags, -1, 0};
     int64_t result = request_syscall(mapper->target, mapper->request, call);
     if (result != (int64_t)address)
-        return error_from_errno(err, result < 0 ? (int)-result : EEXIST, "mmap");
+        return refused(mapper, "mmap", result, err);
     if (mapper->unlocks)
         VECTOR_PUSH(&mapper->unlocked, {.start = address, .end = address + size, .readable = true});
+    return true;
+}
+
+bool mapper_extend(struct mapper *mapper, uint64_t start, uint64_t end, uint64_t new_end, struct error *err) {
+    if (mapper->injector) {
+        inject_unlock(mapper->injector, start, end - start, err);
+        return inject_extend(mapper->injector, end, new_end, err);
+    }
+    const int64_t last_page = (int64_t)end - ABI_PAGE;
+    const int64_t unlock[7] = {SYS_munlock, (int64_t)start, (int64_t)(end - start)};
+    const int64_t extend[7] = {SYS_mremap, last_page, ABI_PAGE, (int64_t)new_end - last_page};
+    request_syscall(mapper->target, mapper->request, unlock);
+    int64_t result = request_syscall(mapper->target, mapper->request, extend);
+    if (result != last_page)
+        return refused(mapper, "mremap", result, err);
+    VECTOR_EACH (code, &mapper->unlocked)
+        if (code->end == end)
+            code->end = new_end;
     return true;
 }

@@ -17,3 +17,5 @@ struct mapper {
 bool mapper_open(struct mapper *mapper, struct target_plan *plan, struct abi_request *request, struct error *err);
 void mapper_close(struct mapper *mapper);
 bool mapper_map(struct mapper *mapper, uint64_t address, uint64_t size, struct error *err);
+/* Lengthens the mapping [start, end) where it is. It no longer counts as locked memory. */
+bool mapper_extend(struct mapper *mapper, uint64_t start, uint64_t end, uint64_t new_end, struct error *err);

@@ -176,5 +176,7 @@ bool match_publish_names(struct inproc *inproc, struct error *err) {
         if (!store_add_probe(&inproc->store, probe_table_name(&inproc->probes, inproc->store.probe_count + 1),
                              inproc->program->string_size, err))
             return false;
+    if (inproc->local.config)
+        inproc->local.config->probes = store_probes(&inproc->store, (uintptr_t)inproc->local.region);
     return true;
 }

@@ -3,38 +3,12 @@
 #include "engine/inproc/inproc.h"
 
 #include <stdio.h>
-#include <sys/mman.h>
-#include <sys/syscall.h>
 
 enum { LONGEST_MAIN_STACK = 128 << 20 }; /* the kernel keeps other mappings at least this far from its top */
 
 bool region_write(const struct target *target, uint64_t offset, const void *bytes, size_t size, struct error *err) {
     return process_write(&target->process, target->region + offset, bytes, size) ||
            error_set(err, "its memory cannot be written; it may have ended or called exec");
-}
-
-/* The header goes in before the slower steps, so that the next dowse finds whatever a killed one leaves. */
-static bool map_region(struct inproc *inproc, struct target *target, struct injector *injector, struct error *err) {
-    const struct store *store = &inproc->store;
-    struct abi_mapping_header header = {.magic = ABI_REGION_MAGIC, .size = ABI_SHARED_AT + store->layout.size};
-    target->region = 0;
-    if (!inject_map(injector, &target->region, header.size, PROT_READ | PROT_EXEC, err))
-        return false;
-    uint64_t region = target->region;
-    struct error ignored;
-    if (region_write(target, 0, &header, sizeof(header), err) &&
-        inject_advise(injector, region + ABI_CONFIG_AT, header.size - ABI_CONFIG_AT, MADV_DONTDUMP, err) &&
-        inject_map_shared(injector, store->descriptor, region + ABI_SHARED_AT, store->layout.size, err) &&
-        inject_advise(injector, region + ABI_SHARED_AT, store->layout.size, MADV_DONTDUMP, err) &&
-        inject_protect(injector, region + ABI_CONFIG_AT, ABI_SHARED_AT - ABI_CONFIG_AT, PROT_READ | PROT_WRITE, err) &&
-        inject_advise(injector, region + ABI_PROCESS_AT, ABI_SHARED_AT - ABI_PROCESS_AT, MADV_WIPEONFORK, err)) {
-        inject_advise(injector, region, ABI_SHARED_AT, MADV_NOHUGEPAGE, &ignored);
-        inproc->collector.is_barrier_slow |= !inject_register_membarrier(injector, &ignored);
-        return true;
-    }
-    inject_unmap(injector, region, header.size, &ignored);
-    target->region = 0;
-    return false;
 }
 
 static void note_allowed_syscalls(const struct injector *injector, struct abi_config *config) {
@@ -90,7 +64,7 @@ bool region_install(struct inproc *inproc, struct target *target, struct hold *h
     struct injector *injector = NULL;
     if (target_scan(inproc, target, &arena, &mappings, err))
         injector = inject_open(hold, &mappings, err);
-    bool ok = injector && map_region(inproc, target, injector, err);
+    bool ok = injector && region_map(inproc, target, injector, &mappings, config, err);
     if (ok)
         note_allowed_syscalls(injector, config);
     if (injector)
@@ -100,7 +74,6 @@ bool region_install(struct inproc *inproc, struct target *target, struct hold *h
         target->code_size = target->module_count = target->least_module_count = target->semaphore_count = 0;
         target->tid_word = config->tid_word = runtime_tid_word(target, hold);
         config->goroutine_id = runtime_goroutine_id(target);
-        store_describe(&inproc->store, target->region + ABI_SHARED_AT, config);
         snprintf(config->execname, MIN(sizeof(config->execname), inproc->options->strsize + 1), "%s",
                  target->facts.name);
         snprintf(config->arguments, sizeof(config->arguments), "%s", target->facts.arguments);
@@ -118,8 +91,10 @@ bool region_update(struct inproc *inproc, struct target *target, struct error *e
     size_t size = 0;
     size_t copied = target->code_size;
     const char *code = firing_code(inproc->compiler, &size);
+    const struct abi_probe *probes = store_probes(&inproc->store, target->region);
     target->code_size = size;
     return REGION_SET(target, program, &inproc->layout, err) &&
+           (!inproc->reads_probe_names || REGION_SET(target, probes, &probes, err)) &&
            (!target->events || REGION_SET(target, events, &target->events, err)) &&
            (size == copied || region_write(target, ABI_CLAUSES_AT + copied, code + copied, size - copied, err));
 }

@@ -1,6 +1,7 @@
 #include "engine/inproc/store.h"
 
 #include "base/clock.h"
+#include "base/limits.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -17,28 +18,46 @@ static struct abi_area place(struct abi_layout *layout, uint64_t size, uint64_t 
     return area;
 }
 
-static uint64_t power_of_two_above(uint64_t value) {
-    return UINT64_C(1) << (64 - __builtin_clzll(value | 1));
+enum { GREATEST_SHRINK = 10, VARIABLE_BUCKETS = 1 << ABI_VARIABLE_BUCKET_BITS, BYTES_IN_A_CHAIN = 128 };
+
+/* These are the most that each part can grow to. Only dowse maps them in full. */
+static struct abi_layout lay_out(const struct options *options, unsigned shrink) {
+    uint64_t string_slack = 2 * options->strsize + ABI_PAGE;
+    uint64_t variables = shrink ? MIN(options->dynvarsize, MEGABYTES(256) >> shrink) : options->dynvarsize;
+    uint64_t pool = MAX(MEGABYTES(1024), 4 * (options->bufsize + options->aggsize));
+    uint32_t chains = (uint32_t)(variables / VARIABLE_BUCKETS / BYTES_IN_A_CHAIN);
+    struct abi_layout layout = {.size = ABI_GLOBALS_AT, .variable_chains = chains < 4 ? 0 : chains};
+    layout.globals = place(&layout, ABI_GLOBALS_LIMIT >> shrink, ABI_PAGE);
+    layout.tables = place(&layout, MEGABYTES(512) >> shrink, string_slack);
+    layout.stack_buckets = place(&layout, sizeof(uint32_t) << ABI_STACK_BUCKET_BITS, 0);
+    layout.stack_nodes = place(&layout, MEGABYTES(192) >> shrink, ABI_PAGE);
+    layout.variable_buckets = place(&layout, VARIABLE_BUCKETS * sizeof(struct abi_variable_bucket), 0);
+    layout.variable_nodes = place(&layout, variables + (layout.variable_chains ? variables / 16 : 0), string_slack);
+    layout.pool_offset = MEGABYTES(256) >> shrink;
+    layout.heap = place(&layout, align_up(layout.pool_offset + (pool >> shrink), ABI_PAGE), 0);
+    return layout;
 }
 
-/* Address space is all that these cost until they are used. */
-static struct abi_layout lay_out(const struct options *options, bool is_small) {
-    unsigned shrink = is_small ? 5 : 0;
-    uint64_t string_slack = 2 * options->strsize + ABI_PAGE;
-    uint64_t variables = is_small ? MIN(options->dynvarsize, MEGABYTES(8)) : options->dynvarsize;
-    uint64_t pool = MAX(MEGABYTES(1024), 4 * (options->bufsize + options->aggsize));
-    struct abi_layout layout = {.size = ABI_GLOBALS_AT + ABI_GLOBALS_LIMIT + ABI_PAGE};
-    layout.sites = place(&layout, MEGABYTES(256) >> shrink, 0);
-    layout.probes = place(&layout, MEGABYTES(32) >> shrink, 0);
-    layout.names = place(&layout, MEGABYTES(64) >> shrink, string_slack);
-    layout.tables = place(&layout, MEGABYTES(256) >> shrink, 0);
-    layout.stack_buckets = place(&layout, MEGABYTES(4) >> shrink, 0);
-    layout.stack_nodes = place(&layout, MEGABYTES(128) >> shrink, 0);
-    layout.variable_buckets = place(&layout, MAX(ABI_PAGE, power_of_two_above(variables / 32)), 0);
-    layout.variable_nodes = place(&layout, variables, string_slack);
-    layout.pool_offset = MEGABYTES(256) >> shrink;
-    layout.heap = place(&layout, layout.pool_offset + (pool >> shrink), 0);
-    return layout;
+/* dowse maps the file twice, and needs room for the programs' files beside it. */
+static bool fit_own_limits(struct store *store, const struct options *options, struct error *err) {
+    static const struct {
+        int resource;
+        uint64_t share;
+    } limits[] = {{RLIMIT_FSIZE, 1}, {RLIMIT_AS, 6}, {RLIMIT_DATA, 4}};
+    unsigned shrink = 0;
+    store->layout = lay_out(options, shrink);
+    for (size_t i = 0; i < COUNT_OF(limits); i++) {
+        uint64_t most = limit_of(limits[i].resource) / limits[i].share;
+        for (; store->layout.size > most; store->layout = lay_out(options, ++shrink)) {
+            store->limited_by = limit_name(limits[i].resource);
+            if (shrink < GREATEST_SHRINK)
+                continue;
+            error_set(err, "`%s` leaves no room for the memory that dowse shares with programs", store->limited_by);
+            return error_remedy(err, "raise it to %zu MB or more",
+                                (size_t)(store->layout.size * limits[i].share >> 20) + 1);
+        }
+    }
+    return true;
 }
 
 /* However this thread ends, the kernel marks the owner word. The list is in dowse's own memory. */
@@ -52,8 +71,10 @@ static void claim_ownership(struct store *store) {
     syscall(SYS_set_robust_list, &store->robust_head, sizeof(store->robust_head));
 }
 
-bool store_open(struct store *store, const struct options *options, bool is_small, struct error *err) {
-    *store = (struct store){.layout = lay_out(options, is_small), .site_count = 1, .names_used = 8, .tables_used = 8};
+bool store_open(struct store *store, const struct options *options, struct error *err) {
+    *store = (struct store){.site_count = 1, .tables_used = sizeof(struct abi_site)};
+    if (!fit_own_limits(store, options, err))
+        return false;
     store->descriptor = memfd_create("dowse", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     struct stat status;
     void *bytes = MAP_FAILED;
@@ -62,10 +83,10 @@ bool store_open(struct store *store, const struct options *options, bool is_smal
         fstat(store->descriptor, &status) == 0)
         bytes = mmap(NULL, store->layout.size, PROT_READ | PROT_WRITE, MAP_SHARED, store->descriptor, 0);
     if (bytes == MAP_FAILED) {
-        error_from_errno(err, errno, "cannot set aside %zu MB of address space", (size_t)(store->layout.size >> 20));
+        error_from_errno(err, errno, "cannot make the memory that dowse shares with programs");
         if (store->descriptor >= 0)
             close(store->descriptor);
-        return error_remedy(err, "raise `ulimit -v` and `ulimit -f`; little of it is ever used");
+        return false;
     }
     madvise(bytes, store->layout.size, MADV_DONTDUMP);
     store->device = status.st_dev;
@@ -87,61 +108,109 @@ void store_close(struct store *store) {
     store->bytes = NULL;
 }
 
-void store_describe(const struct store *store, uint64_t address, struct abi_config *config) {
+const struct abi_probe *store_probes(const struct store *store, uint64_t region) {
+    return (const void *)(region + ABI_SHARED_AT + store->layout.tables.offset + store->probes);
+}
+
+static struct abi_extent whole_extent(uint64_t start, uint64_t end) {
+    end = align_up(end, ABI_PAGE);
+    return (struct abi_extent){.start = start, .end = end, .limit = end};
+}
+
+void store_describe(const struct store *store, uint64_t region, struct abi_config *config) {
     const struct abi_layout *layout = &store->layout;
+    uint64_t address = region + ABI_SHARED_AT, heap = address + layout->heap.offset;
     config->layout = *layout;
-    config->sites = (void *)(address + layout->sites.offset);
-    config->probes = (void *)(address + layout->probes.offset);
-    config->names = (void *)(address + layout->names.offset);
-    config->names_mask = layout->names.size - 8;
     config->tables = (void *)(address + layout->tables.offset);
+    config->sites = (void *)config->tables;
+    config->probes = store_probes(store, region);
+    config->names_mask = layout->tables.size - 8;
     config->stack_buckets = (void *)(address + layout->stack_buckets.offset);
     config->stack_nodes = (void *)(address + layout->stack_nodes.offset);
     config->variable_buckets = (void *)(address + layout->variable_buckets.offset);
     config->variable_nodes = (void *)(address + layout->variable_nodes.offset);
-    config->heap = (void *)(address + layout->heap.offset);
+    config->heap = (void *)heap;
+    struct abi_extent *extents = config->extents;
+    extents[ABI_PART_PENDING] =
+        whole_extent(region + ABI_PENDING_AT, region + ABI_PENDING_AT + sizeof(struct abi_pending));
+    extents[ABI_PART_STACKS] =
+        whole_extent((uintptr_t)config->stack_buckets, (uintptr_t)config->stack_nodes + layout->stack_nodes.size);
+    extents[ABI_PART_VARIABLES] = whole_extent((uintptr_t)config->variable_buckets,
+                                               (uintptr_t)config->variable_nodes + layout->variable_nodes.size);
+    extents[ABI_PART_CONTEXTS] = whole_extent(heap, heap + layout->pool_offset);
+    extents[ABI_PART_POOL] = whole_extent(heap + layout->pool_offset, heap + layout->heap.size);
 }
 
-static bool is_full(const char *table, struct error *err) {
-    error_set(err, "dowse's table of %s is full", table);
+static bool is_full(const struct store *store, const char *what, struct error *err) {
+    error_set(err, "dowse has no more room for %s", what);
+    if (store->limited_by)
+        return error_remedy(err, "raise `%s`", store->limited_by);
     return error_remedy(err, "enable fewer probes, or trace fewer programs in one run");
 }
 
+bool store_check_globals(const struct store *store, uint64_t size, struct error *err) {
+    return size <= store->layout.globals.size || is_full(store, "the script's variables", err);
+}
+
+static char *table_at(const struct store *store, uint64_t offset) {
+    return store->bytes + store->layout.tables.offset + offset;
+}
+
+static bool take_room(struct store *store, uint64_t size, uint64_t alignment, uint32_t *offset) {
+    uint64_t start = align_up(store->tables_used, alignment);
+    if (size > store->layout.tables.size - start)
+        return false;
+    *offset = (uint32_t)start;
+    store->tables_used = align_up(start + size, 8);
+    return true;
+}
+
 struct abi_site *store_site(const struct store *store, uint32_t index) {
-    return (struct abi_site *)(store->bytes + store->layout.sites.offset) + index;
+    return (struct abi_site *)table_at(store, 0) + index;
 }
 
 bool store_add_site(struct store *store, const struct abi_site *site, uint32_t *index, struct error *err) {
-    if (store->site_count >= store->layout.sites.size / sizeof(*site))
-        return is_full("sites", err);
-    *index = store->site_count++;
+    uint32_t offset = 0;
+    if (!take_room(store, sizeof(*site), sizeof(*site), &offset))
+        return is_full(store, "sites", err);
+    *index = offset / sizeof(*site);
+    store->site_count = *index + 1;
     *store_site(store, *index) = *site;
     return true;
 }
 
 bool store_add_table(struct store *store, const void *bytes, size_t size, uint32_t *offset, struct error *err) {
-    if (size > store->layout.tables.size - store->tables_used)
-        return is_full("unwind rules", err);
-    *offset = (uint32_t)store->tables_used;
+    if (!take_room(store, size, 8, offset))
+        return is_full(store, "unwind rules", err);
     if (size)
-        memcpy(store->bytes + store->layout.tables.offset + *offset, bytes, size);
-    store->tables_used += align_up(size, 8);
+        memcpy(table_at(store, *offset), bytes, size);
+    return true;
+}
+
+/* A target goes on with the old array, which has all of its probes, until it is armed again. */
+static bool grow_probes(struct store *store) {
+    uint32_t capacity = MAX(64, 2 * store->probe_capacity), offset = 0;
+    if (!take_room(store, capacity * sizeof(struct abi_probe), 8, &offset))
+        return false;
+    memcpy(table_at(store, offset), table_at(store, store->probes), store->probe_capacity * sizeof(struct abi_probe));
+    store->probes = offset;
+    store->probe_capacity = capacity;
     return true;
 }
 
 bool store_add_probe(struct store *store, const struct probe_name *name, uint32_t string_size, struct error *err) {
-    if (store->probe_count + 1 >= store->layout.probes.size / sizeof(struct abi_probe))
-        return is_full("probes", err);
-    struct abi_probe *probe = (struct abi_probe *)(store->bytes + store->layout.probes.offset) + store->probe_count + 1;
+    if (store->probe_count + 1 >= store->probe_capacity && !grow_probes(store))
+        return is_full(store, "probes", err);
+    struct abi_probe *probe = (struct abi_probe *)table_at(store, store->probes) + store->probe_count + 1;
     for (int field = 0; field < PROBE_FIELDS; field++) {
         size_t length = strnlen(name->fields[field], string_size - 1);
         struct map_entry *entry = map_insert(&store->names, name->fields[field], length);
         if (!entry->value) {
-            if (length >= store->layout.names.size - store->names_used)
-                return is_full("names", err);
-            entry->value = (void *)(uintptr_t)store->names_used;
-            memcpy(store->bytes + store->layout.names.offset + store->names_used, entry->key, length);
-            store->names_used += align_up(length + 1, 8);
+            uint32_t offset = 0;
+            if (!take_room(store, length + 1, 8, &offset))
+                return is_full(store, "the names of probes", err);
+            entry->value = (void *)(uintptr_t)offset;
+            memcpy(table_at(store, offset), entry->key, length);
         }
         probe->fields[field] = (uint32_t)(uintptr_t)entry->value;
     }

@@ -18,8 +18,10 @@ struct store {
     char *bytes;
     struct abi_shared *shared;
     uint32_t owner;
-    uint32_t site_count, probe_count;
-    uint64_t tables_used, names_used;
+    const char *limited_by;                       /* the name of dowse's own limit that made it smaller, or NULL */
+    uint32_t site_count;                          /* above the index of every site */
+    uint32_t probes, probe_count, probe_capacity; /* an array among the tables, which moves as it grows */
+    uint64_t tables_used;
     struct map names;
     uint64_t counters[ABI_COUNTERS]; /* as last read */
     struct robust_list_head robust_head;
@@ -28,14 +30,16 @@ struct store {
     size_t earlier_robust_size;
 };
 
-/* The store must not move, and belongs to the calling thread: the targets go quiet when that ends.
- * `is_small` suits a target with a limit on its address space, or one that locks its memory. */
-bool store_open(struct store *store, const struct options *options, bool is_small, struct error *err);
+/* The store must not move, and belongs to the calling thread: the targets go quiet when that ends. */
+bool store_open(struct store *store, const struct options *options, struct error *err);
 void store_close(struct store *store);
-/* Points a config at the store, as it lies at `address` in some process. */
-void store_describe(const struct store *store, uint64_t address, struct abi_config *config);
+/* Points a config at the store, for a region at this address, with every part mapped in full. */
+void store_describe(const struct store *store, uint64_t region, struct abi_config *config);
+const struct abi_probe *store_probes(const struct store *store, uint64_t region);
+/* Fails if a script's globals do not fit. */
+bool store_check_globals(const struct store *store, uint64_t size, struct error *err);
 
-/* These fail when their table is full. A site's index is never 0. */
+/* These fail when the tables are full. A site's index is never 0. */
 bool store_add_site(struct store *store, const struct abi_site *site, uint32_t *index, struct error *err);
 bool store_add_table(struct store *store, const void *bytes, size_t size, uint32_t *offset, struct error *err);
 /* Names the next probe id, from 1, for clauses that read `probefunc` and the like. */

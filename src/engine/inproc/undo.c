@@ -1,6 +1,7 @@
 /* Finds what dowse has in a process, and takes it out. */
 #include "abi/region.h"
 #include "base/clock.h"
+#include "engine/inproc/region_place.h"
 #include "engine/inproc/threads.h"
 #include "engine/inproc/undo_log.h"
 #include "process/inject.h"
@@ -189,7 +190,9 @@ static void unmap_pieces(struct hold *hold, const mapping_vector *mappings, cons
     if (!injector)
         return;
     VECTOR_EACH (piece, pieces)
-        if (!piece->is_lasting)
+        if (piece->is_region)
+            region_unmap(injector, mappings, piece->start, piece->end - piece->start);
+        else if (!piece->is_lasting)
             inject_unmap(injector, piece->start, piece->end - piece->start, &ignored);
     inject_close(injector);
 }

@@ -1,0 +1,12 @@
+/* base/limits.h: dowse's own resource limits, by the names that a shell gives them. */
+#pragma once
+
+#include <stdint.h>
+#include <sys/resource.h>
+
+/* The soft limit; UINT64_MAX if there is none. */
+uint64_t limit_of(int resource);
+/* Such as "ulimit -v". */
+const char *limit_name(int resource);
+/* The limit that is set and would explain this errno value, or -1. */
+int limit_behind(int cause);
