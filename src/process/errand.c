@@ -2,6 +2,7 @@
 #include "process/errand.h"
 
 #include "base/text.h"
+#include "process/guards.h"
 #include "process/inject.h"
 #include "process/proc.h"
 #include "process/refusal.h"
@@ -68,7 +69,8 @@ extern const char errand_code_end[] __attribute__((visibility("hidden")));
 /* Where the errand's stack may start within the thread's own, or 0 if it is on another or short of room. That is far
  * below the stack pointer, since a coroutine may be running in a local array. The thread's own stack is the better one:
  * a garbage collector's signal handler expects to find itself there. */
-static uint64_t room_on_own_stack(pid_t pid, const struct user_regs_struct *registers, const mapping_vector *mappings) {
+static uint64_t room_on_own_stack(const struct process *process, const struct user_regs_struct *registers,
+                                  const mapping_vector *mappings) {
     const struct mapping *stack = mapping_at(mappings, registers->rsp);
     if (!stack || stack == mappings->items)
         return 0;
@@ -76,17 +78,19 @@ static uint64_t room_on_own_stack(pid_t pid, const struct user_regs_struct *regi
     uint64_t unused = registers->rsp - RED_ZONE;
     if (string_equals(stack->path, "[stack]")) {
         struct rlimit limit;
-        bool can_grow = prlimit(pid, RLIMIT_STACK, NULL, &limit) == 0 &&
+        bool can_grow = prlimit(process->pid, RLIMIT_STACK, NULL, &limit) == 0 &&
                         stack->end - stack->start + STACK_ROOM <= limit.rlim_cur &&
                         stack->start - below->end >= STACK_ROOM + KERNEL_STACK_GAP;
         return can_grow ? MIN(unused, stack->start) : 0;
     }
     /* glibc puts a guard below a thread's stack, and the thread's descriptor on top. */
-    if (below->end != stack->start || below->readable || registers->fs_base < registers->rsp ||
-        registers->fs_base >= stack->end)
+    if (registers->fs_base < registers->rsp || registers->fs_base >= stack->end)
         return 0;
-    uint64_t top = MIN(unused, stack->start + (registers->fs_base - stack->start) / 2);
-    return top >= stack->start + STACK_ROOM ? top : 0;
+    uint64_t bottom = guards_find_below(process, stack, registers->fs_base);
+    if (!bottom && below->end == stack->start && !below->readable)
+        bottom = stack->start;
+    uint64_t top = MIN(unused, bottom + (registers->fs_base - bottom) / 2);
+    return bottom && top >= bottom + STACK_ROOM ? top : 0;
 }
 
 /* Its lowest page is a guard. */
@@ -131,7 +135,7 @@ bool errand_send(struct errand *errand, struct hold *hold, struct held_thread *t
     struct injector *injector = inject_open(hold, mappings, err);
     if (!injector)
         return false;
-    uint64_t code = 0, stack = room_on_own_stack(hold->process->pid, &thread->registers, mappings);
+    uint64_t code = 0, stack = room_on_own_stack(hold->process, &thread->registers, mappings);
     bool ok = (stack || map_stack(injector, &stack, err)) &&
               inject_map(injector, &code, 2UL * PAGE, PROT_READ | PROT_EXEC, err) &&
               inject_protect(injector, code + PAGE, PAGE, PROT_READ | PROT_WRITE, err);

@@ -2,6 +2,7 @@
 #include "process/hold.h"
 
 #include "base/text.h"
+#include "process/guards.h"
 
 #include <stddef.h>
 #include <string.h>
@@ -51,9 +52,15 @@ static bool is_signal_context(const uint64_t *words, uint64_t address) {
            words[WORD_FPU] - address < FPU_STATE_DISTANCE;
 }
 
-static struct stack read_stack(const struct search *search, uint64_t pointer) {
+/* Several stacks may share a mapping. The C library keeps a thread's descriptor on top of its own. */
+static struct stack read_stack(const struct search *search, const struct held_thread *thread, uint64_t pointer) {
     struct stack stack = {.start = align_down(pointer, sizeof(uint64_t))};
     const struct mapping *mapping = mapping_at(search->mappings, stack.start);
+    /* A stack that has overflowed into a guard of the older kind goes on in the next mapping. */
+    if (mapping && !mapping->readable && mapping_at(search->mappings, mapping->end)) {
+        stack.start = mapping->end;
+        mapping++;
+    }
     uint64_t end = mapping ? mapping->end : 0;
     /* The main stack may have grown since the mappings were read. */
     for (size_t i = 0; !mapping && i < search->mappings->count; i++) {
@@ -63,11 +70,12 @@ static struct stack read_stack(const struct search *search, uint64_t pointer) {
     }
     if (end == 0)
         return stack;
+    uint64_t descriptor = align_down(thread->registers.fs_base, sizeof(uint64_t));
     if (!mapping || !string_equals(mapping->path, "[stack]"))
-        end = MIN(end, stack.start + UNBOUNDED_STACK_LIMIT);
+        end = MIN(descriptor > stack.start ? MIN(end, descriptor) : end, stack.start + UNBOUNDED_STACK_LIMIT);
     stack.words = memory_resize(NULL, end - stack.start, 1);
-    if (process_read(search->hold->process, stack.start, stack.words, end - stack.start))
-        stack.count = (end - stack.start) / sizeof(uint64_t);
+    stack.count = (end - stack.start) / sizeof(uint64_t);
+    guards_read_around(search->hold->process, stack.start, stack.words, end - stack.start);
     return stack;
 }
 
@@ -97,7 +105,7 @@ static void search_threads(struct search *search) {
     VECTOR_EACH (thread, &search->hold->threads) {
         uint64_t pointer = thread->registers.rsp;
         for (int i = 0; i < STACKS_PER_THREAD && pointer != 0 && !search->found; i++) {
-            struct stack stack = read_stack(search, pointer);
+            struct stack stack = read_stack(search, thread, pointer);
             pointer = search_stack(search, &stack);
             free(stack.words);
         }

@@ -21,6 +21,7 @@ struct visit {
 
 struct trace {
     struct code *code;
+    uint64_t unbroken_from; /* from here to the call, only a branch is taken for a way in */
     struct visit visits[VISIT_LIMIT];
     size_t visit_count;
     bool has_value;
@@ -65,7 +66,9 @@ static bool trace_through(struct trace *trace, const struct instruction *instruc
 
 static bool trace_ways_in(struct trace *trace, struct visit visit) {
     const struct instruction *previous = visit.before - 1;
-    if ((visit.before->flags & IS_ENTERED) || !(visit.before->flags & IS_CODE))
+    bool is_unbroken = visit.before->address - trace->unbroken_from < NUMBER_DISTANCE && trace->unbroken_from &&
+                       instruction_runs_on(previous) && (previous->flags & IS_CODE);
+    if (((visit.before->flags & IS_ENTERED) && !is_unbroken) || !(visit.before->flags & IS_CODE))
         return false;
     if (instruction_runs_on(previous) && (previous->flags & IS_CODE) && !trace_through(trace, previous, visit.wanted))
         return false;
@@ -79,6 +82,9 @@ static bool trace_ways_in(struct trace *trace, struct visit visit) {
 
 static int syscall_number(struct code *code, const struct instruction *syscall) {
     struct trace trace = {.code = code};
+    /* In an opaque body every instruction counts as entered, which is for the safety of patches alone. */
+    if (module_piece_at(code, syscall->address)->body->is_opaque)
+        trace.unbroken_from = syscall->address + 1 - NUMBER_DISTANCE;
     ask(&trace, syscall, ZYDIS_REGISTER_RAX);
     for (size_t i = 0; i < trace.visit_count; i++)
         if (!trace_ways_in(&trace, trace.visits[i]))

@@ -54,6 +54,21 @@ static bool lies_across_anchor(const struct sweep *sweep, const struct instructi
     return memchr(anchors + 1, 1, instruction->length - 1U);
 }
 
+/* Assembly may align the label after a call that does not return with copies of any byte, as glibc's ____longjmp_chk
+ * does. Returns how many there are, if reading them as code would run across that label. */
+static size_t filler_after(const struct sweep *sweep, const struct instruction *call) {
+    enum { LOCK_PREFIX = 0xf0, LONGEST_FILLER = 64 };
+    const struct piece *piece = sweep->piece;
+    uint64_t start = instruction_end(call);
+    const uint8_t *bytes = piece_bytes(piece, start), *anchors = sweep->anchors + (start - piece->start);
+    size_t size = 0;
+    while (start + size < piece->end && size < LONGEST_FILLER && !anchors[size] && bytes[size] == bytes[0])
+        size++;
+    if (size == 0 || !anchors[size] || bytes[0] == LOCK_PREFIX)
+        return 0;
+    return size % decode_instruction(bytes, piece->limit - start, start).length ? size : 0;
+}
+
 void sweep_piece(struct code *code, struct piece *piece) {
     if (piece->instructions)
         return;
@@ -80,6 +95,8 @@ void sweep_piece(struct code *code, struct piece *piece) {
         is_reached = is_reached && follow(&sweep, &instruction);
         VECTOR_PUSH(&code->swept, instruction);
         at += instruction.length;
+        for (size_t left = instruction.kind == INSTRUCTION_CALL ? filler_after(&sweep, &instruction) : 0; left; left--)
+            VECTOR_PUSH(&code->swept, {.address = at++, .length = 1, .flags = IS_FIXED});
     }
     VECTOR_PUSH(&code->swept, {.address = piece->limit, .flags = IS_FIXED});
     struct instruction *kept = arena_copy(&code->arena, code->swept.items, code->swept.count * sizeof(*kept));

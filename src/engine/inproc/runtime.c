@@ -1,5 +1,6 @@
 /* What glibc, musl and Go keep where. All of it is for x86-64. */
 #include "engine/inproc/inproc.h"
+#include "process/guards.h"
 
 #include <ctype.h>
 
@@ -75,8 +76,7 @@ static void scan_words(const struct target *target, const struct module *module,
     uint64_t *words = memory_alloc(MIN(end - start, SCAN_BLOCK), 1);
     for (uint64_t at = align_up(start, 8); at + 8 <= end; at += SCAN_BLOCK) {
         size_t count = MIN(end - at, SCAN_BLOCK) / 8;
-        if (!process_read(&target->process, at, words, 8 * count))
-            continue;
+        guards_read_around(&target->process, at, words, 8 * count);
         for (size_t i = 0; i < count; i++)
             if (words[i] >= module->extent.start && words[i] < module->extent.end)
                 VECTOR_PUSH(addresses, words[i]);
