@@ -13,7 +13,6 @@
 
 /* A signal handler can reach nothing else. */
 static struct interruption interruption;
-static volatile uint64_t interruption_time;
 
 const char *console_program_name(void) {
     return program_invocation_short_name;
@@ -61,20 +60,23 @@ int console_print_help(const char *help) {
     return console_fail(&err);
 }
 
-static void on_signal(int signal) {
+static void on_signal(int signal, siginfo_t *info, void *context) {
+    (void)context;
+    bool is_keystroke = signal == SIGINT && info->si_code == SI_KERNEL;
     if (signal == SIGPIPE)
         return;
     if (!interruption.requested) {
-        interruption_time = clock_now();
+        interruption.requested_at = clock_now();
+        interruption.is_keystroke = is_keystroke;
         interruption.requested = signal;
-    } else if (clock_now() - interruption_time > ECHO_INTERVAL) {
+    } else if (is_keystroke || clock_now() - interruption.requested_at > ECHO_INTERVAL) {
         interruption.repeated = 1;
     }
 }
 
 /* SIGPIPE is caught, not ignored, so that the commands of system() start with its default action. */
 const struct interruption *console_catch_signals(void) {
-    struct sigaction action = {.sa_handler = on_signal};
+    struct sigaction action = {.sa_sigaction = on_signal, .sa_flags = SA_SIGINFO};
     sigfillset(&action.sa_mask);
     sigaction(SIGINT, &action, NULL);
     sigaction(SIGTERM, &action, NULL);

@@ -2,8 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-
-#include <signal.h>
+#include "base/interruption.h"
 
 enum { STATUS_OK = 0, STATUS_FAILED = 1, STATUS_USAGE = 2 };
 
@@ -19,11 +18,6 @@ int console_fail(const struct error *err);
 int console_fail_usage(const char *subcommand, const struct error *err);
 /* Prints on stdout, and returns the status to exit with. A reader that has had enough is no failure. */
 int console_print_help(const char *help);
-
-struct interruption {
-    volatile sig_atomic_t requested; /* the first signal that asked dowse to stop */
-    volatile sig_atomic_t repeated;  /* another came later: the user will not wait for the output */
-};
 
 /* From now on SIGINT, SIGTERM and SIGHUP set the flags, and a write to a closed pipe fails with EPIPE. */
 const struct interruption *console_catch_signals(void);

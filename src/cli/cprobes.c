@@ -152,7 +152,7 @@ static int run(struct arena *arena, int argc, char **argv) {
          (!request.command != !pid || error_set(&err, "give either a command after --, or --pid"));
     if (!ok)
         return console_fail_usage("run", &err);
-    request.interrupted = &console_catch_signals()->requested;
+    request.interruption = console_catch_signals();
     int status = STATUS_OK;
     return cprobe_run(&request, &status, &err) ? status : console_fail(&err);
 }

@@ -38,7 +38,7 @@ static int run_printing(struct flags *flags, int (*mode)(struct flags *, struct 
         return console_fail(&err);
     }
     const struct interruption *interruption = console_catch_signals();
-    flags->session.targets.interrupted = &interruption->requested;
+    flags->session.targets.interruption = interruption;
     struct output output;
     output_open(&output, descriptor, &interruption->repeated);
     flags->session.notices = &(struct notices){say_after_output, &output};

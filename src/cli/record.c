@@ -252,7 +252,7 @@ static int record(struct record_command *command) {
     command->notices = (struct notices){say, command};
     request->notices = &command->notices;
     request->path = request->path ? request->path : unused_path(&command->arena);
-    request->targets.interrupted = &console_catch_signals()->requested;
+    request->targets.interruption = console_catch_signals();
     (void)signal(SIGXFSZ, SIG_IGN); /* a limit on the file's size is then an error like a full disk */
     struct text text = {0};
     struct recorder *recorder = recorder_open(request, &text, &err);

@@ -37,7 +37,8 @@ static void announce_scripts(const struct tracing *tracing, const struct flags *
 static bool keep_tracing(void *self, bool stopping) {
     const struct tracing *tracing = self;
     /* This ends the line on which the terminal echoed ^C. */
-    if (stopping && *tracing->session->targets.interrupted && tracing->session->options.oformat == OUTPUT_TEXT)
+    if (stopping && tracing->session->targets.interruption->requested &&
+        tracing->session->options.oformat == OUTPUT_TEXT)
         text_append_char(&tracing->output->buffer, '\n');
     return stopping || consumer_flush(tracing->consumer);
 }

@@ -23,7 +23,6 @@ bool control_open(struct probe_run *run, struct error *err) {
     pthread_mutexattr_destroy(&attributes);
     pthread_mutex_lock(&control->owner);
     control->text_size = 1;
-    control->is_launched = run->request->command != NULL;
     run->control = control;
     return true;
 }

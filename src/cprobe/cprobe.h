@@ -2,9 +2,9 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/interruption.h"
 #include "base/vector.h"
 
-#include <signal.h>
 #include <sys/types.h>
 
 struct cprobe_build {
@@ -32,7 +32,7 @@ struct cprobe_request {
     const char *log_path; /* NULL for PROGRAM.apd, which is kept only if something was logged */
     uint64_t log_size, log_count;
     const struct notices *notices;
-    const volatile sig_atomic_t *interrupted;
+    const struct interruption *interruption;
 };
 
 /* `status` is a launched program's, as a shell would give it. */

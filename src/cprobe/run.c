@@ -2,6 +2,7 @@
 #include "cprobe/run.h"
 
 #include "base/clock.h"
+#include "process/ending.h"
 #include "process/find.h"
 #include "process/launch.h"
 
@@ -26,24 +27,6 @@ static bool has_ended(struct probe_run *run) {
         run->has_ended =
             run->request->command ? launch_reap(&run->process, &run->status) : !process_is_alive(&run->process);
     return run->has_ended;
-}
-
-/* dowse's library goes first, and takes itself out again before the program looks. */
-static char **environment_with_runtime(struct probe_run *run) {
-    static const char name[] = "LD_PRELOAD=";
-    VECTOR(char *) variables = {0};
-    char *own = arena_printf(&run->arena, "%s%s", name, run->runtime.path);
-    size_t last = SIZE_MAX;
-    for (char **variable = environ; *variable; variable++) {
-        last = string_starts_with(*variable, name) ? variables.count : last;
-        VECTOR_PUSH_IN(&run->arena, &variables, *variable);
-    }
-    if (last == SIZE_MAX)
-        VECTOR_PUSH_IN(&run->arena, &variables, own);
-    else
-        variables.items[last] = arena_printf(&run->arena, "%s:%s", own, variables.items[last] + strlen(name));
-    VECTOR_PUSH_IN(&run->arena, &variables, NULL);
-    return variables.items;
 }
 
 static bool open_libraries(struct probe_run *run, struct error *err) {
@@ -74,9 +57,8 @@ static bool prepare(struct probe_run *run, struct error *err) {
 }
 
 static bool start_command(struct probe_run *run, struct error *err) {
-    struct launch_request request = {.argv = run->request->command, .environment = environment_with_runtime(run)};
     struct hold hold = {0};
-    if (!launch(&request, run->notices, &run->process, &hold, err))
+    if (!preload_launch(run, &hold, err))
         return false;
     bool ok = prepare(run, err);
     if (!ok)
@@ -109,9 +91,14 @@ static bool explain_failure(struct probe_run *run, struct error *err) {
     return error_remedy(err, "run dowse as the same user as the program, and in the same container");
 }
 
+/* A sanitizer that dislikes the layout of memory starts the program anew. */
+static bool publish_symbols(struct probe_run *run, struct error *err) {
+    return process_reopen(&run->process, err) && process_facts(&run->process, &run->facts, err) &&
+           load_scan_modules(run, &run->modules, err) && symbol_table_publish(run, err);
+}
+
 static bool answer(struct probe_run *run, uint32_t step, struct error *err) {
-    bool ok = step == STEP_WANTS_SYMBOLS ? load_scan_modules(run, &run->modules, err) && symbol_table_publish(run, err)
-                                         : slots_read(run, err) && sites_arm(run, err);
+    bool ok = step == STEP_WANTS_SYMBOLS ? publish_symbols(run, err) : slots_read(run, err) && sites_arm(run, err);
     __atomic_store_n(&run->control->step, ok ? step + 1 : STEP_FAILED, __ATOMIC_RELEASE);
     return ok;
 }
@@ -125,7 +112,7 @@ static bool start_probes(struct probe_run *run, struct error *err) {
             return true;
         if (is_over || step == STEP_FAILED)
             return explain_failure(run, err);
-        if (*run->request->interrupted)
+        if (run->request->interruption->requested)
             return error_set(err, "interrupted");
         if (step == expected && !answer(run, step, err))
             return false;
@@ -133,16 +120,16 @@ static bool start_probes(struct probe_run *run, struct error *err) {
     }
 }
 
-/* Ctrl-C reaches a launched program by itself, and it ends or not as it would alone. Another signal is passed on. */
+/* A launched program keeps its probes while it deals with the user's signal. */
 static void await_end(struct probe_run *run) {
-    bool is_passed_on = false;
+    struct ending ending = {
+        .process = &run->process, .interruption = run->request->interruption, .notices = run->notices};
     while (!has_ended(run)) {
-        int signal = *run->request->interrupted;
-        if (signal && !run->request->command)
+        bool is_interrupted = run->request->interruption->requested;
+        if (is_interrupted && !run->request->command)
             return;
-        if (signal && !is_passed_on && (signal != SIGINT || tcgetpgrp(STDIN_FILENO) != getpgrp()))
-            kill(run->process.pid, signal);
-        is_passed_on |= signal != 0;
+        if (is_interrupted)
+            ending_advance(&ending);
         log_file_tend(run);
         hold_release_stragglers();
         if (step_of(run) == STEP_RUNNING)
@@ -241,6 +228,7 @@ static void run_close(struct probe_run *run) {
         memory_file_close(&run->libraries[i].file);
     if (run->request->command && !run->has_ended)
         launch_kill(&run->process);
+    ending_finish(&(ending_vector){0});
     process_close(&run->process);
     VECTOR_FREE(&run->modules);
     module_files_close(&run->files);

@@ -72,6 +72,9 @@ void load_remedy_once_running(struct error *err);
 /* The address of one of libc's functions, or 0. */
 uint64_t load_libc_function(const struct probe_run *run, const char *name);
 
+/* preload.c: as `launch`, with the run-time library to be loaded. */
+bool preload_launch(struct probe_run *run, struct hold *hold, struct error *err);
+
 /* symbol_table.c: adds the modules that it lacks, for the program and in the log. */
 bool symbol_table_publish(struct probe_run *run, struct error *err);
 

@@ -137,7 +137,7 @@ enum control_step {
 
 struct control {
     pthread_mutex_t owner; /* robust, and held by dowse: the kernel marks its first word when dowse dies */
-    uint32_t step, is_launched;
+    uint32_t step;
     char failure[1024];
 
     /* From dowse. */
@@ -152,6 +152,8 @@ struct control {
     /* From the program. */
     uint64_t gates[GATES], finish;
     int32_t guard_table;
+    uint32_t launched_pid;   /* 0 after an attach */
+    uint32_t preload_length; /* of what dowse put before the rest of LD_PRELOAD */
     uint32_t slot_count, late_count, line_count, variable_count, type_count, catalogue_count, text_size;
     uint32_t loads_asked, loads_unanswered; /* the loader's changes, and those after which it did not wait */
     uint32_t children, forks, early_exits, lost_calls, errors;

@@ -6,11 +6,11 @@
 
 #include "base/error.h"
 #include "base/foreign_type.h"
+#include "base/interruption.h"
 #include "base/options.h"
 #include "ir/ir.h"
 #include "ir/trace.h"
 
-#include <signal.h>
 #include <sys/types.h>
 
 /* A clause's call of ask_recorder(). Its thread waits for the answer, for up to a minute. */
@@ -32,8 +32,8 @@ struct engine_request {
     string_vector processes;  /* to attach to: each is a pid, several with commas between, or a process name */
     string_vector files;      /* programs or libraries whose probes are only listed */
     const char *awaited;      /* NULL, or the name of a process to wait for */
-    const volatile sig_atomic_t *interrupted; /* long steps give up once this is set */
-    const char *terminal;                     /* NULL, or the path of a terminal for the commands to run on */
+    const struct interruption *interruption; /* may be NULL; long steps give up once it has come */
+    const char *terminal;                    /* NULL, or the path of a terminal for the commands to run on */
     /* For the kernel engine: system calls and samples of every process but dowse, and of nothing that has no pid. */
     bool records_all;
     bool can_await; /* the command line has -W, so a remedy may name it */
@@ -89,5 +89,5 @@ void engine_drain(struct engine *engine);
 void engine_processes(struct engine *engine, void (*visit)(void *self, pid_t pid), void *self);
 /* Removes the probes, fires END and gives the sink all that is left. Returns exit()'s status, or 0. */
 int engine_stop(struct engine *engine);
-/* A launched command that is still running is killed, as under DTrace. */
+/* Waits for each launched command to end: see process/ending.h. One that was never let run is killed. */
 void engine_close(struct engine *engine);

@@ -1,6 +1,7 @@
 #include "engine/lookup.h"
 
 #include "provider/profile.h"
+#include "provider/usdt.h"
 
 #include "engine/own_probes.h"
 
@@ -9,11 +10,29 @@
 #include <limits.h>
 #include <stdio.h>
 
+static size_t stem_length(const char *provider) {
+    size_t length = strlen(provider);
+    while (length > 0 && isdigit((unsigned char)provider[length - 1]))
+        length--;
+    return length;
+}
+
 pid_t lookup_pid_in(const struct probe_name *description) {
-    const char *digits = description->provider + strlen(description->provider);
-    while (digits > description->provider && isdigit((unsigned char)digits[-1]))
-        digits--;
-    return digits == description->provider ? 0 : (pid_t)MIN(strtoull(digits, NULL, 10), INT_MAX);
+    size_t length = stem_length(description->provider);
+    return length ? (pid_t)MIN(strtoull(description->provider + length, NULL, 10), INT_MAX) : 0;
+}
+
+bool lookup_pid_is_certain(const struct probe_name *description) {
+    size_t length = stem_length(description->provider);
+    for (const struct provider *const *known = providers; *known; known++)
+        if (strlen((*known)->name) == length && string_starts_with(description->provider, (*known)->name))
+            return true;
+    return false;
+}
+
+bool lookup_has_provider(const struct probe_name *description, const struct module *module) {
+    const char *name = description->provider;
+    return name[stem_length(name)] && usdt_has_provider(module->file->image, name);
 }
 
 bool lookup_names_every_process(const struct probe_name *description) {
@@ -54,7 +73,8 @@ static bool prepare(const struct lookup *lookup, const struct module *module, st
                     struct provider_query *query) {
     const char *given = lookup->description->provider;
     *description = *lookup->description;
-    description->provider = without_pid(lookup->arena, given, lookup->subject.pid);
+    bool is_whole = !lookup_pid_is_certain(description) && lookup_has_provider(description, module);
+    description->provider = is_whole ? given : without_pid(lookup->arena, given, lookup->subject.pid);
     if (!description->provider)
         description->provider = without_pid(lookup->arena, given, lookup->subject.target);
     if (!description->provider && !lookup->subject.pid) /* in a file that is only listed, `$target` is 0 */

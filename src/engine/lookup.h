@@ -22,6 +22,10 @@ struct lookup {
 
 /* The pid that ends a description's provider, or 0. */
 pid_t lookup_pid_in(const struct probe_name *description);
+/* Whether what comes before that pid is one of dowse's own providers, as in pid123. */
+bool lookup_pid_is_certain(const struct probe_name *description);
+/* Whether the module has a static provider of just that name, digits and all. */
+bool lookup_has_provider(const struct probe_name *description, const struct module *module);
 /* `postgresql*:::` names every process that has such a probe. */
 bool lookup_names_every_process(const struct probe_name *description);
 void lookup_probes(const struct lookup *lookup, const struct module *module);

@@ -1,6 +1,8 @@
 #include "engine/named_processes.h"
 
 #include "base/clock.h"
+#include "engine/lookup.h"
+#include "process/proc.h"
 
 #include <limits.h>
 #include <string.h>
@@ -50,7 +52,7 @@ static bool await_named(const struct engine_request *request, pid_vector *pids, 
     pid_t started = 0;
     find_by_name(request->awaited, &earlier);
     notice(request->notices, "waiting for %s to start; press Ctrl-C to give up", request->awaited);
-    while (!started && !(request->interrupted && *request->interrupted)) {
+    while (!started && !interruption_has_come(request->interruption)) {
         clock_sleep(2 * MILLISECOND);
         found.count = 0;
         find_by_name(request->awaited, &found);
@@ -70,4 +72,25 @@ bool named_processes(const struct engine_request *request, pid_vector *pids, str
         if (!add_named(*name, request->can_await, pids, err))
             return false;
     return !request->awaited || await_named(request, pids, err);
+}
+
+pid_t described_process(const struct engine_request *request, const struct ir_description *description,
+                        bool is_provider, const struct notices *notices) {
+    const struct probe_name *name = &description->name;
+    pid_t pid = strstr(description->text, "$target") ? 0 : lookup_pid_in(name);
+    if (!pid || !(request->commands.count || request->processes.count || request->files.count || request->awaited))
+        return pid;
+    if (is_provider)
+        return 0;
+    if (lookup_pid_is_certain(name) || memchr(description->text, '$', strcspn(description->text, ":")))
+        return pid;
+    struct proc_status status;
+    if (!proc_status(pid, &status) || !status.has_memory)
+        return 0;
+    /* Otherwise the description must match now, which it does only if that process has such a provider. */
+    if (!request->options->zdefs)
+        return pid;
+    notice(notices, "%s is taken for the provider of a library that is loaded later; to trace process %d, add -p %d",
+           name->provider, pid, pid);
+    return 0;
 }

@@ -119,7 +119,7 @@ static uint64_t signals_to_defer(const struct hold *hold, const struct held_thre
 /* A signal that ends no wait is handled as if it had come just before the call. That suits SIGCHLD, since a child's end
  * may be what a waitpid or a read waits for, and the kernel would then have let that call succeed. */
 static uint64_t signals_that_interrupt(const struct process *process, const struct user_regs_struct *registers) {
-    if (tracee_interruption(registers) == INTERRUPTED_NEVER)
+    if (tracee_breakage(registers) == BROKEN_NEVER)
         return 0;
     uint64_t child = registers->orig_rax == SYS_pause ? 0 : SIGNAL_BIT(SIGCHLD);
     return ~(WORK_SIGNALS | child | tracee_mask_of_call(process, registers));
@@ -143,7 +143,7 @@ bool errand_send(struct errand *errand, struct hold *hold, struct held_thread *t
     inject_close(injector);
     uint64_t deferred = signals_to_defer(hold, thread, mask);
     uint64_t interrupting = may_ask ? deferred & signals_that_interrupt(hold->process, &thread->registers) : 0;
-    enum interruption interruption = tracee_interruption(&thread->registers);
+    enum breakage breakage = tracee_breakage(&thread->registers);
     tracee_abort_restartable_sequence(hold->process, thread);
     struct user_regs_struct registers = tracee_rewound(&thread->registers);
     struct errand_data data = {.function = errand->function,
@@ -154,7 +154,7 @@ bool errand_send(struct errand *errand, struct hold *hold, struct held_thread *t
                                .resume_stack = registers.rsp,
                                .signal_mask = mask,
                                .interrupting = interrupting,
-                               .sparing_flag = interruption == INTERRUPTED_ALWAYS ? 0 : SA_RESTART};
+                               .sparing_flag = breakage == BROKEN_ALWAYS ? 0 : SA_RESTART};
     memcpy(data.text, errand->text, MIN(strlen(errand->text), sizeof(data.text) - 1));
     if (!ok)
         return false;

@@ -76,3 +76,7 @@ void inheritance_restore(void) {
         signal(number, sigismember(&inheritance.ignored, number) == 1 ? SIG_IGN : SIG_DFL);
     sigprocmask(SIG_SETMASK, &inheritance.blocked, NULL);
 }
+
+bool inheritance_ignores(int signal) {
+    return sigismember(&inheritance.ignored, signal) == 1;
+}

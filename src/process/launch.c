@@ -6,6 +6,7 @@
 #include "process/proc.h"
 #include "process/refusal.h"
 #include "process/tracee.h"
+#include "process/witness.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -183,7 +184,9 @@ static bool start(struct plan *plan, struct process *process, struct hold *hold,
     bool ok = pid > 0 || error_from_errno(err, errno, "fork");
     close(channel[1]);
     process->pid = MAX(pid, 0);
+    witness_start();
     ok = ok && run_to_exec(plan, hold, channel[0], err) && process_open(process, pid, err);
+    witness_await();
     close(channel[0]);
     if (!ok) {
         launch_kill(process);

@@ -72,6 +72,8 @@ bool proc_status(pid_t tid, struct proc_status *status) {
         .inner_id = last_number_of_line(field(&text, "\nNSpid:"), tid),
         .capabilities = strtoull(field(&text, "\nCapEff:"), NULL, 16),
         .caught_signals = strtoull(field(&text, "\nSigCgt:"), NULL, 16),
+        .ignored_signals = strtoull(field(&text, "\nSigIgn:"), NULL, 16),
+        .pending_signals = strtoull(field(&text, "\nShdPnd:"), NULL, 16),
         .seccomp_mode = number_field(&text, "\nSeccomp:"),
         .seccomp_filters = number_field(&text, "\nSeccomp_filters:"),
         .locks_memory = number_field(&text, "\nVmLck:") > 0,

@@ -10,7 +10,8 @@ struct proc_status {
     pid_t inner_id; /* in its own pid namespace */
     uid_t uid, effective_uid, saved_uid;
     uint64_t capabilities; /* the effective ones */
-    uint64_t caught_signals;
+    uint64_t caught_signals, ignored_signals;
+    uint64_t pending_signals; /* for the whole process */
     int seccomp_mode, seccomp_filters;
     bool locks_memory;
     bool has_memory; /* false for a zombie or a kernel thread */

@@ -164,11 +164,11 @@ struct user_regs_struct tracee_rewound(const struct user_regs_struct *registers)
 }
 
 /* x86-64 */
-enum interruption tracee_interruption(const struct user_regs_struct *registers) {
+enum breakage tracee_breakage(const struct user_regs_struct *registers) {
     uint64_t reason = (int64_t)registers->orig_rax >= 0 ? -registers->rax : 0;
     if (reason == RESTART_SYS)
-        return INTERRUPTED_WITHOUT_RESTART_FLAG;
-    return reason == RESTART_NO_HANDLER || reason == RESTART_BLOCK ? INTERRUPTED_ALWAYS : INTERRUPTED_NEVER;
+        return BROKEN_WITHOUT_RESTART_FLAG;
+    return reason == RESTART_NO_HANDLER || reason == RESTART_BLOCK ? BROKEN_ALWAYS : BROKEN_NEVER;
 }
 
 /* x86-64 */

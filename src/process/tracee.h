@@ -12,7 +12,7 @@
 #define FAULT_SIGNALS (SIGNAL_BIT(SIGSYS) | SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGILL))
 
 /* Whether a signal handler would end the thread's system call with EINTR. */
-enum interruption { INTERRUPTED_NEVER, INTERRUPTED_WITHOUT_RESTART_FLAG, INTERRUPTED_ALWAYS };
+enum breakage { BROKEN_NEVER, BROKEN_WITHOUT_RESTART_FLAG, BROKEN_ALWAYS };
 
 enum stop_kind {
     STOP_NONE,    /* it is still running */
@@ -46,7 +46,7 @@ enum stop_kind tracee_settle(const struct hold *hold, pid_t tid, uint64_t deadli
 bool tracee_capture(struct held_thread *thread);
 /* The registers as they will be once the kernel has rewound an interrupted system call. */
 struct user_regs_struct tracee_rewound(const struct user_regs_struct *registers);
-enum interruption tracee_interruption(const struct user_regs_struct *registers);
+enum breakage tracee_breakage(const struct user_regs_struct *registers);
 /* The signals that a call such as ppoll was told to block while it waits. */
 uint64_t tracee_mask_of_call(const struct process *process, const struct user_regs_struct *registers);
 /* For a thread that is about to be sent elsewhere: the kernel aborts a restartable sequence only if it finds the thread

@@ -1,5 +1,7 @@
 /* Static probes: the providers that a program defines for itself, in SystemTap's notes.
  * A probe is all the sites of one name in one function. Each site has its own operands and semaphore. */
+#include "provider/usdt.h"
+
 #include "base/map.h"
 #include "provider/common.h"
 #include "provider/usdt_note.h"
@@ -54,6 +56,18 @@ static const char *hyphenate(struct arena *arena, const char *name) {
 static bool spelling_matches(const struct provider_query *query, enum probe_field field, const char *name) {
     const char *wanted = query->description->fields[field];
     return probe_field_matches(wanted, name) || probe_field_matches(wanted, hyphenate(query->arena, name));
+}
+
+bool usdt_has_provider(struct image *image, const char *name) {
+    struct arena arena = {0};
+    struct provider_query query = {
+        .description = &(struct probe_name){.provider = name}, .image = image, .arena = &arena};
+    usdt_note_vector notes = read_notes(&query);
+    bool has_it = false;
+    VECTOR_EACH (note, &notes)
+        has_it |= spelling_matches(&query, PROBE_PROVIDER, note->provider);
+    arena_free(&arena);
+    return has_it;
 }
 
 static const char *function_name(const struct image_function *function) {

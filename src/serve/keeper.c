@@ -54,10 +54,9 @@ static void copy_input(struct keeper *keeper) {
     }
 }
 
-/* Only once: a second signal would tell the recorder not to finish its file. */
+/* Each request is a Ctrl-C for all in the run's own process group. */
 static void stop(struct keeper *keeper) {
-    if (!keeper->is_stopping)
-        kill(keeper->recorder, SIGINT);
+    kill(getpgrp() == getsid(0) ? 0 : keeper->recorder, SIGINT);
     keeper->is_stopping = true;
 }
 
@@ -69,12 +68,14 @@ static bool has_ended(pid_t pid) {
 static void serve(struct keeper *keeper, const volatile sig_atomic_t *interrupted) {
     while (!has_ended(keeper->recorder)) {
         struct pollfd events[] = {
-            {.fd = keeper->is_stopping ? -1 : KEEPER_CONTROL, .events = POLLIN},
+            {.fd = KEEPER_CONTROL, .events = POLLIN},
             {.fd = keeper->typed_size ? -1 : keeper->input, .events = POLLIN},
             {.fd = keeper->terminal, .events = POLLIN},
         };
         poll(events, COUNT_OF(events), ROUND_MILLISECONDS);
-        if (*interrupted || events[0].revents)
+        char requests[PIECE_SIZE];
+        bool is_asked = events[0].revents && read(KEEPER_CONTROL, requests, sizeof(requests)) > 0;
+        if (is_asked || (*interrupted && !keeper->is_stopping))
             stop(keeper);
         copy_input(keeper);
         copy_output(keeper);

@@ -86,15 +86,11 @@ uint64_t session_matched(const struct session *session, size_t script) {
     return count;
 }
 
-static bool is_interrupted(const struct session *session) {
-    return session->targets.interrupted && *session->targets.interrupted;
-}
-
 bool session_run(struct session *session, session_progress *progress, void *self, int *status, struct error *err) {
     if (!engine_start(session->engine, err))
         return false;
     /* The first round does not wait, so that what BEGIN printed shows at once. */
-    for (uint64_t timeout = 0; !is_interrupted(session);) {
+    for (uint64_t timeout = 0; !interruption_has_come(session->targets.interruption);) {
         if (engine_poll(session->engine, timeout) != ENGINE_RUNNING || !progress(self, false))
             break;
         timeout = MAX(MILLISECOND, MIN(session->options.switchrate, 100 * MILLISECOND));

@@ -11,7 +11,7 @@ struct session {
     struct options options;
     const struct notices *notices;
     struct compile_request script; /* the scripts, their arguments, and the preprocessor's */
-    struct engine_request targets; /* the commands and processes, and `interrupted` */
+    struct engine_request targets; /* the commands and processes, and `interruption` */
 
     struct text diagnostics; /* the compiler's errors and warnings, as whole lines */
     struct engine *engine;

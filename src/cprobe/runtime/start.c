@@ -84,16 +84,24 @@ static void silence_child(void) {
         local.thread->running = &local.thread->spare_running;
 }
 
-/* dowse put this library first in the last LD_PRELOAD, with a colon only if there was one before. */
-static void restore_environment(void) {
+/* dowse's part starts the last LD_PRELOAD, and a colon follows only if there was one before. The bytes are cleared
+ * because /proc/self/environ shows them. */
+static void restore_environment(size_t length) {
     char **entry = NULL;
     for (char **at = environ; at && *at; at++)
         if (strncmp(*at, "LD_PRELOAD=", strlen("LD_PRELOAD=")) == 0)
             entry = at;
-    const char *rest = entry ? strchr(*entry, ':') : NULL;
-    if (rest)
-        memmove(*entry + strlen("LD_PRELOAD="), rest + 1, strlen(rest));
-    for (; entry && !rest && *entry; entry++)
+    char *value = entry ? *entry + strlen("LD_PRELOAD=") : NULL;
+    if (!value || strlen(value) < length)
+        return;
+    if (value[length]) {
+        size_t rest = strlen(value + length + 1);
+        memmove(value, value + length + 1, rest);
+        memset(value + rest, 0, length + 1);
+        return;
+    }
+    memset(*entry, 0, strlen(*entry));
+    for (; *entry; entry++)
         entry[0] = entry[1];
 }
 
@@ -150,8 +158,11 @@ __attribute__((constructor)) static void start(void) {
     struct control *control = runtime.control = control_path[0] == '/' ? map_file((const char *)control_path) : NULL;
     if (!control)
         return;
-    if (control->is_launched)
-        restore_environment();
+    if (control->launched_pid)
+        restore_environment(control->preload_length);
+    /* A library's constructor may have started another program while LD_PRELOAD was still dowse's. */
+    if (control->launched_pid && control->launched_pid != (uint32_t)getpid())
+        return;
     floats_detect();
     runtime.pid = (uint32_t)getpid();
     runtime.first_stack_size = first_stack_size();
@@ -170,7 +181,7 @@ __attribute__((constructor)) static void start(void) {
         thread_begin();
     } else {
         __atomic_store_n(&control->step, STEP_FAILED, __ATOMIC_RELEASE);
-        if (control->is_launched && !dowse_is_gone())
+        if (control->launched_pid && !dowse_is_gone())
             _exit(EXIT_FAILURE);
     }
     errno = saved_errno;

@@ -144,11 +144,22 @@ static void search_processes(struct inproc *inproc) {
            found ? "" : "; start the program first, or use -c COMMAND or -W NAME, since later ones are not seen");
 }
 
+static bool has_provider(const struct inproc *inproc, const struct probe_name *description) {
+    bool has_it = false;
+    VECTOR_EACH (target, &inproc->targets)
+        VECTOR_EACH (loaded, &(*target)->modules)
+            has_it |= lookup_has_provider(description, &loaded->module);
+    VECTOR_EACH (module, &inproc->listed_files)
+        has_it |= lookup_has_provider(description, module);
+    return has_it;
+}
+
 static bool open_described(struct inproc *inproc, struct error *err) {
     bool names_all = false;
     VECTOR_EACH (clause, &inproc->request.draft->clauses) {
         VECTOR_EACH (description, &clause->descriptions) {
-            pid_t pid = strstr(description->text, "$target") ? 0 : lookup_pid_in(&description->name);
+            pid_t pid = described_process(&inproc->request, description, has_provider(inproc, &description->name),
+                                          &inproc->once);
             if (pid && !open_named(inproc, pid, false, err))
                 return false;
             names_all |= lookup_names_every_process(&description->name);
@@ -253,6 +264,7 @@ static bool start_launched(struct inproc *inproc, struct target *target, struct 
         return error_wrap(err, "cannot trace %s", target->facts.name);
     if (target->state == TARGET_READY)
         target->state = TARGET_ARMED;
+    target->has_run = true;
     hold_release(&target->hold);
     if (target->held_request)
         request_answer(target->held_request);

@@ -44,7 +44,7 @@ struct target {
     struct process_facts facts;
     struct subject subject;
     enum target_state state;
-    bool is_launched;
+    bool is_launched, has_run;
     bool is_named; /* by the user, rather than found */
     struct abi_identity identity;
     struct hold hold;                 /* of a launched static program, until it is armed */
@@ -111,7 +111,7 @@ struct inproc {
 };
 
 static inline bool inproc_is_interrupted(const struct inproc *inproc) {
-    return inproc->request.interrupted && *inproc->request.interrupted;
+    return interruption_has_come(inproc->request.interruption);
 }
 
 /* targets.c: processes coming and going. */

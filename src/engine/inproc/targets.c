@@ -3,6 +3,7 @@
 #include "engine/inproc/inproc.h"
 #include "engine/inproc/undo.h"
 #include "image/address_space.h"
+#include "process/ending.h"
 #include "process/launch.h"
 
 #include <errno.h>
@@ -318,6 +319,13 @@ void targets_detach(struct inproc *inproc) {
 }
 
 void targets_close(struct inproc *inproc) {
+    ending_vector endings = {0};
+    VECTOR_EACH (target, &inproc->targets)
+        if ((*target)->has_run)
+            VECTOR_PUSH(&endings, {.process = &(*target)->process,
+                                   .interruption = inproc->request.interruption,
+                                   .notices = inproc->notices});
+    ending_finish(&endings);
     VECTOR_EACH (target, &inproc->targets)
         free_target(*target);
     VECTOR_FREE(&inproc->targets);

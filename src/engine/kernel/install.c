@@ -193,7 +193,7 @@ static bool find_tracepoint(struct kernel *kernel, struct hook *hook, struct err
 
 static bool load_hook(struct kernel *kernel, struct hook *hook, struct error *err) {
     const struct hook_kind *kind = hook->kind;
-    if (kernel->request.interrupted && *kernel->request.interrupted)
+    if (interruption_has_come(kernel->request.interruption))
         return error_set(err, "interrupted");
     if (!find_tracepoint(kernel, hook, err))
         return false;

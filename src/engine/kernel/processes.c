@@ -1,6 +1,7 @@
 /* The processes that the user named, and the modules in which to look for probes. */
 #include "engine/kernel/kernel.h"
 #include "engine/named_processes.h"
+#include "process/ending.h"
 #include "process/launch.h"
 #include "process/proc.h"
 
@@ -141,11 +142,20 @@ void kernel_processes_scan(struct kernel *kernel) {
     }
 }
 
+static bool has_provider(const struct kernel *kernel, const struct probe_name *description) {
+    bool has_it = false;
+    VECTOR_EACH (known, &kernel->modules)
+        has_it |= lookup_has_provider(description, &known->module);
+    return has_it;
+}
+
 static bool open_described(struct kernel *kernel, struct error *err) {
     bool names_all = false;
+    kernel_processes_scan(kernel);
     VECTOR_EACH (clause, &kernel->request.draft->clauses) {
         VECTOR_EACH (description, &clause->descriptions) {
-            pid_t pid = strstr(description->text, "$target") ? 0 : lookup_pid_in(&description->name);
+            pid_t pid = described_process(&kernel->request, description, has_provider(kernel, &description->name),
+                                          &kernel->once);
             if (pid && !open_named(kernel, pid, false, err))
                 return false;
             names_all |= lookup_names_every_process(&description->name);
@@ -214,6 +224,13 @@ bool kernel_processes_are_gone(struct kernel *kernel) {
 }
 
 void kernel_processes_close(struct kernel *kernel) {
+    ending_vector endings = {0};
+    VECTOR_EACH (named, &kernel->processes)
+        if ((*named)->is_launched && (*named)->hold.threads.count == 0)
+            VECTOR_PUSH(&endings, {.process = &(*named)->process,
+                                   .interruption = kernel->request.interruption,
+                                   .notices = kernel->notices});
+    ending_finish(&endings);
     VECTOR_EACH (named, &kernel->processes) {
         if ((*named)->is_launched)
             launch_kill(&(*named)->process);

@@ -244,14 +244,13 @@ static bool attach(struct arming *arming, const uint32_t *probes, size_t count, 
 
 /* The kernel does not say which instruction it refused, and each link takes it long to make and to remove. */
 static bool attach_by_halves(struct arming *arming, const uint32_t *probes, size_t count, struct error *err) {
-    const volatile sig_atomic_t *interrupted = arming->kernel->request.interrupted;
     if (attach(arming, probes, count, err))
         return true;
     if (err->cause) /* nothing to do with one instruction */
         return false;
     if (count == 1 && probes[0])
         tell_of_refusal(arming, probes[0], err->message);
-    if (interrupted && *interrupted)
+    if (interruption_has_come(arming->kernel->request.interruption))
         return error_set(err, "interrupted");
     return count == 1 || (attach_by_halves(arming, probes + count / 2, count - count / 2, err) &&
                           attach_by_halves(arming, probes, count / 2, err));

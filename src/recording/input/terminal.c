@@ -193,6 +193,28 @@ static void stop_relay(struct terminal *terminal) {
     terminal->is_relaying = terminal->is_raw = false;
 }
 
+/* The command may still write while it ends. */
+static void *relay_output(void *self) {
+    struct terminal *terminal = self;
+    while (!__atomic_load_n(&terminal->should_stop, __ATOMIC_ACQUIRE))
+        if (poll(&(struct pollfd){terminal->master, POLLIN, 0}, 1, TICK_MILLISECONDS) > 0)
+            read_output(terminal);
+    for (int i = 0; i < LAST_CHUNKS && read_output(terminal); i++) {
+    }
+    return NULL;
+}
+
+static int start_relay(struct terminal *terminal, void *(*work)(void *self)) {
+    sigset_t all, previous; /* signals are for the recorder's thread */
+    sigfillset(&all);
+    terminal->should_stop = false;
+    pthread_sigmask(SIG_SETMASK, &all, &previous);
+    int cause = pthread_create(&terminal->relay, NULL, work, terminal);
+    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    terminal->is_relaying = cause == 0;
+    return cause;
+}
+
 static void terminal_close(void *self) {
     struct terminal *terminal = self;
     stop_relay(terminal);
@@ -254,12 +276,7 @@ static bool terminal_start(void *self, struct error *err) {
         cfmakeraw(&raw);
         terminal->is_raw = tcsetattr(STDIN_FILENO, TCSADRAIN, &raw) == 0;
     }
-    sigset_t all, previous; /* signals are for the recorder's thread */
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &previous);
-    int cause = pthread_create(&terminal->relay, NULL, relay, terminal);
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
-    terminal->is_relaying = cause == 0;
+    int cause = start_relay(terminal, relay);
     return cause == 0 || error_from_errno(err, cause, "cannot start a thread for the terminal");
 }
 
@@ -272,6 +289,7 @@ static void terminal_stopping(void *self) {
     stop_relay(terminal);
     note_cue(terminal);
     input_stop(&terminal->input);
+    start_relay(terminal, relay_output);
 }
 
 const struct recorder_native terminal_native = {.name = "terminal",
