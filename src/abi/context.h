@@ -6,19 +6,9 @@
 #pragma once
 
 #include "abi/events.h"
+#include "abi/frame.h"
 #include "abi/location.h"
 #include "abi/subroutines.h"
-
-/* What a handler builds on the program's stack, below what x86/patch.h describes. */
-struct abi_frame {
-    uint64_t registers[16]; /* a compiled handler saves only those that it changes or that the agent reads */
-    uint64_t flags;         /* lahf in bits 8 to 15, overflow in bit 0 */
-    uint64_t return_address;
-    int64_t site;
-    uint64_t destination;
-};
-
-enum { ABI_FRAME_SAVED = 17 * 8, ABI_RED_ZONE = 128, ABI_FRAME_DEPTH = sizeof(struct abi_frame) + ABI_RED_ZONE };
 
 /* One of a context's two sets of aggregations. All zeroes is empty. Those with no key follow it, at fixed offsets,
  * each a word that says that it was updated and then its state. min() and max() keep their value XORed with a mask,
@@ -111,6 +101,10 @@ static inline uint32_t abi_known_caller_slot(uint32_t site, uint64_t return_addr
     return (uint32_t)(site + return_address) % ABI_KNOWN_CALLERS;
 }
 
+struct abi_range {
+    uint64_t start, end;
+};
+
 #define ABI_NO_KEY UINT32_MAX
 
 struct abi_context {
@@ -125,13 +119,15 @@ struct abi_context {
     char *write;          /* how far the record under way has come */
     uint32_t tid, pid;
     uint64_t scratch_used;
+    struct abi_range stack; /* the thread's own; empty if it is not known */
+    struct abi_range room;  /* the part of it where the agent may run */
+    uint32_t callee;
     struct abi_call call;
 
     struct abi_walk walk;
     uint64_t thread_key; /* never used twice; in Go code, `goroutine_key` stands in for it */
     uint64_t goroutine_key;
     struct abi_context *nested, *outer;
-    uint64_t stack_low, stack_high; /* the thread's own stack; equal if it is not known, 0 until it is looked for */
     uint64_t random;
     char *scratch;
     uint32_t scratch_block;
@@ -149,8 +145,7 @@ struct abi_context {
     uint64_t error_arguments[6];
     uint32_t open_call_count;
     struct abi_open_call open_calls[ABI_OPEN_CALLS];
-    uint32_t side_stack_block; /* for firings where a goroutine's own stack has no room */
-    bool is_on_side_stack;
+    struct abi_handler_state handler_state;
     uint32_t history_block; /* of abi_change */
     uint32_t history_tid;   /* it outlasts the thread */
     uint64_t history_count;

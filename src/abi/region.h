@@ -42,6 +42,10 @@ struct abi_mapping_header {
 #define ABI_ENTRY_POINTS(X)                                                                                            \
     X(LOADER_GATE, loader_gate)                                                                                        \
     X(THREAD_END_GATE, thread_end_gate)                                                                                \
+    X(NEW_STACK_GATE, new_stack_gate)                                                                                  \
+    X(FIND_FRAME_GATE, find_frame_gate)                                                                                \
+    X(FIND_OBJECT_GATE, find_object_gate)                                                                              \
+    X(CANCELLABLE_ENTRY_GATE, cancellable_entry_gate)                                                                  \
     X(SYSCALL_ENTRY_GATE, syscall_entry_gate)                                                                          \
     X(SYSCALL_RETURN_GATE, syscall_return_gate)                                                                        \
     X(TAIL_JUMP_GATE, tail_jump_gate)                                                                                  \
@@ -63,11 +67,12 @@ struct abi_mapping_header {
     X(SET_METHOD_GATE, set_method_gate)                                                                                \
     X(FIRE_LOCALLY, fire_locally)                                                                                      \
     X(FIRE_SAMPLE, fire_sample)                                                                                        \
-    X(FIND_CONTEXT, find_context)                                                                                      \
-    X(GO_QUIET, go_quiet)                                                                                              \
+    X(CALL, call)                                                                                                      \
+    X(FIND_CONTEXT, call_find_context)                                                                                 \
+    X(GO_QUIET, call_go_quiet)                                                                                         \
+    X(SEND_SIGNALS, call_send_signals)                                                                                 \
     X(FAULT, fault)                                                                                                    \
     X(EXIT, exit)                                                                                                      \
-    X(SEND_SIGNALS, send_signals)                                                                                      \
     X(BUILTIN, builtin)                                                                                                \
     X(USER_REGISTER, user_register)                                                                                    \
     X(USER_STACK, user_stack)                                                                                          \
@@ -123,6 +128,7 @@ struct abi_module {
     uint32_t rows, row_count;         /* struct abi_unwind_row */
     uint32_t origins, origin_count;   /* struct abi_origin, if this is a mapping of trampolines */
     uint32_t landings, landing_count; /* struct abi_landing */
+    uint32_t frame_index;             /* of trampolines: from their start to their index of abi/eh_frame.h */
     bool has_frame_pointers;
 };
 
@@ -135,10 +141,6 @@ struct abi_origin {
 /* Code, from the module's start, whose every way out is armed to fire pending returns. Sorted. */
 struct abi_landing {
     uint32_t start, end;
-};
-
-struct abi_range {
-    uint64_t start, end;
 };
 
 enum {
@@ -169,10 +171,10 @@ struct abi_extent {
 /* Pointers here are the process's own. */
 struct abi_config {
     struct abi_identity identity;
-    int32_t tid_word;       /* where a thread's id is, from its thread pointer */
-    uint32_t goroutine_id;  /* where a goroutine's id is, from its `g` */
-    uint64_t clock_gettime; /* in the vDSO, or 0 */
-    struct abi_range main_stack;
+    int32_t tid_word;                       /* where a thread's id is, from its thread pointer */
+    uint32_t goroutine_id;                  /* where a goroutine's id is, from its `g` */
+    uint64_t clock_gettime;                 /* in the vDSO, or 0 */
+    struct abi_range main_stack, main_room; /* as in a context */
     /* In dowse itself, which cannot wait for its own answer. NULL in a target. */
     void (*answer)(void *self, struct abi_request *request);
     void *answer_self;
@@ -228,6 +230,7 @@ struct abi_process {
     uint32_t state;
     uint32_t inner_pid;
     uint64_t spare_contexts; /* a stack of those that ended threads left, as in abi/heap.h */
+    _Alignas(64) struct abi_side_stack side_stacks[ABI_SIDE_STACKS];
     /* By the low bits of the tid, or in one of the next few slots. */
     struct abi_context *threads[ABI_THREAD_SLOTS + ABI_THREAD_PROBES];
 };

@@ -125,13 +125,14 @@ _Static_assert(sizeof(struct abi_shared) <= ABI_GLOBALS_AT, "the globals follow"
 enum { ABI_ANY_ENTRY = 1 }; /* as `bound_destination`: whichever function an IFUNC chooses */
 
 enum abi_site_flag {
-    ABI_SITE_NO_FRAME = 1,        /* the return address is on top of the stack */
-    ABI_SITE_LANDS = 4,           /* `destination` is known to be armed for pending returns */
-    ABI_SITE_COMPUTED = 8,        /* the trampoline supplies the destination */
-    ABI_SITE_FIRED_EARLY = 16,    /* set by the agent: a return fired at the jump, with no value */
-    ABI_SITE_SHARED = 32,         /* it must not fire for the calls of a method that was folded into its own */
-    ABI_SITE_CRAMPED = 1 << 13,   /* in Go code that has not checked for room on its stack */
-    ABI_SITE_REMEMBERS = 1 << 12, /* its return needs an abi_open_call */
+    ABI_SITE_NO_FRAME = 1,            /* the return address is on top of the stack */
+    ABI_SITE_LANDS = 4,               /* `destination` is known to be armed for pending returns */
+    ABI_SITE_COMPUTED = 8,            /* the trampoline supplies the destination */
+    ABI_SITE_FIRED_EARLY = 16,        /* set by the agent: a return fired at the jump, with no value */
+    ABI_SITE_SHARED = 32,             /* it must not fire for the calls of a method that was folded into its own */
+    ABI_SITE_RED_ZONE = ABI_RED_ZONE, /* that lies between its frame and the program's stack pointer */
+    ABI_SITE_UNMASKED = 1 << 13,      /* in code whose signal handlers always get a stack of their own */
+    ABI_SITE_REMEMBERS = 1 << 12,     /* its return needs an abi_open_call */
     ABI_SITE_GO = 2,
 };
 

@@ -61,10 +61,6 @@ static inline bool agent_is_quiet(void) {
     return (LOAD(&agent_shared.owner) & ABI_OWNER_QUIET) && !agent_config.answer;
 }
 
-static inline uint64_t agent_stack_pointer(const struct abi_frame *frame) {
-    return (uint64_t)frame + ABI_FRAME_DEPTH;
-}
-
 static inline struct abi_site *agent_site(const struct abi_frame *frame) {
     return &agent_config.sites[frame->site];
 }
@@ -98,7 +94,7 @@ static inline void agent_stop_waiting(struct abi_context *context) {
 /* The calling thread's first context, made if need be; NULL if this process or thread is not traced. */
 struct abi_context *agent_thread(void);
 /* An idle context for a firing whose frame this is, or NULL. */
-struct abi_context *agent_find_context(void *unused, struct abi_frame *frame);
+struct abi_context *agent_find_context(struct abi_frame *frame);
 void agent_end_thread(void);
 void agent_go_quiet(void);
 
@@ -157,8 +153,14 @@ char *agent_pack_string(void *unused, char *to, const char *from);
 /* From the traced program, by a system call. */
 bool agent_peek(uint32_t tid, void *to, uint64_t from, uint64_t size);
 bool agent_poke(uint32_t tid, uint64_t to, const void *from, uint64_t size);
+
+/* own_stack.c */
+/* Fills in a new thread's `stack` and `room`. */
+void agent_find_stack(struct abi_context *context);
 /* The end of the stack that the firing is on, if all of it up to there can be loaded from; else 0. */
-uint64_t agent_stack_end(struct abi_context *context);
+uint64_t agent_stack_end(const struct abi_context *context);
+/* The program has made a stack for a fibre or for signals, which may lie in a frame of the thread's own. */
+void agent_note_stack(uint64_t start);
 
 /* record.c */
 char *agent_reserve_record(struct abi_context *context, uint64_t size);

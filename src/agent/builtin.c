@@ -66,20 +66,18 @@ uint64_t agent_builtin(struct abi_context *context, uint64_t builtin) {
 }
 
 uint64_t agent_user_register(struct abi_context *context, uint64_t number) {
-    const struct abi_frame *frame = context->busy;
+    struct abi_frame *frame = context->busy;
     if (agent_config.sample)
         return number == ABI_RIP     ? agent_config.sample->pc
                : number == ABI_FLAGS ? frame->flags
-                                     : frame->registers[number % ABI_RIP];
+                                     : *abi_frame_register(frame, (uint32_t)number);
     if (agent_config.answer)
         return 0;
-    if (number == ABI_RSP)
-        return agent_stack_pointer(frame);
     if (number == ABI_RIP)
         return agent_config.sites[context->site].pc;
     if (number == ABI_FLAGS) /* x86-64: lahf's byte, overflow, and interrupts, which a program always has on */
         return (frame->flags >> 8 & 0xff) | (frame->flags & 1) << 11 | 1 << 9;
-    return frame->registers[number % ABI_RIP];
+    return *abi_frame_register(frame, (uint32_t)number);
 }
 
 uint64_t agent_rand(struct abi_call *call) {

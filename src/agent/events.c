@@ -16,14 +16,14 @@ void agent_fire_event(struct abi_frame *frame, const struct abi_firing *firing, 
     context->arguments[0] = first;
     context->arguments[1] = second;
     context->arguments[2] = third;
-    agent_finish_as(context, (uint32_t)frame->site, *firing);
+    agent_finish_as(context, frame->site, *firing);
 }
 
-struct abi_open_call *agent_open_call(struct abi_context *thread, const struct abi_frame *frame) {
+struct abi_open_call *agent_open_call(struct abi_context *thread, uint64_t stack_pointer) {
     uint32_t count = thread->open_call_count++;
     COMPILER_FENCE();
     struct abi_open_call *call = &thread->open_calls[count % ABI_OPEN_CALLS];
-    call->stack_pointer = agent_stack_pointer(frame);
+    call->stack_pointer = stack_pointer;
     call->lock = 0;
     call->has_blocked = call->is_writer = false;
     return call;
@@ -33,7 +33,7 @@ struct abi_open_call *agent_find_call(struct abi_context *thread, const struct a
     uint32_t count = thread->open_call_count;
     for (uint32_t depth = 1; depth <= LEAST(count, ABI_OPEN_CALLS); depth++) {
         struct abi_open_call *call = &thread->open_calls[(count - depth) % ABI_OPEN_CALLS];
-        if (call->stack_pointer == agent_stack_pointer(frame) && (call->lock != 0) == is_lock)
+        if (call->stack_pointer == frame->rsp && (call->lock != 0) == is_lock)
             return call;
     }
     return NULL;

@@ -14,7 +14,7 @@ void agent_fire_event(struct abi_frame *frame, const struct abi_firing *firing, 
 
 /* A thread's open calls are a stack, since a signal handler may make its own. One that longjmp left is buried, and in
  * time overwritten. */
-struct abi_open_call *agent_open_call(struct abi_context *thread, const struct abi_frame *frame);
+struct abi_open_call *agent_open_call(struct abi_context *thread, uint64_t stack_pointer);
 /* The call that returns at this frame, or NULL. It stays valid until `agent_close_call`. */
 struct abi_open_call *agent_find_call(struct abi_context *thread, const struct abi_frame *frame, bool is_lock);
 void agent_close_call(struct abi_context *thread, struct abi_open_call *call);

@@ -13,7 +13,7 @@ static void clear_firing_storage(struct abi_context *context) {
 }
 
 struct abi_context *agent_begin(struct abi_frame *frame) {
-    struct abi_context *context = agent_find_context(NULL, frame);
+    struct abi_context *context = agent_find_context(frame);
     if (!context)
         return NULL;
     context->busy = frame;
@@ -43,6 +43,11 @@ void agent_finish_as(struct abi_context *context, uint32_t site, struct abi_firi
     STORE(&context->busy, NULL);
     if (context->raised)
         agent_send_signals(context);
+}
+
+/* A compiled handler is never at a jump, so it passes its idle context as the destination. */
+void agent_on_raised(struct abi_frame *frame) {
+    agent_send_signals((struct abi_context *)frame->destination);
 }
 
 /* In dowse: one clause of BEGIN, END or a tick. The clauses of one firing share their `this->` variables. */

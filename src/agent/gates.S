@@ -1,62 +1,80 @@
 /* agent/gates.S: the handlers that trampolines call to reach the agent's C code. Each builds a struct abi_frame,
- * calls `agent_on_NAME` with it, and restores the program's registers and flags. header.c checks the numbers. */
+ * calls `agent_on_NAME` with it, and restores the program's registers and flags. */
+#include "agent/frame.inc"
+
     .text
 
-.macro open_frame name
+.macro start_gate name
     .globl agent_\name\()_gate
     .hidden agent_\name\()_gate
     .p2align 4
 agent_\name\()_gate:
-    lea -136(%rsp), %rsp
-    mov %rax, (%rsp)
-    mov %rcx, 16(%rsp)
+    .cfi_startproc
+.endm
+
+.macro open_frame
+    lea -SAVED_SIZE(%rsp), %rsp
+    .cfi_adjust_cfa_offset SAVED_SIZE
+    mov %rax, SAVED_RAX(%rsp)
+    mov %rcx, SAVED_RCX(%rsp)
     lahf
     seto %al
-    mov %eax, 128(%rsp)
+    mov %eax, SAVED_FLAGS(%rsp)
 .endm
 
 .macro close_frame
-    mov 128(%rsp), %eax
+    mov SAVED_FLAGS(%rsp), %eax
     add $127, %al
     sahf
-    mov (%rsp), %rax
-    mov 16(%rsp), %rcx
-    lea 136(%rsp), %rsp
+    mov SAVED_RAX(%rsp), %rax
+    mov SAVED_RCX(%rsp), %rcx
+    lea SAVED_SIZE(%rsp), %rsp
+    .cfi_adjust_cfa_offset -SAVED_SIZE
     ret
+    .cfi_adjust_cfa_offset SAVED_SIZE
+.endm
+
+.macro end_gate name
+    lea agent_on_\name(%rip), %rax
+    jmp pass_gate
+    .cfi_endproc
 .endm
 
 .macro gate name
-    open_frame \name
-    lea agent_on_\name(%rip), %rax
-    jmp call_agent
+    start_gate \name
+    open_frame
+    end_gate \name
 .endm
 
 /* Most calls and returns have nothing pending, and learn so here. The hash is that of tail.c. */
 .macro pending_gate name
-    open_frame \name
-    lea 288(%rsp), %rcx
+    start_gate \name
+    open_frame
+    mov %rdx, SAVED_RDX(%rsp)
+    load_program_stack 0, %rsp, %rcx, %ecx
     imul $0x9e3779b1 - (1 << 32), %ecx, %eax
-    shr $18, %eax
+    shr $33 - PENDING_BITS, %eax
     shl $4, %eax
-    lea agent_pending(%rip), %rcx
-    add %rcx, %rax
-    lea 288(%rsp), %rcx
+    lea agent_pending(%rip), %rdx
+    add %rdx, %rax
+    mov SAVED_RDX(%rsp), %rdx
     cmp %rcx, (%rax)
     je 1f
     cmp %rcx, 8(%rax)
     je 1f
     close_frame
-1:  lea agent_on_\name(%rip), %rax
-    jmp call_agent
+1:  end_gate \name
 .endm
 
     gate loader
     gate mapped
     gate thread_end
+    gate new_stack
     gate syscall_entry
     gate syscall_return
     gate event_entry
     gate event_return
+    gate cancellable_entry
     gate program_start
     gate lock_entry
     gate lock_wait
@@ -72,45 +90,53 @@ agent_\name\()_gate:
     pending_gate tail_return
 
 /* Every Objective-C message comes here, and few are to nil. No flag changes. */
-    .globl agent_message_gate
-    .hidden agent_message_gate
-    .p2align 4
-agent_message_gate:
+    start_gate message
     xchg %rdi, %rcx
     jrcxz 1f
     xchg %rdi, %rcx
     ret
 1:  xchg %rdi, %rcx
     jmp agent_nil_message_gate
+    .cfi_endproc
     gate nil_message
 
-/* agent_call_on_stack(frame, function, top) */
-    .globl agent_call_on_stack
-    .hidden agent_call_on_stack
-agent_call_on_stack:
-    mov %rsp, -8(%rdx)
-    lea -8(%rdx), %rsp
-    call *%rsi
-    pop %rsp
+/* These stand in for a function of two arguments, at its entry, as patch_point's `may_return` describes. They work in
+ * a silent process too, and the unwinder that they serve needs far more stack than they do. */
+.macro unwinder_gate name
+    start_gate \name
+    .irp register, rdi, rsi, rdx, r8, r9, r10, r11, rax
+    push %\register
+    .cfi_adjust_cfa_offset 8
+    .endr
+    mov %rsp, %rdx
+    call agent_on_\name
+    mov %eax, %ecx
+    .irp register, rax, r11, r10, r9, r8, rdx, rsi, rdi
+    pop %\register
+    .cfi_adjust_cfa_offset -8
+    .endr
     ret
+    .cfi_endproc
+.endm
 
-call_agent:
-    mov %rdx, 8(%rsp)
-    mov %rbx, 24(%rsp)
-    mov %rsi, 32(%rsp)
-    mov %rdi, 40(%rsp)
-    mov %rbp, 48(%rsp)
-    .irp n, 8, 9, 10, 11, 12, 13, 14, 15
-    mov %r\n, 8 * \n(%rsp)
-    .endr
-    mov %rsp, %rdi
-    call *%rax
-    mov 8(%rsp), %rdx
-    mov 32(%rsp), %rsi
-    mov 40(%rsp), %rdi
-    .irp n, 8, 9, 10, 11
-    mov 8 * \n(%rsp), %r\n
-    .endr
+    unwinder_gate find_frame
+    unwinder_gate find_object
+
+pass_gate:
+    .cfi_startproc
+    .cfi_adjust_cfa_offset SAVED_SIZE
+    mov %rdx, SAVED_RDX(%rsp)
+    mov %rbx, SAVED_RBX(%rsp)
+    .cfi_rel_offset rbx, SAVED_RBX
+    mov %r12, SAVED_R12(%rsp)
+    mov %r13, SAVED_R13(%rsp)
+    mov %r14, SAVED_R14(%rsp)
+    mov %r15, SAVED_R15(%rsp)
+    call agent_call_if_traced
+    mov SAVED_RDX(%rsp), %rdx
+    mov SAVED_RBX(%rsp), %rbx
+    .cfi_restore rbx
     close_frame
+    .cfi_endproc
 
     .section .note.GNU-stack, "", @progbits

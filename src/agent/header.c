@@ -5,9 +5,6 @@ _Static_assert(ABI_CONFIG_AT == 16 << 20 && ABI_PROCESS_AT - ABI_CONFIG_AT == 65
                    ABI_PENDING_AT - ABI_PROCESS_AT == 672 << 10 && ABI_SHARED_AT - ABI_CONFIG_AT == 6 << 20 &&
                    ABI_CLAUSES_AT == 128 << 10,
                "as in agent.ld");
-_Static_assert(ABI_FRAME_SAVED == 136 && ABI_FRAME_DEPTH == 288 && ABI_PENDING_BITS == 15 &&
-                   sizeof(struct abi_mapping_header) == 32,
-               "as in gates.S");
 
 #define ENTRY_POINT(constant, name, ...) ".long agent_" #name " - header\n"
 

@@ -27,6 +27,20 @@ void agent_on_thread_end(void) {
     agent_end_thread();
 }
 
+/* makecontext */
+void agent_on_new_stack(struct abi_frame *frame) {
+    enum { CONTEXT_STACK_AT = 16 };
+    agent_note_stack(*(const uint64_t *)(frame->rdi + CONTEXT_STACK_AT));
+}
+
+/* The argument may be a bad pointer. */
+static void before_sigaltstack(uint64_t argument) {
+    const struct abi_context *context = argument ? agent_thread() : NULL;
+    uint64_t start = 0;
+    if (context && agent_peek(context->tid, &start, argument, sizeof(start)))
+        agent_note_stack(start);
+}
+
 void agent_on_mapped(void) {
     if (agent_thread())
         ask(ABI_REQUEST_MAPPED);
@@ -103,9 +117,8 @@ static void before_seccomp(bool is_strict) {
 }
 
 void agent_on_syscall_entry(struct abi_frame *frame) {
-    const uint64_t *registers = frame->registers;
-    uint64_t first = registers[ABI_RDI];
-    switch ((uint32_t)registers[ABI_RAX]) {
+    uint64_t first = frame->rdi;
+    switch ((uint32_t)frame->rax) {
     case __NR_fork:
         before_clone(0);
         break;
@@ -128,15 +141,17 @@ void agent_on_syscall_entry(struct abi_frame *frame) {
     case __NR_exit_group:
         agent_end_thread();
         break;
+    case __NR_sigaltstack:
+        before_sigaltstack(first);
+        break;
     case __NR_seccomp:
-        if ((uint32_t)first == SECCOMP_SET_MODE_STRICT
-                ? !(uint32_t)registers[ABI_RSI]
-                : (uint32_t)first == SECCOMP_SET_MODE_FILTER && registers[ABI_RDX])
+        if ((uint32_t)first == SECCOMP_SET_MODE_STRICT ? !(uint32_t)frame->rsi
+                                                       : (uint32_t)first == SECCOMP_SET_MODE_FILTER && frame->rdx)
             before_seccomp((uint32_t)first == SECCOMP_SET_MODE_STRICT);
         break;
     case __NR_prctl:
-        if ((uint32_t)first == PR_SET_SECCOMP && (registers[ABI_RSI] == SECCOMP_MODE_STRICT || registers[ABI_RDX]))
-            before_seccomp(registers[ABI_RSI] == SECCOMP_MODE_STRICT);
+        if ((uint32_t)first == PR_SET_SECCOMP && (frame->rsi == SECCOMP_MODE_STRICT || frame->rdx))
+            before_seccomp(frame->rsi == SECCOMP_MODE_STRICT);
         break;
     default:
         break;
@@ -144,5 +159,5 @@ void agent_on_syscall_entry(struct abi_frame *frame) {
 }
 
 void agent_on_syscall_return(struct abi_frame *frame) {
-    after_clone((int64_t)frame->registers[ABI_RAX]);
+    after_clone((int64_t)frame->rax);
 }

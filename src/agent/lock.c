@@ -40,14 +40,14 @@ void agent_on_lock_entry(struct abi_frame *frame) {
     const struct abi_site *site = agent_site(frame);
     const struct abi_lock_function *function = function_at(site->ranges);
     const struct abi_firing *release = &function->firings[ABI_LOCK_RELEASE];
-    uint64_t lock = frame->registers[function->operation == ABI_MUTEX_WAIT ? ABI_RSI : ABI_RDI];
+    uint64_t lock = function->operation == ABI_MUTEX_WAIT ? frame->rsi : frame->rdi;
     struct abi_context *thread = lock >= ABI_PAGE ? agent_thread() : NULL;
     if (!thread)
         return;
     bool is_writer = function->operation == ABI_READ_WRITE_UNLOCK ? ((const struct rwlock *)lock)->writer == thread->tid
                                                                   : function->operation == ABI_WRITE_LOCK;
     if (site->flags & ABI_SITE_REMEMBERS) {
-        struct abi_open_call *call = agent_open_call(thread, frame);
+        struct abi_open_call *call = agent_open_call(thread, frame->rsp);
         call->what = site->ranges;
         call->is_writer = is_writer;
         call->lock = lock;
@@ -60,15 +60,14 @@ void agent_on_lock_entry(struct abi_frame *frame) {
 
 /* A futex call anywhere in the C library. A condition's own futex lies outside the mutex. */
 void agent_on_lock_wait(struct abi_frame *frame) {
-    uint32_t command = (uint32_t)frame->registers[ABI_RSI] & FUTEX_CMD_MASK;
+    uint32_t command = (uint32_t)frame->rsi & FUTEX_CMD_MASK;
     bool waits =
         command == FUTEX_WAIT || command == FUTEX_WAIT_BITSET || command == FUTEX_LOCK_PI || command == FUTEX_LOCK_PI2;
     struct abi_context *thread = waits ? agent_thread() : NULL;
     if (!thread)
         return;
     struct abi_open_call *call = &thread->open_calls[(thread->open_call_count - 1) % ABI_OPEN_CALLS];
-    if (!call->stack_pointer || !call->lock || call->has_blocked ||
-        frame->registers[ABI_RDI] - call->lock >= sizeof(struct mutex))
+    if (!call->stack_pointer || !call->lock || call->has_blocked || frame->rdi - call->lock >= sizeof(struct mutex))
         return;
     call->has_blocked = true;
     agent_fire_event(frame, &function_at(call->what)->firings[ABI_LOCK_BLOCK], call->lock, call->is_writer, 0);
@@ -90,7 +89,7 @@ void agent_on_lock_return(struct abi_frame *frame) {
     if (!call)
         return;
     const struct abi_lock_function *function = function_at(call->what);
-    uint32_t error = (uint32_t)frame->registers[ABI_RAX];
+    uint32_t error = (uint32_t)frame->rax;
     bool is_wait = function->operation == ABI_MUTEX_WAIT;
     bool is_held = is_wait ? error != EPERM && error != ENOTRECOVERABLE : error == 0 || error == EOWNERDEAD;
     if (call->has_blocked)

@@ -21,48 +21,6 @@ bool agent_poke(uint32_t tid, uint64_t to, const void *from, uint64_t size) {
     return transfer(__NR_process_vm_writev, tid, from, to, size);
 }
 
-/* glibc and musl keep a thread's descriptor at the top of its stack, and in it the start and size of that block, side
- * by side. Where varies by version, so look for a pair that describes a block with the descriptor at its top. */
-static OUT_OF_LINE void find_thread_stack(struct abi_context *context) {
-    enum { DESCRIPTOR_SIZE = 2048, STEP = sizeof(context->window) - 8, WORDS = STEP / 8, LEAST_STACK = 2 * ABI_PAGE };
-    context->stack_low = context->stack_high = 1;
-    if (context->tid == agent_process.inner_pid && agent_config.main_stack.end) {
-        context->stack_low = agent_config.main_stack.start;
-        context->stack_high = agent_config.main_stack.end;
-        return;
-    }
-    if (agent_config.tid_word <= ABI_NO_TID_WORD)
-        return;
-    uint64_t descriptor;
-    __asm__ volatile("mov %%fs:0, %0" : "=r"(descriptor)); /* x86-64 */
-    context->window_address = 0;
-    for (uint64_t at = descriptor; at < descriptor + DESCRIPTOR_SIZE; at += STEP) {
-        if (!agent_peek(context->tid, context->window, at, sizeof(context->window)))
-            return;
-        for (int i = 0; i < WORDS; i++) {
-            uint64_t start = context->window[i];
-            uint64_t end = start + context->window[i + 1];
-            if (start && start % ABI_PAGE == 0 && start + LEAST_STACK < descriptor && end > descriptor &&
-                end - descriptor <= 2 * ABI_PAGE) {
-                context->stack_low = start;
-                context->stack_high = descriptor;
-                return;
-            }
-        }
-    }
-}
-
-uint64_t agent_stack_end(struct abi_context *context) {
-    uint64_t here = (uint64_t)context->busy;
-    if (agent_config.sites[context->site].flags & ABI_SITE_GO) {
-        const struct abi_range *stack = (const struct abi_range *)context->busy->registers[ABI_R14];
-        return here >= stack->start && here < stack->end ? stack->end : 0;
-    }
-    if (!context->stack_high)
-        find_thread_stack(context);
-    return here >= context->stack_low && here < context->stack_high ? context->stack_high : 0;
-}
-
 static struct span span_within(char *bytes, uint64_t size, uint64_t offset) {
     return offset < size ? (struct span){bytes + offset, size - offset} : (struct span){0};
 }
@@ -90,7 +48,7 @@ static struct span readable_span(struct abi_context *context, uint64_t address) 
     for (const struct abi_range *range = agent_config.read_only; range->end; range++)
         if (address >= range->start && address < range->end)
             return (struct span){(char *)address, range->end - address};
-    uint64_t end = address >= (uint64_t)(context->busy + 1) ? agent_stack_end(context) : 0;
+    uint64_t end = address >= context->busy->rsp - ABI_RED_ZONE ? agent_stack_end(context) : 0;
     return address < end ? (struct span){(char *)address, end - address} : (struct span){0};
 }
 

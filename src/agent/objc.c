@@ -16,15 +16,14 @@ void agent_on_nil_message(struct abi_frame *frame) {
         return;
     for (int i = 0; i < ABI_PLAIN_ARGUMENTS; i++)
         context->arguments[i] = 0;
-    context->arguments[0] =
-        abi_selector_name(agent_site(frame)->destination, frame->registers[ABI_RSI], read_word, context);
-    context->arguments[1] = frame->registers[ABI_RSI];
-    agent_finish(context, (uint32_t)frame->site);
+    context->arguments[0] = abi_selector_name(agent_site(frame)->destination, frame->rsi, read_word, context);
+    context->arguments[1] = frame->rsi;
+    agent_finish(context, frame->site);
 }
 
 /* The receiver comes by reference, which the function itself is about to follow. */
 void agent_on_super_message(struct abi_frame *frame) {
-    if (frame->registers[ABI_RDI] >= ABI_PAGE && *(const uint64_t *)frame->registers[ABI_RDI] == 0)
+    if (frame->rdi >= ABI_PAGE && *(const uint64_t *)frame->rdi == 0)
         agent_on_nil_message(frame);
 }
 
@@ -33,10 +32,10 @@ static void tell_dowse(const struct abi_frame *frame, enum abi_request_kind kind
     struct abi_request *request = agent_thread() ? agent_request_open(kind) : NULL;
     if (!request)
         return;
-    request->values[1] = (int64_t)frame->registers[ABI_RDI];
-    request->values[2] = (int64_t)frame->registers[ABI_RSI];
-    request->values[3] = (int64_t)frame->registers[ABI_RDX];
-    request->values[4] = (int64_t)frame->registers[ABI_RCX];
+    request->values[1] = (int64_t)frame->rdi;
+    request->values[2] = (int64_t)frame->rsi;
+    request->values[3] = (int64_t)frame->rdx;
+    request->values[4] = (int64_t)frame->rcx;
     if (agent_request_ask(request))
         agent_request_close(request);
 }

@@ -84,7 +84,7 @@ static OUT_OF_LINE void fail_exec(struct abi_frame *frame) {
     struct abi_exec *exec = agent_thread() ? find_exec(own_pid()) : NULL;
     if (exec)
         free_exec(exec);
-    fire(frame, ABI_EVENT_EXEC_FAILURE, -frame->registers[ABI_RAX]);
+    fire(frame, ABI_EVENT_EXEC_FAILURE, -frame->rax);
 }
 
 /* Two threads may call exit at once. A vfork child has its parent's token, and leaves no mark. */
@@ -112,11 +112,10 @@ static OUT_OF_LINE int32_t ask_for_pid(enum abi_process_fact fact, int32_t id) {
 
 /* A thread that signals itself may never return, so this fires beforehand; signal 0 tells whether it would fail. */
 static OUT_OF_LINE void send_signal(struct abi_frame *frame, uint32_t number) {
-    const uint64_t *registers = frame->registers;
     bool names_both = number == __NR_tgkill || number == __NR_rt_tgsigqueueinfo;
-    int32_t signal = (int32_t)registers[names_both ? ABI_RDX : ABI_RSI];
-    int32_t pid = (int32_t)registers[ABI_RDI];
-    int32_t tid = names_both ? (int32_t)registers[ABI_RSI] : pid;
+    int32_t signal = (int32_t)(names_both ? frame->rdx : frame->rsi);
+    int32_t pid = (int32_t)frame->rdi;
+    int32_t tid = names_both ? (int32_t)frame->rsi : pid;
     if (!agent_event(ABI_EVENT_SIGNAL_SEND)->routine || signal <= 0 || signal > LAST_SIGNAL || !agent_thread())
         return;
     long trial = number == __NR_rt_tgsigqueueinfo ? __NR_tgkill : number == __NR_rt_sigqueueinfo ? __NR_kill : number;
@@ -133,7 +132,7 @@ void agent_proc_entry(struct abi_frame *frame, uint32_t number) {
     switch (number) {
     case __NR_execve:
     case __NR_execveat:
-        fire(frame, ABI_EVENT_EXEC, frame->registers[number == __NR_execve ? ABI_RDI : ABI_RSI]);
+        fire(frame, ABI_EVENT_EXEC, number == __NR_execve ? frame->rdi : frame->rsi);
         return leave_for_exec(number);
     case __NR_exit:
         return fire(frame, ABI_EVENT_LWP_EXIT, 0);
@@ -174,7 +173,7 @@ static OUT_OF_LINE void announce_child(struct abi_frame *frame, uint64_t child) 
 }
 
 bool agent_proc_return(struct abi_frame *frame, uint32_t number) {
-    int64_t result = (int64_t)frame->registers[ABI_RAX];
+    int64_t result = (int64_t)frame->rax;
     if (number == __NR_execve || number == __NR_execveat)
         fail_exec(frame);
     if (number != __NR_fork && number != __NR_vfork && number != __NR_clone && number != __NR_clone3)

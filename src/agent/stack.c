@@ -100,7 +100,7 @@ static OUT_OF_LINE uint32_t find_node(uint32_t parent, uint64_t pc) {
 static OUT_OF_LINE uint64_t peek_word(struct abi_context *context, uint64_t address) {
     const struct abi_sample *sample = agent_config.sample;
     if (sample) {
-        uint64_t offset = address - sample->frame.registers[ABI_RSP];
+        uint64_t offset = address - sample->frame.rsp;
         return offset < sample->stack_size && offset + 8 <= sample->stack_size
                    ? *(const unaligned_word *)(sample->stack + offset)
                    : 0;
@@ -122,17 +122,17 @@ static inline uint64_t read_word(struct abi_context *context, uint64_t address) 
     return peek_word(context, address);
 }
 
-/* The frame of the handler that a signal interrupted. Around its busy part, the stack pointer is at that frame, except
- * at its first instruction and its last. */
-static uint64_t interrupted_frame(const struct abi_context *context) {
-    const uint64_t open_frame = 0xffffff7824a48d48; /* lea -136(%rsp), %rsp */
+/* Where the return address of the handler that a signal interrupted is. Around its busy part, the stack pointer is at
+ * the top of its frame, except at its first instruction and its last. */
+static uint64_t interrupted_handler(const struct abi_context *context) {
+    const uint64_t open_frame = 0xc024648d48; /* lea -64(%rsp), %rsp */
     const uint8_t ret = 0xc3;
     const struct abi_walk *walk = &context->walk;
     for (const struct abi_context *outer = context->outer; outer; outer = outer->outer)
-        if ((uint64_t)outer->busy - walk->sp < ABI_PAGE)
-            return (uint64_t)outer->busy;
+        if ((uint64_t)&outer->busy->return_address - walk->sp < ABI_PAGE)
+            return (uint64_t)&outer->busy->return_address;
     uint64_t code = *(const unaligned_word *)walk->pc;
-    return code == open_frame || (uint8_t)code == ret ? walk->sp - ABI_FRAME_SAVED : walk->sp;
+    return code << 24 >> 24 == open_frame || (uint8_t)code == ret ? walk->sp : walk->sp + ABI_FRAME_SAVED;
 }
 
 /* A signal may have arrived in dowse's own code: carry on from the program's. */
@@ -141,7 +141,7 @@ static OUT_OF_LINE void leave_own_code(struct abi_context *context) {
     uint64_t pc = walk->pc;
     uint64_t sp = walk->sp;
     if (is_in_agent(pc)) {
-        sp = interrupted_frame(context) + offsetof(struct abi_frame, site);
+        sp = interrupted_handler(context) + 8;
         pc = read_word(context, sp - 8);
     }
     const struct abi_module *module = agent_module_at(pc);
@@ -173,7 +173,7 @@ static OUT_OF_LINE bool step_rarely(struct abi_context *context, const struct ab
     else if (rule->cfa_register == ABI_RBP || rule->cfa_register == ABI_RBX)
         cfa += rule->cfa_register == ABI_RBP ? walk->rbp : walk->rbx;
     else if (is_first && rule->cfa_register < ABI_RIP)
-        cfa += context->busy->registers[rule->cfa_register];
+        cfa += *abi_frame_register(context->busy, rule->cfa_register);
     else
         return false;
     uint64_t saved = cfa;
@@ -210,27 +210,26 @@ static void start_walk(struct abi_context *context) {
     struct abi_walk *walk = &context->walk;
     const struct abi_frame *frame = context->busy;
     uint64_t end = agent_stack_end(context);
-    walk->direct_start = (uint64_t)frame;
-    walk->direct_size = end ? end - 7 - (uint64_t)frame : 0;
+    walk->direct_start = frame->rsp - ABI_RED_ZONE;
+    walk->direct_size = end ? end - 7 - walk->direct_start : 0;
     context->window_address = 0;
     walk->pc = agent_config.sites[context->site].pc | ABI_STACK_EXACT;
-    walk->sp = agent_stack_pointer(frame);
-    walk->rbp = frame->registers[ABI_RBP];
-    walk->rbx = frame->registers[ABI_RBX];
+    walk->sp = frame->rsp;
+    walk->rbp = frame->rbp;
+    walk->rbx = frame->rbx;
 }
 
 /* Returns the innermost node. An epilogue's rule still names the slots of registers that it has popped, and a copy of
  * the stack lacks those. */
 static OUT_OF_LINE uint32_t start_sample_walk(struct abi_context *context, struct abi_sample *sample) {
-    const uint64_t *registers = sample->frame.registers;
     struct abi_walk *walk = &context->walk;
     struct abi_unwind_rule *rule = &sample->first_rule;
     uint32_t number = ABI_STACK_ROOT | agent_config.identity.address_space;
     walk->direct_size = 0;
     walk->pc = sample->pc | ABI_STACK_EXACT;
-    walk->sp = registers[ABI_RSP];
-    walk->rbp = registers[ABI_RBP];
-    walk->rbx = registers[ABI_RBX];
+    walk->sp = sample->frame.rsp;
+    walk->rbp = sample->frame.rbp;
+    walk->rbx = sample->frame.rbx;
     if (sample->marker)
         number = find_node(number, sample->marker | ABI_STACK_EXACT);
     if (number && sample->pc)
@@ -334,10 +333,9 @@ static OUT_OF_LINE uint64_t learn_caller(struct abi_context *context) {
 /* A function is often asked only for its caller, which seldom changes. Handlers do this lookup inline. At a page's
  * edge the stack may be empty, with nothing mapped above it. */
 uint64_t agent_user_stack(struct abi_context *context, uint64_t frame_limit) {
-    if (frame_limit != 2 || agent_config.answer || !context->site ||
-        (agent_stack_pointer(context->busy) + 7) % ABI_PAGE < 8)
+    if (frame_limit != 2 || agent_config.answer || !context->site || (context->busy->rsp + 7) % ABI_PAGE < 8)
         return walk_stack(context, frame_limit);
-    uint64_t top = *(const unaligned_word *)agent_stack_pointer(context->busy);
+    uint64_t top = *(const unaligned_word *)context->busy->rsp;
     const struct abi_known_caller *known = &context->known_callers[abi_known_caller_slot(context->site, top)];
     if (known->site != context->site || known->return_address != top ||
         context->known_callers_space != agent_config.identity.address_space)

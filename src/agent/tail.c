@@ -15,7 +15,7 @@ static void forget(const struct abi_pending_returns *returns) {
 }
 
 static struct abi_pending_returns *find(const struct abi_frame *frame) {
-    uint64_t stack_pointer = agent_stack_pointer(frame);
+    uint64_t stack_pointer = frame->rsp;
     uint32_t slot = pair_of(stack_pointer);
     if (agent_pending.stack_pointers[slot] != stack_pointer && agent_pending.stack_pointers[++slot] != stack_pointer)
         return NULL;
@@ -44,7 +44,7 @@ static bool take_slot(uint32_t slot, uint64_t stack_pointer) {
 }
 
 static struct abi_pending_returns *claim(const struct abi_frame *frame) {
-    uint64_t stack_pointer = agent_stack_pointer(frame);
+    uint64_t stack_pointer = frame->rsp;
     uint32_t slot = pair_of(stack_pointer);
     if (!take_slot(slot, stack_pointer) && !take_slot(++slot, stack_pointer))
         return NULL;
@@ -132,7 +132,7 @@ void agent_on_folded_jump(struct abi_frame *frame) {
 /* The entry or a `ret` of the method that it was folded into. */
 void agent_on_shared_code(struct abi_frame *frame) {
     if (agent_thread() && !runs_for_folded(frame, agent_site(frame)->destination))
-        fire(frame, (uint32_t)frame->site, true);
+        fire(frame, frame->site, true);
 }
 
 /* A tail jump of a function that has a return probe. */
@@ -147,9 +147,9 @@ void agent_on_tail_jump(struct abi_frame *frame) {
     if (returns)
         returns->destination = landing;
     if (returns && returns->count < ABI_PENDING_SITES)
-        returns->sites[returns->count++] = (uint32_t)frame->site;
+        returns->sites[returns->count++] = frame->site;
     else
-        fire(frame, (uint32_t)frame->site, false);
+        fire(frame, frame->site, false);
 }
 
 /* A tail jump of a landing, after that: the pending returns go on with it, or fire here. */

@@ -57,12 +57,10 @@ static struct abi_context *take_context(void) {
     context->call.fault = ABI_FAULT_NONE;
     context->nested = context->outer = NULL;
     context->busy = NULL;
-    context->stack_low = context->stack_high = 0;
     context->shared_word = context->clone_state = 0;
     context->raised = 0;
     STORE(&context->history_tid, 0);
     context->history_count = 0;
-    context->is_on_side_stack = false;
     context->in_error = context->silenced = false;
     context->pid = agent_config.identity.pid;
     STORE(&context->token, agent_config.identity.token);
@@ -89,6 +87,7 @@ static struct abi_context *add_thread(uint32_t tid, uint32_t word, uint32_t pid)
     context->tid = tid;
     context->pid = pid;
     context->key = tid == word ? tid : ABI_NO_KEY;
+    agent_find_stack(context);
     context->thread_key = __atomic_add_fetch(&agent_shared.thread_serial, 1, __ATOMIC_RELAXED);
     context->variables = (char *)context + agent_config.program.variables;
     agent_zero_bytes(NULL, context->variables, agent_config.program.variables_size);
@@ -174,13 +173,13 @@ struct abi_context *agent_thread(void) {
     return slot && (*slot)->key == word ? *slot : identify_thread(word);
 }
 
-/* A signal handler that left by longjmp never lets the firing under it finish. Its frame shows that: it is the very
- * one that the new firing has, or the program has since written over the return address that led back to it. */
+/* A signal handler that left by longjmp never lets the firing under it finish. Its frame shows that: it is where
+ * the new firing's goes, or the program has since written over the return address that led back to it. */
 static bool was_abandoned(const struct abi_context *context, const struct abi_frame *frame) {
     const struct abi_frame *old = context->busy;
-    if (old >= frame + 1)
+    if ((uint64_t)&old->return_address >= frame->rsp)
         return false;
-    if (old + 1 > frame)
+    if ((uint64_t)(old + 1) + ABI_RED_ZONE >= frame->rsp)
         return true;
     uint64_t return_address = 0;
     if (!agent_peek(context->tid, &return_address, (uint64_t)&old->return_address, sizeof(return_address)))
@@ -199,14 +198,15 @@ static struct abi_context *add_nested(struct abi_context *outer) {
     context->pid = outer->pid;
     context->thread_key = outer->thread_key;
     context->variables = outer->variables;
+    context->stack = outer->stack;
+    context->room = outer->room;
     STORE(&outer->was_interrupted, true);
     if (!EXCHANGE_IF(&outer->nested, NULL, context))
         give_contexts(context);
     return outer->nested;
 }
 
-struct abi_context *agent_find_context(void *unused, struct abi_frame *frame) {
-    (void)unused;
+struct abi_context *agent_find_context(struct abi_frame *frame) {
     struct abi_context *context = agent_thread();
     if (!context)
         return NULL;

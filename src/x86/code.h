@@ -61,9 +61,20 @@ struct code_syscall {
     int number;      /* or CODE_SYSCALL_UNKNOWN, unless it is the same on every path */
     /* 0, or the instruction before this `exit` by which the thread gives up its stack. No later point is armed. */
     uint64_t stack_given_up_at;
+    bool is_cancellable; /* no point before it is armed: see code_cancellable_calls */
 };
 
 typedef VECTOR(struct code_syscall) code_syscall_vector;
+
+/* A call with the address of the thread's flag, the system call's number and its six arguments. */
+struct code_cancellable_call {
+    uint64_t address;
+    size_t function;
+    bool is_jump;
+    uint32_t cancelled_bits; /* if the flag has any of these, no system call is made */
+};
+
+typedef VECTOR(struct code_cancellable_call) code_cancellable_vector;
 
 struct code *code_open(const struct code_source *source);
 void code_close(struct code *code);
@@ -79,3 +90,5 @@ bool code_exits(struct code *code, size_t function, code_exit_vector *exits, str
 void code_ifunc_choices(struct code *code, size_t resolver, address_vector *entries);
 /* Every `syscall` instruction of the module. */
 void code_syscalls(struct code *code, code_syscall_vector *syscalls);
+/* The calls that lead to one that `is_cancellable`. */
+void code_cancellable_calls(struct code *code, const struct code_syscall *found, code_cancellable_vector *calls);

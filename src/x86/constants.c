@@ -127,7 +127,7 @@ static bool may_hold_syscall(struct code *code, struct piece *piece) {
 static void piece_syscalls(struct code *code, struct piece *piece, code_syscall_vector *syscalls) {
     struct body *body = piece->body;
     flow_analyse(code, body);
-    for (const struct instruction *instruction = piece->instructions; instruction->length; instruction++) {
+    for (struct instruction *instruction = piece->instructions; instruction->length; instruction++) {
         if (instruction->kind != INSTRUCTION_SYSCALL || !(instruction->flags & IS_CODE))
             continue;
         int number = syscall_number(code, instruction);
@@ -136,7 +136,7 @@ static void piece_syscalls(struct code *code, struct piece *piece, code_syscall_
             continue;
         const struct instruction *given_up = find_stack_given_up(code, instruction, number);
         VECTOR_PUSH(syscalls, {instruction->address, body->is_stray ? SIZE_MAX : (size_t)(body - code->bodies), number,
-                               given_up ? given_up->address : 0});
+                               given_up ? given_up->address : 0, cancellable_stub(code, instruction) != NULL});
     }
 }
 

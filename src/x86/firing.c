@@ -3,35 +3,50 @@
 
 enum {
     ALWAYS_SAVED = 1 << ABI_RAX | 1 << ABI_RDX | 1 << ABI_RCX | 1 << ABI_RBX,
-    SAVED_BY_CALLS = 1 << ABI_RSI | 1 << ABI_RDI | 1 << ABI_R8 | 1 << ABI_R9 | 1 << ABI_R10 | 1 << ABI_R11,
-    SAVED_BY_CALLEE = 1 << ABI_RBP | 1 << ABI_R12 | 1 << ABI_R13 | 1 << ABI_R14 | 1 << ABI_R15,
+    HOMES = 1 << ABI_R12 | 1 << ABI_R13 | 1 << ABI_R14 | 1 << ABI_R15,
+    KEPT_FOR_CALLER = HOMES | 1 << ABI_RBX,
     LARGEST_INLINE_CLEAR = 64,
+    WORD = 8,
 };
 
-/* Between the registers of `set` and their slots in a frame that lies at rsp + `offset`. */
-static void move_registers(struct assembler *as, uint32_t set, int64_t offset, bool to_frame) {
+/* Between the registers of `set` and their slots in the top of a frame. */
+static void move_registers(struct assembler *as, uint32_t set, bool to_frame) {
     for (unsigned number = 0; number < ABI_RIP; number++) {
-        asm_operand slot = asm_memory(RSP, offset + 8 * (int64_t)number, 8);
+        asm_operand slot = FRAME_SLOT(abi_frame_slot(number), WORD);
         asm_operand live = R64(machine_register(number));
         if (set >> number & 1)
             ASM(as, MOV, to_frame ? slot : live, to_frame ? live : slot);
     }
 }
 
-/* A handler leaves the program's values in the registers that C code may change, so its calls go through these. */
-static void emit_thunks(struct firing_compiler *compiler) {
-    struct assembler *as = &compiler->assembler;
-    for (unsigned function = ABI_AGENT_FIND_CONTEXT; function < ABI_ENTRY_POINT_COUNT; function++) {
-        asm_align(as, 16);
-        compiler->thunks[function] = asm_here(as);
-        move_registers(as, SAVED_BY_CALLS, 8, true);
-        int64_t first = function >= ABI_AGENT_SUBROUTINES ? offsetof(struct abi_context, call) : 0;
-        ASM(as, LEA, R64(ZYDIS_REGISTER_RDI), asm_memory(RBX, first, 8));
-        ASM(as, MOV, R64(ZYDIS_REGISTER_RSI), R64(RAX));
-        ASM(as, CALL, IMMEDIATE(compiler->setup.agent->entry_points[function]));
-        move_registers(as, SAVED_BY_CALLS, 8, false);
-        ASM_BARE(as, RET);
-    }
+static void describe_frame(struct emitter *e, uint32_t saved) {
+    eh_frame_set_depth(&e->frames, asm_here(e->as), ABI_FRAME_SAVED + WORD);
+    for (unsigned number = 0; number < ABI_RIP; number++)
+        if ((saved & KEPT_FOR_CALLER) >> number & 1)
+            eh_frame_save(&e->frames, asm_here(e->as), number,
+                          offsetof(struct abi_frame, site) - abi_frame_slot(number));
+}
+
+static void open_frame(struct emitter *e, uint32_t saved) {
+    ASM(e->as, LEA, R64(RSP), asm_memory(RSP, -ABI_FRAME_SAVED, WORD));
+    describe_frame(e, 0);
+    move_registers(e->as, saved, true);
+    describe_frame(e, saved);
+}
+
+/* The rare paths that follow are in the frame again. */
+static void close_frame(struct emitter *e, uint32_t changed) {
+    move_registers(e->as, changed, false);
+    ASM(e->as, LEA, R64(RSP), asm_memory(RSP, ABI_FRAME_SAVED, WORD));
+    eh_frame_start(&e->frames, asm_here(e->as));
+    ASM_BARE(e->as, RET);
+    describe_frame(e, changed);
+}
+
+/* One of those in agent/calls.S that need no context. */
+static void emit_frame_call(struct emitter *e, enum abi_entry_point function) {
+    move_registers(e->as, HOMES & ~e->saved, true);
+    ASM(e->as, CALL, IMMEDIATE(e->compiler->setup.agent->entry_points[function]));
 }
 
 /* What any of the firing's clauses needs. */
@@ -94,7 +109,7 @@ static void emit_fault(struct emitter *e, const struct cold_path *path) {
     }
     if (e->firing->kind == FIRING_HANDLER) {
         emit_note_site(e, true);
-        move_registers(e->as, SAVED_BY_CALLEE & ~e->saved, 0, true); /* for an ERROR clause's ustack() */
+        move_registers(e->as, HOMES & ~e->saved, true); /* for an ERROR clause's ustack() */
     }
     ASM(e->as, MOV, R64(RAX), IMMEDIATE((uint64_t)path->instruction->statement << 32 | path->instruction->line));
     ASM(e->as, MOV, R32(RDX), IMMEDIATE(path->clause));
@@ -111,7 +126,7 @@ static void emit_cold_paths(struct emitter *e) {
         } else if (path->kind == COLD_AGGREGATE) {
             emit_aggregate_lookup(e, path->dropped);
         } else if (path->kind == COLD_CALLER) {
-            move_registers(e->as, SAVED_BY_CALLEE & ~e->saved, 0, true);
+            move_registers(e->as, HOMES & ~e->saved, true);
             ASM(e->as, MOV, R32(RAX), IMMEDIATE(CALLER_FRAMES));
             emit_call(e, ABI_AGENT_USER_STACK);
         } else {
@@ -127,7 +142,7 @@ static void emit_goroutine_key(struct emitter *e) {
     if (!e->firing->in_goroutine || e->compiler->program->variables.count == 0)
         return;
     ASM(e->as, MOV, R64(RAX), CONTEXT_POINTER(busy));
-    ASM(e->as, MOV, R64(RAX), asm_memory(RAX, 8 * (int64_t)ABI_R14, 8));
+    ASM(e->as, MOV, R64(RAX), asm_memory(RAX, offsetof(struct abi_frame, r14), 8));
     ASM(e->as, MOV, R32(RCX), asm_resized(CONFIG_POINTER(goroutine_id), 4));
     ASM(e->as, MOV, R32(RDX), CONTEXT(pid));
     ASM(e->as, SHL, R64(RDX), IMMEDIATE(42));
@@ -138,16 +153,11 @@ static void emit_goroutine_key(struct emitter *e) {
 static void emit_routine(struct emitter *e, const struct clause_plan *all) {
     uint32_t kept = home_registers(all) | 1 << ABI_RBX;
     e->saved = UINT32_MAX;
-    for (unsigned number = 0; number < ABI_RIP; number++)
-        if (kept >> number & 1)
-            ASM(e->as, PUSH, R64(machine_register(number)));
+    open_frame(e, kept);
     ASM(e->as, MOV, R64(RBX), R64(ZYDIS_REGISTER_RDI));
     emit_goroutine_key(e);
     emit_clauses(e);
-    for (unsigned number = ABI_RIP; number-- > 0;)
-        if (kept >> number & 1)
-            ASM(e->as, POP, R64(machine_register(number)));
-    ASM_BARE(e->as, RET);
+    close_frame(e, kept);
 }
 
 /* Leaves the thread's idle context in rbx, or jumps to `slow`. */
@@ -188,7 +198,7 @@ static void emit_storage_clear(struct emitter *e) {
 static void emit_syscall_result(struct emitter *e) {
     enum { LARGEST_ERRNO = 4095 };
     asm_label succeeded = asm_new_label(e->as);
-    ASM(e->as, MOV, R64(RAX), asm_memory(RSP, 8 * (int64_t)ABI_RAX, 8));
+    ASM(e->as, MOV, R64(RAX), FRAME(rax));
     ASM(e->as, XOR, R32(RCX), R32(RCX));
     ASM(e->as, CMP, R64(RAX), IMMEDIATE(-LARGEST_ERRNO));
     asm_jump(e->as, ZYDIS_MNEMONIC_JB, succeeded);
@@ -203,23 +213,23 @@ static void emit_syscall_result(struct emitter *e) {
 /* lahf and seto keep the flags at a twentieth of the cost of pushf and popf. Nothing here changes the others. */
 static void emit_handler(struct emitter *e, const struct clause_plan *all) {
     struct assembler *as = e->as;
-    asm_operand flags = asm_memory(RSP, offsetof(struct abi_frame, flags), 4);
+    asm_operand flags = FRAME(flags);
     asm_label slow = asm_new_label(as);
     asm_label found = asm_new_label(as);
     asm_label quiet = asm_new_label(as);
     asm_label leave = asm_new_label(as);
     uint32_t changed = ALWAYS_SAVED | home_registers(all);
-    e->saved =
-        changed | (all->needs_all_registers ? SAVED_BY_CALLEE : 0) | (e->firing->in_goroutine ? 1 << ABI_R14 : 0);
-    ASM(as, LEA, R64(RSP), asm_memory(RSP, -ABI_FRAME_SAVED, 8));
-    move_registers(as, e->saved, 0, true);
+    e->saved = changed | (all->needs_all_registers ? HOMES : 0) | (e->firing->in_goroutine ? 1 << ABI_R14 : 0);
+    e->home_count = MIN(all->home_count, HOME_REGISTERS);
+    open_frame(e, e->saved);
     ASM_BARE(as, LAHF);
     ASM(as, SETO, asm_sized_register(RAX, 1));
     ASM(as, MOV, flags, R32(RAX));
     emit_filter(e, leave);
     emit_context_lookup(e, slow);
     asm_bind(as, found);
-    ASM(as, MOV, CONTEXT_POINTER(busy), R64(RSP));
+    ASM(as, LEA, R64(RAX), FRAME(rsi));
+    ASM(as, MOV, CONTEXT_POINTER(busy), R64(RAX));
     ASM(as, MOV, R64(RAX), SHARED(epoch));
     ASM(as, MOV, CONTEXT(epoch), R64(RAX));
     ASM(as, TEST, SHARED(owner), IMMEDIATE((int32_t)ABI_OWNER_QUIET));
@@ -234,20 +244,21 @@ static void emit_handler(struct emitter *e, const struct clause_plan *all) {
     emit_storage_clear(e);
     emit_clauses(e);
     ASM(as, MOV, CONTEXT_POINTER(busy), IMMEDIATE(0));
-    if (e->compiler->raises)
-        emit_call(e, ABI_AGENT_SEND_SIGNALS);
+    if (e->compiler->raises) {
+        ASM(as, CMP, CONTEXT(raised), IMMEDIATE(0));
+        asm_jump(as, ZYDIS_MNEMONIC_JZ, leave);
+        ASM(as, MOV, FRAME(destination), R64(RBX));
+        emit_frame_call(e, ABI_AGENT_SEND_SIGNALS);
+    }
 
     asm_bind(as, leave);
     ASM(as, MOV, R32(RAX), flags);
     ASM(as, ADD, asm_sized_register(RAX, 1), IMMEDIATE(INT8_MAX));
     ASM_BARE(as, SAHF);
-    move_registers(as, changed, 0, false);
-    ASM(as, LEA, R64(RSP), asm_memory(RSP, ABI_FRAME_SAVED, 8));
-    ASM_BARE(as, RET);
+    close_frame(e, changed);
 
     asm_bind(as, slow);
-    ASM(as, MOV, R64(RAX), R64(RSP));
-    emit_call(e, ABI_AGENT_FIND_CONTEXT);
+    emit_frame_call(e, ABI_AGENT_FIND_CONTEXT);
     ASM(as, MOV, R64(RBX), R64(RAX));
     ASM(as, TEST, R64(RAX), R64(RAX));
     asm_jump(as, ZYDIS_MNEMONIC_JNZ, found);
@@ -255,23 +266,31 @@ static void emit_handler(struct emitter *e, const struct clause_plan *all) {
 
     asm_bind(as, quiet);
     ASM(as, MOV, CONTEXT_POINTER(busy), IMMEDIATE(0));
-    emit_call(e, ABI_AGENT_GO_QUIET);
+    emit_frame_call(e, ABI_AGENT_GO_QUIET);
     asm_jump(as, ZYDIS_MNEMONIC_JMP, leave);
+}
+
+static void emit_unwind_tables(struct emitter *e) {
+    const uint64_t mark = ABI_FRAME_INDEX_MARK;
+    uint32_t end = asm_here(e->as);
+    asm_align(e->as, sizeof(mark));
+    text_append(&e->as->bytes, &mark, sizeof(mark));
+    eh_frames_finish(&e->frames, end, asm_here(e->as), &e->as->bytes);
 }
 
 static uint32_t emit_firing(struct firing_compiler *compiler, const struct firing *firing) {
     struct emitter e = {.compiler = compiler, .as = &compiler->assembler, .firing = firing};
     struct clause_plan all = combine_plans(compiler, firing);
-    if (firing->kind == FIRING_HANDLER && !compiler->thunks[ABI_AGENT_FIND_CONTEXT])
-        emit_thunks(compiler);
     asm_align(e.as, firing->kind == FIRING_HANDLER ? 64 : 16);
     uint32_t offset = asm_here(e.as);
+    eh_frame_start(&e.frames, offset);
     if (firing->kind == FIRING_HANDLER)
         emit_handler(&e, &all);
     else
         emit_routine(&e, &all);
     emit_cold_paths(&e);
     asm_resolve(e.as);
+    emit_unwind_tables(&e);
     VECTOR_FREE(&e.cold);
     return offset;
 }

@@ -207,7 +207,7 @@ static void emit_subroutine(struct emitter *e) {
 
 static void emit_user_register(struct emitter *e) {
     if (e->instruction->id == ABI_RSP && e->firing->kind == FIRING_HANDLER && !e->firing->is_sampled) {
-        ASM(e->as, LEA, R64(result_register(e)), asm_memory(RSP, ABI_FRAME_DEPTH, 8));
+        emit_program_stack(e, result_register(e));
         return emit_result(e, result_register(e));
     }
     ASM(e->as, MOV, R32(RAX), IMMEDIATE(e->instruction->id));

@@ -91,7 +91,11 @@ void emit_place_address(struct emitter *e, ZydisRegister target, struct ir_opera
 
 void emit_call(struct emitter *e, enum abi_entry_point function) {
     if (e->firing->kind == FIRING_HANDLER) {
-        ASM(e->as, CALL, IMMEDIATE(e->compiler->thunks[function]));
+        const uint32_t *entry_points = e->compiler->setup.agent->entry_points;
+        ASM(e->as, MOV, CONTEXT(callee),
+            IMMEDIATE(entry_points[function] | (function >= ABI_AGENT_SUBROUTINES ? ABI_CALLEE_SUBROUTINE : 0) |
+                      e->home_count << ABI_CALLEE_HOMES_SHIFT));
+        ASM(e->as, CALL, IMMEDIATE(entry_points[ABI_AGENT_CALL]));
         return;
     }
     ASM(e->as, MOV, R64(ZYDIS_REGISTER_RDI), R64(RBX));
@@ -114,7 +118,7 @@ void emit_fault_check(struct emitter *e) {
 
 void emit_note_site(struct emitter *e, bool with_probe) {
     _Static_assert(sizeof(struct abi_site) == 64, "the shift below");
-    ASM(e->as, MOV, R32(RAX), asm_memory(RSP, offsetof(struct abi_frame, site), 4));
+    ASM(e->as, MOV, R32(RAX), FRAME(site));
     ASM(e->as, MOV, CONTEXT(site), R32(RAX));
     if (!with_probe)
         return;

@@ -8,6 +8,7 @@
 
 #include "base/map.h"
 #include "x86/assembler.h"
+#include "x86/eh_frame.h"
 #include "x86/firing.h"
 
 enum { HOME_REGISTERS = 4, CALLER_FRAMES = 2 };
@@ -36,7 +37,6 @@ struct firing_compiler {
     uint32_t *variable_offsets;               /* by variable: a `self->` one with no key, in the thread's block */
     bool *keeps_history;                      /* by variable */
     bool raises;                              /* some clause does; any firing may reach it through ERROR */
-    uint32_t thunks[ABI_ENTRY_POINT_COUNT];
     struct map compiled;
 };
 
@@ -54,7 +54,9 @@ struct emitter {
     struct firing_compiler *compiler;
     struct assembler *as;
     const struct firing *firing;
-    uint32_t saved; /* a bit for each abi_register that the frame holds */
+    uint32_t saved;      /* a bit for each abi_register that the frame holds */
+    uint32_t home_count; /* of the registers that a handler uses for them */
+    struct eh_frames frames;
     VECTOR(struct cold_path) cold;
     /* The clause under way. */
     const struct ir_clause *clause;
@@ -66,6 +68,8 @@ struct emitter {
 
 #define CONTEXT(field) asm_memory(RBX, offsetof(struct abi_context, field), sizeof(((struct abi_context *)0)->field))
 #define CONTEXT_POINTER(field) asm_memory(RBX, offsetof(struct abi_context, field), 8)
+#define FRAME_SLOT(offset, size) asm_memory(RSP, (int64_t)(offset)-ABI_FRAME_TOP, size)
+#define FRAME(field) FRAME_SLOT(offsetof(struct abi_frame, field), sizeof(((struct abi_frame *)0)->field))
 #define SHARED(field)                                                                                                  \
     asm_in_region(ABI_SHARED_AT + offsetof(struct abi_shared, field), sizeof(((struct abi_shared *)0)->field))
 #define CONFIG_POINTER(field) asm_in_region(ABI_CONFIG_AT + offsetof(struct abi_config, field), 8)
@@ -108,6 +112,8 @@ void emit_clause_start(struct emitter *e, const struct ir_clause *clause);
 void emit_instruction(struct emitter *e);
 
 /* firing_probe.c: what a clause reads of the probe and the program. */
+/* In a handler: the stack pointer that the program had at the site. */
+void emit_program_stack(struct emitter *e, ZydisRegister target);
 void emit_argument(struct emitter *e);
 void emit_builtin(struct emitter *e);
 void emit_timestamp(struct emitter *e); /* into rax */

@@ -8,11 +8,18 @@ _Static_assert((int)ABI_BUILTIN_PPID == IR_BUILTIN_PPID && (int)ABI_BUILTIN_CPU 
 /* Leaves the address of the firing's struct abi_site in `target`. */
 static void emit_site_address(struct emitter *e, ZydisRegister target) {
     if (e->firing->kind == FIRING_HANDLER)
-        ASM(e->as, MOV, R32(target), asm_memory(RSP, offsetof(struct abi_frame, site), 4));
+        ASM(e->as, MOV, R32(target), FRAME(site));
     else
         ASM(e->as, MOV, R32(target), CONTEXT(site));
     ASM(e->as, SHL, R64(target), IMMEDIATE(6));
     ASM(e->as, ADD, R64(target), CONFIG_POINTER(sites));
+}
+
+void emit_program_stack(struct emitter *e, ZydisRegister target) {
+    emit_site_address(e, target);
+    ASM(e->as, MOV, R32(target), asm_memory(target, offsetof(struct abi_site, flags), 4));
+    ASM(e->as, AND, R32(target), IMMEDIATE(ABI_SITE_RED_ZONE));
+    ASM(e->as, LEA, R64(target), asm_indexed(RSP, target, 1, sizeof(struct abi_frame) - ABI_FRAME_TOP, 8));
 }
 
 /* The value that a register had at the site. It may be put in `scratch`. */
@@ -22,16 +29,15 @@ static asm_operand program_register(struct emitter *e, unsigned number, ZydisReg
         return asm_memory(scratch, number == ABI_RIP ? offsetof(struct abi_site, pc) : offsetof(struct abi_site, bias),
                           8);
     }
-    ZydisRegister frame = RSP;
     if (e->firing->kind != FIRING_HANDLER) {
-        frame = scratch;
-        ASM(e->as, MOV, R64(frame), CONTEXT_POINTER(busy));
+        ASM(e->as, MOV, R64(scratch), CONTEXT_POINTER(busy));
+        return asm_memory(scratch, abi_frame_slot(number), 8);
     }
     if (number == ABI_RSP) {
-        ASM(e->as, LEA, R64(scratch), asm_memory(frame, ABI_FRAME_DEPTH, 8));
+        emit_program_stack(e, scratch);
         return R64(scratch);
     }
-    return e->saved >> number & 1 ? asm_memory(frame, 8 * (int64_t)number, 8) : R64(machine_register(number));
+    return e->saved >> number & 1 ? FRAME_SLOT(abi_frame_slot(number), 8) : R64(machine_register(number));
 }
 
 /* Into rdx. */
@@ -186,13 +192,14 @@ void emit_builtin(struct emitter *e) {
 static void emit_known_caller(struct emitter *e, asm_label missed) {
     _Static_assert(sizeof(struct abi_known_caller) == 16, "the shift below");
 #define KNOWN(field, size) asm_indexed(RBX, RAX, 1, offsetof(struct abi_context, known_callers[0].field), size)
-    ASM(e->as, LEA, R32(RAX), asm_memory(RSP, ABI_FRAME_DEPTH + 7, 8));
+    emit_program_stack(e, RDX);
+    ASM(e->as, LEA, R32(RAX), asm_memory(RDX, 7, 8));
     ASM(e->as, TEST, R32(RAX), IMMEDIATE(ABI_PAGE - 8));
     asm_jump(e->as, ZYDIS_MNEMONIC_JZ, missed);
     ASM(e->as, MOV, R32(RAX), asm_resized(CONFIG_POINTER(identity.address_space), 4));
     ASM(e->as, CMP, R32(RAX), CONTEXT(known_callers_space));
     asm_jump(e->as, ZYDIS_MNEMONIC_JNZ, missed);
-    ASM(e->as, MOV, R64(RDX), asm_memory(RSP, ABI_FRAME_DEPTH, 8));
+    ASM(e->as, MOV, R64(RDX), asm_memory(RDX, 0, 8));
     ASM(e->as, MOV, R32(RCX), CONTEXT(site));
     ASM(e->as, LEA, R32(RAX), asm_indexed(RCX, RDX, 1, 0, 8));
     ASM(e->as, AND, R32(RAX), IMMEDIATE(ABI_KNOWN_CALLERS - 1));

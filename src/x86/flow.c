@@ -328,6 +328,14 @@ static void fix_faults(struct body *body) {
     }
 }
 
+static void fix_cancellable_stub(const struct code *code, struct body *body) {
+    BODY_EACH (instruction, body) {
+        struct instruction *at = instruction->kind == INSTRUCTION_SYSCALL ? cancellable_stub(code, instruction) : NULL;
+        for (; at && at < instruction; at++)
+            at->flags |= IS_FIXED;
+    }
+}
+
 /* After a recovered panic, Go resumes at a call of deferreturn that only its own tables name. */
 static void mark_go(struct body *body) {
     BODY_EACH (instruction, body)
@@ -359,6 +367,7 @@ void flow_analyse(struct code *code, struct body *body) {
         enter_everywhere(&flow);
     if (knows_faults)
         fix_faults(body);
+    fix_cancellable_stub(code, body);
     if (body->is_go)
         mark_go(body);
     VECTOR_FREE(&cases);

@@ -117,6 +117,14 @@ const struct branch *flow_branches_to(struct code *code, const struct instructio
 /* Whether the analysed instruction is one of the last of a thread that has already given up its stack. */
 bool constants_stack_is_gone(struct code *code, const struct instruction *instruction);
 
+/* cancellable.c */
+/* The first instruction of the C library's stub for cancellable calls, if this is its `syscall`; else NULL. */
+struct instruction *cancellable_stub(const struct code *code, struct instruction *syscall);
+
+/* red_zone.c */
+bool red_zone_is_free_at_entry(struct code *code, uint64_t entry);
+bool red_zone_is_free_at_exit(struct code *code, const struct code_exit *exit);
+
 /* exits.c */
 /* NULL unless the address is one of the body's exits. */
 const struct code_exit *exits_find(struct code *code, struct body *body, uint64_t address);

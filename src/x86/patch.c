@@ -63,13 +63,18 @@ static const char *anchor(struct code *code, struct hook *hook) {
         return "the thread has already given up its stack there";
     hook->instruction = instruction;
     point->fires_at = instruction->address;
+    point->is_in_red_zone =
+        point->may_use_red_zone && point->moment == PATCH_ENTRY && red_zone_is_free_at_entry(code, point->address);
     if (point->moment != PATCH_EXIT)
         return NULL;
     if (point->function < code->source.function_count)
         hook->exit = exits_find(code, &code->bodies[point->function], point->address);
-    if (hook->exit && hook->exit->kind == CODE_EXIT_FALL)
+    if (!hook->exit)
+        return "the function does not leave there";
+    if (hook->exit->kind == CODE_EXIT_FALL)
         point->fires_at = hook->exit->target;
-    return hook->exit ? NULL : "the function does not leave there";
+    point->is_in_red_zone = point->may_use_red_zone && red_zone_is_free_at_exit(code, hook->exit);
+    return NULL;
 }
 
 static int compare_hooks(const void *a, const void *b) {
@@ -79,6 +84,8 @@ static int compare_hooks(const void *a, const void *b) {
         return compare_u64(left->instruction->address, right->instruction->address);
     if (left->point->moment != right->point->moment)
         return compare_u64(left->point->moment, right->point->moment);
+    if (left->point->may_return != right->point->may_return)
+        return right->point->may_return - left->point->may_return;
     return (left->point > right->point) - (left->point < right->point);
 }
 

@@ -5,7 +5,7 @@
  *     rsp       the return address, in the trampoline
  *     rsp + 8   the point's `site`, sign-extended
  *     rsp + 16  at an indirect or slot exit, the jump's destination; else nothing
- *     rsp + 24  the program's red zone; its stack pointer is rsp + PATCH_FRAME_SIZE
+ *     rsp + 24  the program's red zone; its stack pointer is rsp + PATCH_FRAME_SIZE, or here if `is_in_red_zone`
  * The handler keeps every register and flag, and ends with `ret`. */
 #pragma once
 
@@ -38,9 +38,14 @@ struct patch_point {
     uint32_t handler; /* index into the handlers given to `patch_emit` */
     /* Points with the same group, other than 0, are armed all or none: a count from some exits would be wrong. */
     uint32_t group;
-    bool tells_arrivals;      /* PATCH_AFTER: the handler itself ignores control that comes by some other way */
+    bool tells_arrivals; /* PATCH_AFTER: the handler itself ignores control that comes by some other way */
+    /* At an entry, ahead of the other points: the handler is called with nothing more on the stack, and need keep no
+     * flag. Unless it clears rcx, the function returns at once with its rax. */
+    bool may_return;
     struct patch_guard guard; /* only at an entry or a `ret`, and ahead of the unguarded points there */
+    bool may_use_red_zone;    /* where that holds nothing */
     /* Set by the planner. */
+    bool is_in_red_zone;
     const char *refusal; /* NULL if it is armed, else why not */
     uint64_t fires_at;   /* the address whose unwind rule and registers hold when the handler is called */
 };
@@ -60,6 +65,7 @@ struct patch_write {
 struct patch_code {
     const uint8_t *trampolines;
     size_t trampolines_size;
+    uint32_t frame_index;             /* where in them their unwind tables are: see abi/eh_frame.h */
     const struct patch_write *writes; /* by address, not overlapping */
     size_t write_count;
 };
@@ -69,7 +75,7 @@ struct patch_code {
  * moved from); it may be NULL. */
 struct patch_plan *patch_plan(struct arena *arena, struct code *code, struct patch_point *points, size_t count,
                               const address_vector *avoid);
-/* An upper bound for `trampolines_size`. */
+/* An upper bound for the size of the trampolines, less their unwind tables. */
 size_t patch_size(const struct patch_plan *plan);
 /* `trampolines_at` lies within 2 GiB of all of the module; a handler may lie anywhere. */
 bool patch_emit(struct patch_plan *plan, uint64_t bias, uint64_t trampolines_at, const uint64_t *handlers,

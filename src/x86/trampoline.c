@@ -5,7 +5,9 @@
  *     outer:  hooks for an entry, or for the end of a system call
  *     inner:  hooks for the instruction
  *             hooks for an exit, and the copy     or, if it is held, a jump back to it
- *             a jump to the next instruction      unless that one's copy follows */
+ *             a jump to the next instruction      unless that one's copy follows
+ * Their unwind tables come last. */
+#include "x86/eh_frame.h"
 #include "x86/plan.h"
 #include "x86/relocate.h"
 
@@ -18,6 +20,7 @@ enum {
     PREFIX_IGNORED = 0x2e,
     COPY_LIMIT = RUN_ALIGNMENT + 2 * RELOCATE_LIMIT,
     HOOK_LIMIT = 2 * 48, /* a branch that leaves both ways calls its hooks on each */
+    ORIGINS_IN_A_FRAME = 32,
 };
 
 /* A jump to an address of the module, which goes to the copy instead if there is one. */
@@ -56,6 +59,30 @@ size_t patch_size(const struct patch_plan *plan) {
     return slot_count(plan) * WORD + plan->copy_count * COPY_LIMIT + plan->hook_count * HOOK_LIMIT;
 }
 
+static void emit_unwind_tables(struct emitter *emitter, struct patch_code *result) {
+    struct writer *writer = &emitter->writer;
+    struct eh_frames frames = {0};
+    for (size_t i = 0; i < emitter->origins.count; i++) {
+        const struct patch_origin *origin = &emitter->origins.items[i];
+        bool is_first = i % ORIGINS_IN_A_FRAME == 0;
+        if (is_first)
+            eh_frame_start(&frames, origin->offset);
+        if (is_first || origin->address != origin[-1].address)
+            eh_frame_stand_for(&frames, origin->offset, origin->address + emitter->plan->bias);
+        if (is_first || origin->stack_depth != origin[-1].stack_depth)
+            eh_frame_set_depth(&frames, origin->offset, origin->stack_depth);
+    }
+    struct text bytes = {0};
+    result->frame_index = (uint32_t)align_up(writer->size, WORD);
+    eh_frames_finish(&frames, (uint32_t)writer->size, result->frame_index, &bytes);
+    result->trampolines_size = result->frame_index + bytes.length;
+    uint8_t *all = arena_alloc(emitter->plan->arena, result->trampolines_size);
+    memcpy(all, writer->bytes, writer->size);
+    memcpy(all + result->frame_index, bytes.bytes, bytes.length);
+    result->trampolines = all;
+    text_free(&bytes);
+}
+
 static void stand_for(struct emitter *emitter, uint64_t address, uint32_t depth) {
     struct patch_origin origin = {(uint32_t)emitter->writer.size, depth, address};
     size_t count = emitter->origins.count;
@@ -89,17 +116,16 @@ static void call_handler(struct emitter *emitter, uint32_t handler) {
 }
 
 static void push_destination(struct emitter *emitter, const struct instruction *instruction,
-                             struct destination destination, uint64_t address) {
+                             struct destination destination, uint64_t address, int32_t zone) {
     struct writer *writer = &emitter->writer;
     if (destination.kind == DESTINATION_OPERAND) {
-        relocate_operand(writer, instruction, instruction_bytes(emitter->plan->code, instruction), OPERAND_PUSH,
-                         RED_ZONE);
+        relocate_operand(writer, instruction, instruction_bytes(emitter->plan->code, instruction), OPERAND_PUSH, zone);
     } else if (destination.kind == DESTINATION_SLOT) {
         writer_aim(writer, writer_put_relative(writer, OPCODE_PUSH_SLOT), destination.address);
     } else {
         uint64_t value = destination.address + emitter->plan->bias;
         writer_push(writer, (int32_t)value);
-        stand_for(emitter, address, RED_ZONE + WORD);
+        stand_for(emitter, address, (uint32_t)zone + WORD);
         writer_set_high_half(writer, value);
     }
 }
@@ -132,29 +158,53 @@ static void call_guarded(struct emitter *emitter, const struct patch_point *poin
     stand_for(emitter, point->fires_at, 0);
 }
 
-static void call_hooks(struct emitter *emitter, struct hooks hooks, struct destination destination) {
-    for (; hooks.first < hooks.end && hooks.first->point->guard.table; hooks.first++)
-        call_guarded(emitter, hooks.first->point);
-    if (hooks.first == hooks.end)
-        return;
+static void call_returning(struct emitter *emitter, const struct patch_point *point) {
+    static const uint8_t return_unless_cleared[] = {0xe3, 1, 0xc3}; /* jrcxz over a ret */
+    stand_for(emitter, point->fires_at, 0);
+    call_handler(emitter, point->handler);
+    writer_put(&emitter->writer, return_unless_cleared, sizeof(return_unless_cleared));
+}
+
+/* An epilogue's unwind rules look for popped registers in the red zone. Those of the entry are as true, and do not. */
+static uint64_t unwinds_as(const struct code *code, const struct patch_point *point) {
+    return point->is_in_red_zone && point->moment == PATCH_EXIT ? code->bodies[point->function].pieces->start
+                                                                : point->fires_at;
+}
+
+static void call_plain(struct emitter *emitter, struct hooks hooks, struct destination destination) {
     struct writer *writer = &emitter->writer;
-    uint64_t address = hooks.first->point->fires_at;
+    uint64_t address = unwinds_as(emitter->plan->code, hooks.first->point);
+    int32_t zone = hooks.first->point->is_in_red_zone ? 0 : RED_ZONE;
     stand_for(emitter, address, 0);
     if (destination.kind == DESTINATION_NONE) {
-        writer_move_stack(writer, -(RED_ZONE + WORD));
+        writer_move_stack(writer, -(zone + WORD));
     } else {
-        writer_move_stack(writer, -RED_ZONE);
-        stand_for(emitter, address, RED_ZONE);
-        push_destination(emitter, hooks.first->instruction, destination, address);
+        writer_move_stack(writer, -zone);
+        stand_for(emitter, address, (uint32_t)zone);
+        push_destination(emitter, hooks.first->instruction, destination, address, zone);
     }
     for (const struct hook *hook = hooks.first; hook < hooks.end; hook++) {
-        stand_for(emitter, address, RED_ZONE + WORD);
+        stand_for(emitter, address, (uint32_t)zone + WORD);
         writer_push(writer, (int32_t)hook->point->site);
-        stand_for(emitter, address, RED_ZONE + 2 * WORD);
+        stand_for(emitter, address, (uint32_t)zone + 2 * WORD);
         call_handler(emitter, hook->point->handler);
-        writer_move_stack(writer, hook + 1 < hooks.end ? WORD : RED_ZONE + 2 * WORD);
+        writer_move_stack(writer, hook + 1 < hooks.end ? WORD : zone + 2 * WORD);
     }
     stand_for(emitter, address, 0);
+}
+
+static void call_hooks(struct emitter *emitter, struct hooks hooks, struct destination destination) {
+    for (; hooks.first < hooks.end && hooks.first->point->may_return; hooks.first++)
+        call_returning(emitter, hooks.first->point);
+    for (; hooks.first < hooks.end && hooks.first->point->guard.table; hooks.first++)
+        call_guarded(emitter, hooks.first->point);
+    while (hooks.first < hooks.end) {
+        struct hooks alike = {hooks.first, hooks.first};
+        while (alike.end < hooks.end && alike.end->point->is_in_red_zone == alike.first->point->is_in_red_zone)
+            alike.end++;
+        call_plain(emitter, alike, destination);
+        hooks.first = alike.end;
+    }
 }
 
 /* Takes from the front of `hooks` those of an instruction up to a moment. */
@@ -333,12 +383,13 @@ bool patch_emit(struct patch_plan *plan, uint64_t bias, uint64_t trampolines_at,
     if (slots)
         writer_put(&emitter.writer, handlers, slots * WORD);
     emit_copies(&emitter);
+    *result = (struct patch_code){0};
+    emit_unwind_tables(&emitter, result);
     size_t origins_size = emitter.origins.count * sizeof(struct patch_origin);
     plan->origins =
         (struct patch_origins){arena_copy(plan->arena, emitter.origins.items, origins_size), emitter.origins.count};
     VECTOR_FREE(&emitter.links);
     VECTOR_FREE(&emitter.origins);
-    *result = (struct patch_code){.trampolines = emitter.writer.bytes, .trampolines_size = emitter.writer.size};
     if (!write_changes(plan, result) || emitter.writer.is_out_of_reach)
         return error_set(err, "the trampolines are more than 2 GiB from code or data that they need");
     return true;

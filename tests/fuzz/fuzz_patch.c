@@ -42,7 +42,7 @@ static void check(struct patch_plan *plan, const struct code_segment *segment, c
             if (syscall->address + 2 > write->address && syscall->address < end)
                 abort();
     }
-    if (end > segment->address + segment->size || patch.trampolines_size > patch_size(plan))
+    if (end > segment->address + segment->size || patch.frame_index > patch_size(plan))
         abort();
 }
 

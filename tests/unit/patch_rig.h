@@ -226,7 +226,8 @@ static inline void rig_plan(void) {
     struct error err = {0};
     uint8_t *trampolines = rig.memory + RIG_MODULE_SIZE;
     assert_true(patch_emit(rig.plan, rig.bias, (uint64_t)trampolines, handlers, 2, &rig.patch, &err));
-    assert_in_range(rig.patch.trampolines_size, 0, MIN(patch_size(rig.plan), RIG_SIZE - RIG_MODULE_SIZE));
+    assert_in_range(rig.patch.frame_index, 0, patch_size(rig.plan));
+    assert_in_range(rig.patch.trampolines_size, 0, RIG_SIZE - RIG_MODULE_SIZE);
     memcpy(trampolines, rig.patch.trampolines, rig.patch.trampolines_size);
     for (size_t i = 1; i < rig.patch.write_count; i++)
         assert_true(rig.patch.writes[i - 1].address + rig.patch.writes[i - 1].length <= rig.patch.writes[i].address);

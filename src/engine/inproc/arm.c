@@ -17,12 +17,15 @@ static int compare_mappings(const void *a, const void *b) {
     return compare_u64(((const struct mapping *)a)->start, ((const struct mapping *)b)->start);
 }
 
-/* Chooses a place near the module and emits for it. The log's size is known only then, so it may take a second go. */
+static uint64_t log_offset(const struct module_plan *module) {
+    return align_up(CODE_AT + module->code.trampolines_size, 8);
+}
+
+/* Chooses a place near the module and emits for it. The sizes are known only then, so it may take a second go. */
 static bool place(struct target_plan *plan, struct module_plan *module, mapping_vector *mappings, struct error *err) {
     struct module *loaded = &module->loaded->module;
-    uint64_t log_at = align_up(CODE_AT + patch_size(module->patches), 8);
-    for (uint64_t size = align_up(2 * log_at, ABI_PAGE);;
-         size = align_up(log_at + undo_log_size(&module->code), ABI_PAGE)) {
+    for (uint64_t size = align_up(CODE_AT + 2 * patch_size(module->patches), ABI_PAGE);;
+         size = align_up(log_offset(module) + undo_log_size(&module->code), ABI_PAGE)) {
         module->trampolines = mapping_find_gap(mappings, loaded->extent.start, loaded->extent.end, size);
         module->trampolines_size = size;
         if (!module->trampolines)
@@ -30,7 +33,7 @@ static bool place(struct target_plan *plan, struct module_plan *module, mapping_
         if (!patch_emit(module->patches, loaded->bias, module->trampolines + CODE_AT, module->handlers.items,
                         module->handlers.count, &module->code, err))
             return false;
-        if (log_at + undo_log_size(&module->code) <= size)
+        if (log_offset(module) + undo_log_size(&module->code) <= size)
             break;
     }
     undo_log_build(&module->log, module->patches, &module->code, original_bytes, loaded);
@@ -75,7 +78,7 @@ static bool map_trampolines(struct target_plan *plan, struct module_plan *module
                                         .size = module->trampolines_size};
     uint64_t at = module->trampolines;
     bool ok = process_write(process, at, &header, sizeof(header));
-    header.undo_offset = align_up(CODE_AT + patch_size(module->patches), 8);
+    header.undo_offset = log_offset(module);
     header.undo_size = module->log.length;
     module->loaded->trampolines = at;
     module->loaded->trampolines_size = module->trampolines_size;
@@ -142,7 +145,8 @@ static bool publish_module(struct target_plan *plan, struct module_plan *module,
                               .row_count = file->row_count,
                               .has_frame_pointers = image_facts(file->image)->is_go};
     struct abi_module trampolines = {.start = module->trampolines,
-                                     .end = module->trampolines + module->trampolines_size};
+                                     .end = module->trampolines + module->trampolines_size,
+                                     .frame_index = CODE_AT + module->code.frame_index};
     loaded->first_slot = target->module_count;
     bool ok = add_landings(plan, loaded, &code, err) &&
               (!module->patches || add_origins(plan, module, &trampolines, err)) &&

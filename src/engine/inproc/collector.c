@@ -138,7 +138,6 @@ static void recycle(struct collector *collector, struct reader *reader) {
     collector_harvest(collector, reader, 1);
     collector_free_block(collector, reader, reader->block);
     collector_free_block(collector, reader, context->scratch_block);
-    collector_free_block(collector, reader, context->side_stack_block);
     collector_free_block(collector, reader, context->history_block);
     memset(context, 0, sizeof(*context));
     uint32_t number =

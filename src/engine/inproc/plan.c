@@ -3,8 +3,20 @@
 
 #include "engine/inproc/agent_image.h"
 
+#include <ctype.h>
+
 uint32_t plan_gate(enum abi_entry_point gate) {
     return agent_image()->entry_points[gate];
+}
+
+/* The code of Go and of OCaml 5 runs on stacks that have no room for a signal either. */
+static bool has_signal_stacks(struct module_file *file, size_t function) {
+    if (function == PATCH_NO_FUNCTION)
+        return false;
+    const struct image_function *known = module_file_function(file, function);
+    const char *name = known->names->symbol;
+    return known->is_go || (string_starts_with(name, "caml") && isupper((unsigned char)name[strlen("caml")]) &&
+                            image_symbol(file->image, "caml_call_realloc_stack"));
 }
 
 bool plan_add_point(struct target_plan *plan, struct module_plan *module, struct patch_point point,
@@ -15,7 +27,9 @@ bool plan_add_point(struct target_plan *plan, struct module_plan *module, struct
         entry->value = (void *)(uintptr_t)module->handlers.count;
     }
     point.handler = (uint32_t)(uintptr_t)entry->value - 1;
+    point.may_use_red_zone = true;
     use.site.bias = module->loaded->module.bias;
+    use.site.flags |= has_signal_stacks(module->loaded->module.file, point.function) ? ABI_SITE_UNMASKED : 0;
     if (!store_add_site(&plan->inproc->store, &use.site, &point.site, err))
         return false;
     VECTOR_PUSH(&module->points, point);
@@ -144,6 +158,7 @@ void plan_finish_sites(struct target_plan *plan) {
             struct abi_site site = module->uses.items[i].site;
             const struct tail_jump *tail = module->uses.items[i].tail;
             site.pc = (point->moment == PATCH_EXIT ? point->address : point->fires_at) + site.bias;
+            site.flags |= point->is_in_red_zone ? 0 : ABI_SITE_RED_ZONE;
             if (tail && plan_tail_lands(tail))
                 site.flags |= ABI_SITE_LANDS;
             *store_site(&plan->inproc->store, point->site) = site;

@@ -18,6 +18,7 @@ static const struct hooked_syscall {
     {SYS_seccomp, false, "a seccomp filter"},
     {SYS_prctl, false, "a seccomp filter"},
     {SYS_exit_group, false, NULL},
+    {SYS_sigaltstack, false, NULL},
     {CODE_SYSCALL_UNKNOWN, true, NULL},
 };
 
@@ -27,16 +28,33 @@ static bool add_hook(struct target_plan *plan, struct module_plan *module, struc
     return plan_add_point(plan, module, point, use, plan_gate(gate), err);
 }
 
+/* Does nothing unless the module has the function. */
+static bool hook_function(struct target_plan *plan, struct module_plan *module, const char *name,
+                          struct patch_point point, const char *what, enum abi_entry_point gate, struct error *err) {
+    struct module_file *file = module->loaded->module.file;
+    point.address = image_symbol(file->image, name);
+    const struct image_function *function = point.address ? image_function_at(file->image, point.address) : NULL;
+    if (!function)
+        return true;
+    point.function = module_file_index(file, function);
+    return add_hook(plan, module, point, what, gate, err);
+}
+
 static bool hook_loader(struct target_plan *plan, struct module_plan *module, struct error *err) {
     const struct module *loader = &module->loaded->module;
     if (!loader->is_loader && (!loader->is_executable || plan->target->facts.loader_base))
         return true;
-    uint64_t address = image_symbol(loader->file->image, "_dl_debug_state");
-    const struct image_function *function = address ? image_function_at(loader->file->image, address) : NULL;
-    if (!function)
-        return true;
-    struct patch_point point = {address, module_file_index(loader->file, function), PATCH_BEFORE, .group = 0};
-    return add_hook(plan, module, point, "libraries that are loaded later", ABI_AGENT_LOADER_GATE, err);
+    return hook_function(plan, module, "_dl_debug_state", (struct patch_point){.moment = PATCH_BEFORE},
+                         "libraries that are loaded later", ABI_AGENT_LOADER_GATE, err);
+}
+
+static bool hook_stacks(struct target_plan *plan, struct module_plan *module, struct error *err) {
+    const char *unwinding = "exceptions and cancellations that pass through a probe";
+    const struct patch_point entry = {.moment = PATCH_ENTRY};
+    const struct patch_point stand_in = {.moment = PATCH_ENTRY, .may_return = true};
+    return hook_function(plan, module, "makecontext", entry, "the stacks of fibres", ABI_AGENT_NEW_STACK_GATE, err) &&
+           hook_function(plan, module, "_Unwind_Find_FDE", stand_in, unwinding, ABI_AGENT_FIND_FRAME_GATE, err) &&
+           hook_function(plan, module, "_dl_find_object", stand_in, unwinding, ABI_AGENT_FIND_OBJECT_GATE, err);
 }
 
 /* Other libraries go through these, and reading every function of a large one for nothing would be slow. */
@@ -52,7 +70,7 @@ static bool hook_syscall(struct target_plan *plan, struct module_plan *module, c
                          struct error *err) {
     for (const struct hooked_syscall *hooked = hooked_syscalls; hooked < hooked_syscalls + COUNT_OF(hooked_syscalls);
          hooked++) {
-        if (hooked->number != syscall->number)
+        if (hooked->number != syscall->number || syscall->is_cancellable)
             continue;
         struct patch_point point = {syscall->address, syscall->function, PATCH_BEFORE, .group = 0};
         if (syscall->stack_given_up_at) {
@@ -68,7 +86,7 @@ static bool hook_syscall(struct target_plan *plan, struct module_plan *module, c
 }
 
 bool plan_hooks(struct target_plan *plan, struct module_plan *module, struct error *err) {
-    bool ok = hook_loader(plan, module, err);
+    bool ok = hook_loader(plan, module, err) && (plan->is_loader_only || hook_stacks(plan, module, err));
     if (plan->is_loader_only || !may_make_syscalls(module))
         return ok;
     code_syscall_vector syscalls = {0};

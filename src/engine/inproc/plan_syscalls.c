@@ -1,5 +1,5 @@
 /* Arms the syscall and proc probes around a module's `syscall` instructions.
- * Outside Go, an ordinary call with a constant number gets a compiled handler. The rest go through agent/syscall.c,
+ * An ordinary call with a constant number gets a compiled handler. The rest go through agent/syscall.c,
  * which looks the probe up in the process's table of events. */
 #include "engine/inproc/plan.h"
 #include "provider/syscall_names.h"
@@ -66,7 +66,6 @@ static bool add_point(const struct syscall_plan *syscalls, const struct code_sys
     use.hook = arena_printf(&syscalls->plan->arena, "the %s of %s", is_return ? "return" : "entry",
                             name ? name : "a system call");
     use.site.syscall = syscall->number;
-    use.site.flags |= syscalls->is_go ? ABI_SITE_CRAMPED : 0;
     return plan_add_point(syscalls->plan, syscalls->module, point, use, handler, err);
 }
 
@@ -85,9 +84,6 @@ static bool add_handler(const struct syscall_plan *syscalls, const struct code_s
     } else if (!is_return || !plan->inproc->keeps_errno) {
         return true;
     }
-    if (syscalls->is_go)
-        return add_point(syscalls, syscall, is_return, (struct abi_site){0},
-                         plan_gate(is_return ? ABI_AGENT_EVENT_RETURN_GATE : ABI_AGENT_EVENT_ENTRY_GATE), err);
     uint32_t handler = 0;
     return firing_compile(plan->inproc->compiler, &firing, &handler, err) &&
            add_point(syscalls, syscall, is_return, (struct abi_site){.probe = probe ? probe->id : 0}, handler, err);
@@ -114,11 +110,30 @@ static bool add_clone(const struct syscall_plan *syscalls, const struct code_sys
            add_point(syscalls, syscall, true, site, plan_gate(ABI_AGENT_EVENT_RETURN_GATE), err);
 }
 
+static bool add_cancellable(const struct syscall_plan *syscalls, const struct code_syscall *syscall, bool has_return,
+                            struct error *err) {
+    code_cancellable_vector calls = {0};
+    code_cancellable_calls(module_file_code(syscalls->module->loaded->module.file), syscall, &calls);
+    bool ok = true;
+    VECTOR_EACH (call, &calls) {
+        struct code_syscall stand_in = {call->address, call->function, .number = CODE_SYSCALL_UNKNOWN};
+        struct abi_site site = {.flags =
+                                    (has_return ? ABI_SITE_REMEMBERS : 0) | (call->is_jump ? ABI_SITE_NO_FRAME : 0),
+                                .destination = call->cancelled_bits};
+        ok = ok && add_point(syscalls, &stand_in, false, site, plan_gate(ABI_AGENT_CANCELLABLE_ENTRY_GATE), err);
+    }
+    VECTOR_FREE(&calls);
+    return ok && (!has_return || add_point(syscalls, syscall, true, (struct abi_site){0},
+                                           plan_gate(ABI_AGENT_EVENT_RETURN_GATE), err));
+}
+
 static bool add_syscall(const struct syscall_plan *syscalls, const struct code_syscall *syscall, struct error *err) {
     int number = syscall->number;
+    bool needs_returns = syscalls->has_returns || syscalls->has_proc || syscalls->plan->inproc->keeps_errno;
+    if (syscall->is_cancellable)
+        return add_cancellable(syscalls, syscall, needs_returns, err);
     if (number == CODE_SYSCALL_UNKNOWN)
-        return add_gates(syscalls, syscall,
-                         syscalls->has_returns || syscalls->has_proc || syscalls->plan->inproc->keeps_errno, err);
+        return add_gates(syscalls, syscall, needs_returns, err);
     if (number >= ABI_SYSCALL_LIMIT)
         return true;
     bool has_entry = syscalls->probes[ABI_EVENT_SYSCALL_ENTRY + number];

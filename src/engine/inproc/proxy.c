@@ -40,21 +40,22 @@ static struct abi_origin origin_of(const struct inproc *inproc, const struct tar
 }
 
 static void drop_stack(struct abi_sample *sample, uint64_t size) {
-    sample->frame.registers[ABI_RSP] += size;
+    sample->frame.rsp += size;
     sample->stack += MIN(size, sample->stack_size);
     sample->stack_size -= MIN(size, sample->stack_size);
 }
 
 /* The thread was in a handler. Above that lies the return address into a trampoline, then the site that it is for. */
 static void leave_handler(const struct inproc *inproc, const struct target *target, struct abi_sample *sample) {
-    uint64_t *registers = sample->frame.registers;
     for (uint64_t at = 0; at < MIN(sample->stack_size, DEEPEST_FIRING); at += 8) {
         struct abi_origin origin = origin_of(inproc, target, stack_word(sample, at));
-        if (origin.stack_depth != ABI_RED_ZONE + 16 || stack_word(sample, at + 8) >= inproc->store.site_count)
+        if (origin.stack_depth % ABI_RED_ZONE != 16 || (uint32_t)stack_word(sample, at + 8) >= inproc->store.site_count)
             continue;
-        if (at >= ABI_FRAME_SAVED && registers[ABI_RBP] - registers[ABI_RSP] - at >= sample->stack_size)
-            registers[ABI_RBP] = SNAPSHOT_UNKNOWN_FRAME; /* the clause may be using it */
+        if (at >= ABI_FRAME_SAVED && sample->frame.rbp - sample->frame.rsp - at >= sample->stack_size)
+            sample->frame.rbp = SNAPSHOT_UNKNOWN_FRAME; /* the clause may be using it */
         sample->pc = origin.pc;
+        if (sample->frame.rsp - target->region < ABI_SHARED_AT)
+            sample->stack_size = 0; /* of a side stack */
         drop_stack(sample, at + 8 + origin.stack_depth);
         return;
     }
@@ -100,7 +101,6 @@ static uint64_t call_agent(struct inproc *inproc, const struct target *target, s
 /* The walk stops at the first function that needs its frame pointer, and whose callees all left that alone. Its
  * prologue tells where the frame is, and a return address must lie there. */
 static void recover_frame_pointer(struct inproc *inproc, const struct target *target, struct abi_sample *sample) {
-    uint64_t *registers = sample->frame.registers;
     if (!(call_agent(inproc, target, sample, (struct abi_firing){0}) & ABI_STACK_CUT_SHORT) ||
         sample->walk.rbp != SNAPSHOT_UNKNOWN_FRAME)
         return;
@@ -110,8 +110,8 @@ static void recover_frame_pointer(struct inproc *inproc, const struct target *ta
     const struct image_function *function = file ? image_function_at(file->image, pc - loaded->module.bias) : NULL;
     int64_t height = function ? idiom_frame_pointer_height(module_file_code(file), function->ranges[0].start) : -1;
     uint64_t frame = sample->walk.sp + (uint64_t)height;
-    if (height >= 0 && target_module_at(target, stack_word(sample, frame + 8 - registers[ABI_RSP])))
-        registers[ABI_RBP] = frame;
+    if (height >= 0 && target_module_at(target, stack_word(sample, frame + 8 - sample->frame.rsp)))
+        sample->frame.rbp = frame;
 }
 
 static void read_identity(const struct inproc *inproc, const struct target *target, uint64_t *builtins) {
@@ -135,15 +135,16 @@ void proxy_prepare(struct inproc *inproc, const struct target *target, const str
                                   .stack_size = snapshot->stack_size,
                                   .variables = thread.variables,
                                   .thread_key = thread.key};
-    memcpy(sample->frame.registers, snapshot->registers, sizeof(sample->frame.registers));
-    sample->frame.flags = snapshot->registers[ABI_FLAGS];
+    for (uint32_t number = 0; number < ABI_RIP; number++)
+        *abi_frame_register(&sample->frame, number) = snapshot->registers[number];
+    sample->frame.flags = (uint32_t)snapshot->registers[ABI_FLAGS];
     sample->builtins[ABI_BUILTIN_PID] = target->identity.pid;
     sample->builtins[ABI_BUILTIN_TID] = (uint64_t)snapshot->tid;
     sample->builtins[ABI_BUILTIN_CPU] = snapshot->cpu;
     sample->builtins[ABI_BUILTIN_TIMESTAMP] = snapshot->time;
     read_identity(inproc, target, sample->builtins);
     leave_own_code(inproc, target, sample);
-    if (inproc->walks_stacks && sample->frame.registers[ABI_RBP] == SNAPSHOT_UNKNOWN_FRAME)
+    if (inproc->walks_stacks && sample->frame.rbp == SNAPSHOT_UNKNOWN_FRAME)
         recover_frame_pointer(inproc, target, sample);
 }
 

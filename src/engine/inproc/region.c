@@ -22,6 +22,7 @@ static void note_memory(const struct target *target, const mapping_vector *mappi
         if (string_equals(mapping->path, "[stack]"))
             config->main_stack = (struct abi_range){
                 MIN(mapping->start, mapping->end - MIN(target->facts.stack_limit, LONGEST_MAIN_STACK)), mapping->end};
+    config->main_room = (struct abi_range){config->main_stack.start + ABI_PAGE, config->main_stack.end};
     size_t count = 0;
     VECTOR_EACH (loaded, &target->modules) {
         const struct module *module = &loaded->module;
