@@ -2,6 +2,8 @@
 
 #include "base/text.h"
 
+#include <string.h>
+
 #define MAGIC_GO_1_18 0xfffffff0U
 #define MAGIC_GO_1_20 0xfffffff1U
 
@@ -9,6 +11,9 @@ enum { FLAG_OUTERMOST = 1, FLAG_SWITCHES_STACK = 2, FLAG_ASSEMBLY = 4 };
 
 /* The header's words, after its first eight bytes. */
 enum { FUNCTION_COUNT, FILE_COUNT, TEXT_START, NAMES, UNITS, FILES, VALUE_TABLES, FUNCTIONS, HEADER_WORDS };
+
+/* Words of the runtime's `moduledata`. */
+enum { MODULE_NAMES = 1, MODULE_FIRST_PC = 20, MODULE_TEXT = 22 };
 
 /* Within a function's record. Go 1.20 put a line number before the flags. */
 enum { RECORD_NAME = 4, RECORD_STACK_SIZES = 16, RECORD_FLAGS_1_18 = 37, RECORD_FLAGS_1_20 = 41 };
@@ -92,6 +97,78 @@ static struct go_function read_function(struct cursor table, uint64_t text, uint
     return function;
 }
 
+enum verdict { UNTOLD, AGREES, DISAGREES };
+
+struct first_growth {
+    uint64_t address;
+    int32_t size;
+};
+
+static bool note_growth(void *self, struct address_range range, struct abi_unwind_rule rule) {
+    *(struct first_growth *)self = (struct first_growth){range.start, rule.cfa_offset - 8};
+    return rule.kind == ABI_UNWIND_REGISTER && rule.cfa_offset == 8;
+}
+
+/* Where the table says that a compiled function's frame first grows, the code must have just made it grow that much. */
+static enum verdict check_against_code(const struct image *image, const struct go_function *function) {
+    struct first_growth growth = {0};
+    if (function->flags == 0)
+        go_visit_rules(function, note_growth, &growth);
+    if (growth.size <= 0)
+        return UNTOLD;
+    uint8_t long_sub[] = {0x48, 0x81, 0xec, 0, 0, 0, 0}, push_rbp = 0x55;
+    uint8_t short_sub[] = {0x48, 0x83, growth.size == 128 ? 0xc4 : 0xec, (uint8_t)growth.size}; /* or add $-128 */
+    memcpy(long_sub + 3, &growth.size, sizeof(growth.size));
+    const uint8_t *code = image_bytes(image, growth.address - sizeof(long_sub), sizeof(long_sub));
+    bool agrees = code && ((growth.size == 8 && code[6] == push_rbp) || memcmp(code, long_sub, sizeof(long_sub)) == 0 ||
+                           (growth.size <= 128 && memcmp(code + 3, short_sub, sizeof(short_sub)) == 0));
+    return agrees ? AGREES : DISAGREES;
+}
+
+/* By a sample. Each function is checked again before it can be probed. */
+static bool fits_code(const struct image *image, struct cursor table, uint64_t text) {
+    enum { SAMPLES = 128, AGREEING_FOR_EACH_OTHER = 8 };
+    uint64_t count = header_word(table, FUNCTION_COUNT), verdicts[DISAGREES + 1] = {0};
+    for (uint64_t i = 0; text && i < count; i += 1 + count / SAMPLES) {
+        struct go_function function = read_function(table, text, i);
+        verdicts[check_against_code(image, &function)]++;
+    }
+    return verdicts[AGREES] > AGREEING_FOR_EACH_OTHER * verdicts[DISAGREES];
+}
+
+/* 0 unless `module`, whose first word points to the table, is the runtime's description of this file. */
+static uint64_t text_of_module(struct image *image, uint64_t module, uint64_t address, struct cursor table) {
+    uint64_t text = image_pointer(image, module + 8 * (uint64_t)MODULE_TEXT);
+    uint64_t first = text + field_at(table, header_word(table, FUNCTIONS), 4);
+    return image_pointer(image, module + 8 * (uint64_t)MODULE_NAMES) == address + header_word(table, NAMES) &&
+                   image_pointer(image, module + 8 * (uint64_t)MODULE_FIRST_PC) == first
+               ? text
+               : 0;
+}
+
+static uint64_t text_from_module(struct image *image, uint64_t address, struct cursor table) {
+    uint64_t text = 0;
+    VECTOR_EACH (relocation, image_relocations(image))
+        if (!text && relocation->target == address)
+            text = text_of_module(image, relocation->address, address, table);
+    for (size_t i = 0; i < image->facts.segment_count; i++) {
+        const struct image_segment *data = &image->facts.segments[i];
+        for (uint64_t at = -data->address % 8; !text && data->writable && at + 8 <= data->file_size; at += 8)
+            if (memcmp(data->bytes + at, &address, sizeof(address)) == 0)
+                text = text_of_module(image, data->address + at, address, table);
+    }
+    return text;
+}
+
+/* What the table's addresses count from, or 0. A C linker puts other code before it. From Go 1.26 the table does not
+ * say, and only the runtime's data does. */
+static uint64_t find_text(struct image *image, uint64_t address, struct cursor table) {
+    uint64_t text = image_pointer(image, address + 8 + (uint64_t)TEXT_START * 8);
+    text = text ? text : text_from_module(image, address, table);
+    text = text ? text : image_symbol(image, "runtime.text");
+    return fits_code(image, table, text) ? text : 0;
+}
+
 const struct go_table *image_go_table(struct image *image) {
     if (image->go)
         return image->go;
@@ -101,9 +178,9 @@ const struct go_table *image_go_table(struct image *image) {
     uint64_t count = header_word(table, FUNCTION_COUNT);
     if (!address || !is_table(table) || count > cursor_left(&table) / 8)
         return go;
-    uint64_t text = image_pointer(image, address + 8 + (uint64_t)TEXT_START * 8);
-    text = text ? text : image_symbol(image, "runtime.text");
-    text = text ? text : image_section(image, ".text").start;
+    uint64_t text = find_text(image, address, table);
+    if (!text)
+        return go;
     struct go_function *items = ARENA_ARRAY(&image->arena, struct go_function, count);
     go->items = items;
     for (uint64_t i = 0, end = 0; i < count; i++) {
@@ -148,13 +225,17 @@ void go_classify(struct image *image, struct image_function *function) {
     if (!go) {
         if (image_go_table(image)->count == 0 && !image_frame_at(image, entry)) {
             function->is_go = true;
-            function->hazard = "its Go function table is not understood; build it with Go 1.18 or later";
+            function->hazard =
+                "its Go function table is not understood, or does not fit the code; build it with Go 1.18 or "
+                "later, and do not obfuscate it";
         }
         return;
     }
     function->is_go = true;
     if ((go->flags & FLAG_ASSEMBLY) || string_ends_with(function->names[0].symbol, ".abi0"))
         function->hazard = "it is Go assembly, which may run with no goroutine or spare stack";
+    else if (check_against_code(image, go) == DISAGREES)
+        function->hazard = "its code is not what Go's function table says of it";
     else if (belongs_to_runtime(go->name) && !checks_its_stack(image, go->range))
         function->hazard = "it is a nosplit function of the Go runtime, which may run with no spare stack";
 }
