@@ -175,6 +175,10 @@ struct abi_config {
     uint32_t goroutine_id;                  /* where a goroutine's id is, from its `g` */
     uint64_t clock_gettime;                 /* in the vDSO, or 0 */
     struct abi_range main_stack, main_room; /* as in a context */
+    uint64_t clock_offset;     /* from this process's monotonic clock to dowse's, which a time namespace sets apart */
+    uint64_t earlier_wall_gap; /* 0, or how far the wall clock was ahead before a setns() that is under way */
+    uint64_t least_time;       /* for a coarse clock, which lags */
+    bool forbids_cycles;       /* a thread would be killed for reading the cycle counter */
     /* In dowse itself, which cannot wait for its own answer. NULL in a target. */
     void (*answer)(void *self, struct abi_request *request);
     void *answer_self;

@@ -172,7 +172,15 @@ void agent_release_lock(struct abi_context *context);
 const struct abi_module *agent_module_at(uint64_t pc);
 uint64_t agent_user_stack(struct abi_context *context, uint64_t frame_limit);
 
-/* builtin.c */
+/* clock.c */
 uint64_t agent_now(void);
+uint64_t agent_thread_time(void);
+/* Before a thread first reads the time: it may have given up the cycle counter while nobody watched. */
+void agent_check_cycles(void);
+/* Around a system call that may move the process into a time namespace. */
+void agent_before_namespace(void);
+void agent_after_namespace(void);
+
+/* builtin.c */
 uint64_t agent_cpu(void);
 uint64_t agent_builtin(struct abi_context *context, uint64_t builtin);

@@ -3,25 +3,7 @@
 
 #include <linux/fcntl.h>
 
-enum { CLOCK_MONOTONIC_ID = 1, CLOCK_THREAD_ID = 3, DEEPEST_STACK = 1024, LONGEST_CHILL = 500 * AGENT_MILLISECOND };
-
-static uint64_t read_clock(long clock) {
-    long time[2] = {0, 0};
-    if (agent_config.clock_gettime && clock == CLOCK_MONOTONIC_ID)
-        ((int (*)(long, long *))agent_config.clock_gettime)(clock, time);
-    else
-        agent_syscall3(__NR_clock_gettime, clock, (long)time, 0);
-    return (uint64_t)time[0] * 1000 * AGENT_MILLISECOND + (uint64_t)time[1];
-}
-
-uint64_t agent_now(void) {
-    if (agent_config.sample)
-        return agent_config.sample->builtins[ABI_BUILTIN_TIMESTAMP];
-    const struct abi_clock *clock = &agent_shared.clocks[LOAD(&agent_shared.clock) != 0];
-    if (!clock->multiplier)
-        return read_clock(CLOCK_MONOTONIC_ID);
-    return (uint64_t)((__uint128_t)__builtin_ia32_rdtsc() * clock->multiplier >> 64) + clock->offset; /* x86-64 */
-}
+enum { DEEPEST_STACK = 1024, LONGEST_CHILL = 500 * AGENT_MILLISECOND };
 
 /* x86-64: Linux keeps the CPU's number in the limit of this segment, as its own vDSO does. */
 uint64_t agent_cpu(void) {
@@ -53,7 +35,7 @@ uint64_t agent_builtin(struct abi_context *context, uint64_t builtin) {
     case ABI_BUILTIN_VTIMESTAMP:
         if (!agent_may_call(__NR_clock_gettime))
             return agent_set_fault(&context->call, ABI_FAULT_NO_PRIVILEGE, 0);
-        return read_clock(CLOCK_THREAD_ID);
+        return agent_thread_time();
     case ABI_BUILTIN_UCALLER:
         agent_user_stack(context, 2);
         return context->walk.depth == 2 ? context->walk.pc & ~ABI_STACK_EXACT : 0;

@@ -1,5 +1,5 @@
-/* agent/hooks.c: what dowse must know of a process even where no probe is: libraries, threads, children, exec and
- * seccomp. */
+/* agent/hooks.c: what dowse must know of a process even where no probe is: libraries, threads, children, exec,
+ * seccomp and clocks. */
 #include "agent/agent.h"
 
 #include <linux/prctl.h>
@@ -110,8 +110,10 @@ static void before_seccomp(bool is_strict) {
         context->silenced = true;
         context->key = ABI_NO_KEY;
     }
-    if (context)
+    if (context) {
         agent_take_reserves();
+        agent_config.least_time = agent_now();
+    }
     for (size_t i = 0; i < ABI_SYSCALL_LIMIT / 64; i++)
         STORE(&agent_config.allowed_syscalls[i], 0);
 }
@@ -149,7 +151,12 @@ void agent_on_syscall_entry(struct abi_frame *frame) {
                                                        : (uint32_t)first == SECCOMP_SET_MODE_FILTER && frame->rdx)
             before_seccomp((uint32_t)first == SECCOMP_SET_MODE_STRICT);
         break;
+    case __NR_setns:
+        agent_before_namespace();
+        break;
     case __NR_prctl:
+        if ((uint32_t)first == PR_SET_TSC && (uint32_t)frame->rsi == PR_TSC_SIGSEGV)
+            STORE(&agent_config.forbids_cycles, true);
         if ((uint32_t)first == PR_SET_SECCOMP && (frame->rsi == SECCOMP_MODE_STRICT || frame->rdx))
             before_seccomp(frame->rsi == SECCOMP_MODE_STRICT);
         break;
@@ -159,5 +166,6 @@ void agent_on_syscall_entry(struct abi_frame *frame) {
 }
 
 void agent_on_syscall_return(struct abi_frame *frame) {
+    agent_after_namespace();
     after_clone((int64_t)frame->rax);
 }

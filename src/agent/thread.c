@@ -84,6 +84,7 @@ static struct abi_context *add_thread(uint32_t tid, uint32_t word, uint32_t pid)
     struct abi_context *context = take_context();
     if (!context)
         return NULL;
+    agent_check_cycles();
     context->tid = tid;
     context->pid = pid;
     context->key = tid == word ? tid : ABI_NO_KEY;

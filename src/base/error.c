@@ -1,7 +1,9 @@
 #include "base/error.h"
 
+#include "base/limits.h"
 #include "base/text.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -25,13 +27,29 @@ bool error_set(struct error *err, const char *format, ...) {
     return false;
 }
 
+static void set_cause(struct error *err, int cause, int limit, const char *format, va_list arguments) {
+    char reason[256];
+    snprintf(reason, sizeof(reason), limit < 0 ? "%s" : "%s, and %s", strerror(cause),
+             limit < 0 ? "" : limit_describe(limit).text);
+    format_into(err->message, sizeof(err->message), reason, format, arguments);
+    snprintf(err->remedy, sizeof(err->remedy), "%s", limit < 0 ? "" : "raise that limit");
+    err->cause = cause;
+}
+
 bool error_from_errno(struct error *err, int cause, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    format_into(err->message, sizeof(err->message), strerror(cause), format, arguments);
+    set_cause(err, cause, limit_behind(cause), format, arguments);
     va_end(arguments);
-    err->remedy[0] = '\0';
-    err->cause = cause;
+    return false;
+}
+
+bool error_from_spawn(struct error *err, int cause, const char *format, ...) {
+    bool is_at_limit = cause == EAGAIN && limit_of(RLIMIT_NPROC) != UINT64_MAX;
+    va_list arguments;
+    va_start(arguments, format);
+    set_cause(err, cause, is_at_limit ? RLIMIT_NPROC : limit_behind(cause), format, arguments);
+    va_end(arguments);
     return false;
 }
 

@@ -12,8 +12,10 @@ struct error {
 };
 
 bool error_set(struct error *err, const char *format, ...) PRINTF_LIKE(2, 3);
-/* The message, then ": " and the text of `cause`. */
+/* The message, then ": " and the text of `cause`, then any limit of dowse's that would explain it. */
 bool error_from_errno(struct error *err, int cause, const char *format, ...) PRINTF_LIKE(3, 4);
+/* The same for starting a process or a thread, where EAGAIN comes from a limit too. */
+bool error_from_spawn(struct error *err, int cause, const char *format, ...) PRINTF_LIKE(3, 4);
 bool error_remedy(struct error *err, const char *format, ...) PRINTF_LIKE(2, 3);
 /* Puts the text and ": " before the message. */
 bool error_wrap(struct error *err, const char *format, ...) PRINTF_LIKE(2, 3);

@@ -21,7 +21,9 @@ bool file_read_descriptor(int descriptor, size_t limit, struct text *contents, s
             total += (size_t)got;
         }
     }
-    return error_from_errno(err, EFBIG, "the limit is %zu bytes", limit);
+    error_set(err, "the limit is %zu bytes: %s", limit, strerror(EFBIG));
+    err->cause = EFBIG;
+    return false;
 }
 
 bool file_read(const char *path, size_t limit, struct text *contents, struct error *err) {

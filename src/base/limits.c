@@ -1,6 +1,9 @@
 #include "base/limits.h"
 
 #include <errno.h>
+#include <inttypes.h>
+#include <stdbool.h>
+#include <stdio.h>
 
 uint64_t limit_of(int resource) {
     struct rlimit limit;
@@ -10,10 +13,17 @@ uint64_t limit_of(int resource) {
 const char *limit_name(int resource) {
     static const char *const names[RLIMIT_NLIMITS] = {
         [RLIMIT_AS] = "ulimit -v",     [RLIMIT_DATA] = "ulimit -d",  [RLIMIT_FSIZE] = "ulimit -f",
-        [RLIMIT_NOFILE] = "ulimit -n", [RLIMIT_NPROC] = "ulimit -u", [RLIMIT_STACK] = "ulimit -s",
-        [RLIMIT_CPU] = "ulimit -t",
+        [RLIMIT_NOFILE] = "ulimit -n", [RLIMIT_NPROC] = "ulimit -u", [RLIMIT_CPU] = "ulimit -t",
     };
     return names[resource];
+}
+
+struct limit_text limit_describe(int resource) {
+    struct limit_text result;
+    bool is_count = resource == RLIMIT_NOFILE || resource == RLIMIT_NPROC || resource == RLIMIT_CPU;
+    snprintf(result.text, sizeof(result.text), "`%s` is %" PRIu64 "%s", limit_name(resource),
+             limit_of(resource) >> (is_count ? 0 : 10), is_count ? "" : " KB");
+    return result;
 }
 
 int limit_behind(int cause) {

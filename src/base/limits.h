@@ -8,5 +8,9 @@
 uint64_t limit_of(int resource);
 /* Such as "ulimit -v". */
 const char *limit_name(int resource);
+/* Such as "`ulimit -v` is 1000 KB". It allocates nothing. */
+struct limit_text {
+    char text[64];
+} limit_describe(int resource);
 /* The limit that is set and would explain this errno value, or -1. */
 int limit_behind(int cause);

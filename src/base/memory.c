@@ -1,13 +1,18 @@
 #include "base/memory.h"
 
+#include "base/limits.h"
+
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 static void *checked(void *block) {
     if (!block) {
-        fputs("dowse: out of memory\n", stderr);
-        abort();
+        int limit = limit_behind(ENOMEM);
+        fprintf(stderr, limit < 0 ? "dowse: out of memory\n" : "dowse: out of memory, and %s\n  raise that limit\n",
+                limit < 0 ? "" : limit_describe(limit).text);
+        quick_exit(EXIT_FAILURE);
     }
     return block;
 }

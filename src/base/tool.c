@@ -22,8 +22,8 @@ static bool spawn(const struct tool *tool, const int streams[3], pid_t *child, s
     posix_spawn_file_actions_destroy(&actions);
     if (cause == 0)
         return true;
-    error_from_errno(err, cause, "cannot run %s, %s", tool->title, command[0]);
-    return error_remedy(err, "%s", tool->remedy);
+    error_from_spawn(err, cause, "cannot run %s, %s", tool->title, command[0]);
+    return !err->remedy[0] && error_remedy(err, "%s", tool->remedy);
 }
 
 static bool run(const struct tool *tool, int input, int messages, struct text *output, struct error *err) {

@@ -16,10 +16,11 @@ enum { EBPF_CUT_STRINGS = TRACE_DROPS_IN_PROBES, EBPF_LOST_STACKS, EBPF_SKIPPED_
     X(shard, 1)      /* the half of the aggregations' memory that firings update */                                    \
     X(is_stopped, 1) /* only dowse's own probes fire */                                                                \
     X(exit_status, 1)                                                                                                  \
+    X(clock_lag, 1) /* from the kernel's clock to that of dowse's time namespace */                                    \
     X(wall_offset, 1)                                                                                                  \
     X(pid_namespace, 1) /* dowse's, as a kernel address; and its depth */                                              \
     X(pid_level, 1)                                                                                                    \
-    X(unshared, 2) /* what follows changes often, so it has cache lines of its own */                                  \
+    X(unshared, 1) /* what follows changes often, so it has cache lines of its own */                                  \
     X(pool_used, 2)                                                                                                    \
     X(last_stack, 1)                                                                                                   \
     X(last_space, 1)                                                                                                   \

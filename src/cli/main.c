@@ -5,6 +5,7 @@
 #include "cli/dtrace.h"
 #include "cli/recordings.h"
 #include "cli/ui.h"
+#include "cli/ulimits.h"
 #include "process/launch.h"
 
 /* Each gets the arguments from its own name on. The last entry has no name. */
@@ -37,8 +38,7 @@ static int fail_unknown_subcommand(const char *word) {
     return console_fail_usage(NULL, &err);
 }
 
-int main(int argc, char **argv) {
-    launch_remember_inheritance();
+static int dispatch(int argc, char **argv) {
     if (aprobe_command(argv[0]))
         return aprobe_command(argv[0])(argc, argv);
     if (argc < 2) {
@@ -52,4 +52,9 @@ int main(int argc, char **argv) {
     if (argv[1][0] != '-' && !has_flag(argv))
         return fail_unknown_subcommand(argv[1]);
     return dtrace_main(argc, argv);
+}
+
+int main(int argc, char **argv) {
+    launch_remember_inheritance();
+    return ulimits_run(dispatch, argc, argv);
 }

@@ -253,7 +253,6 @@ static int record(struct record_command *command) {
     request->notices = &command->notices;
     request->path = request->path ? request->path : unused_path(&command->arena);
     request->targets.interruption = console_catch_signals();
-    (void)signal(SIGXFSZ, SIG_IGN); /* a limit on the file's size is then an error like a full disk */
     struct text text = {0};
     struct recorder *recorder = recorder_open(request, &text, &err);
     console_write(text_string(&text), text.length);

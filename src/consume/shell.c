@@ -116,7 +116,7 @@ static bool run(struct command *command, int descriptor, struct error *err) {
     int cause = posix_spawn(&child, "/bin/sh", &actions, NULL, (char **)argv, (char **)command->environment.items);
     posix_spawn_file_actions_destroy(&actions);
     if (cause)
-        return error_from_errno(err, cause, "system() could not start /bin/sh");
+        return error_from_spawn(err, cause, "system() could not start /bin/sh");
     while (waitpid(child, NULL, 0) < 0 && errno == EINTR) {
     }
     return true;

@@ -110,8 +110,8 @@ static bool run_compiler(struct workshop *shop, string_vector *words, struct err
     ADD_WORDS(shop, words, NULL);
     int cause = posix_spawnp(&pid, words->items[0], NULL, NULL, (char *const *)words->items, environ);
     if (cause) {
-        error_from_errno(err, cause, "cannot run %s", words->items[0]);
-        return error_remedy(err, "probes in C need a C compiler: install one, or name it in CC");
+        error_from_spawn(err, cause, "cannot run %s", words->items[0]);
+        return !err->remedy[0] && error_remedy(err, "probes in C need a C compiler: install one, or name it in CC");
     }
     while (waitpid(pid, &status, 0) < 0 && errno == EINTR)
         continue;

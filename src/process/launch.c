@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "process/inheritance.h"
+#include "process/last_words.h"
 #include "process/privilege.h"
 #include "process/proc.h"
 #include "process/refusal.h"
@@ -181,7 +182,8 @@ static bool start(struct plan *plan, struct process *process, struct hold *hold,
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, channel) != 0)
         return error_from_errno(err, errno, "socketpair");
     pid_t pid = fork_child(plan, channel);
-    bool ok = pid > 0 || error_from_errno(err, errno, "fork");
+    bool ok = pid > 0 || error_from_spawn(err, errno, "fork");
+    last_words_remember_child(pid);
     close(channel[1]);
     process->pid = MAX(pid, 0);
     witness_start();

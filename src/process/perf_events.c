@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "process/hold.h"
+#include "process/time_namespace.h"
 #include "process/usage.h"
 
 #include <asm/perf_regs.h>
@@ -92,6 +93,7 @@ static int open_rings(struct perf_events *events, int cpu_count) {
 bool perf_events_open(struct perf_events *events, size_t sharers, struct error *err) {
     int cpu_count = (int)sysconf(_SC_NPROCESSORS_CONF);
     events->sees_kernel = events->can_spare_children = true;
+    events->clock_lag = time_namespace_kernel_lag();
     events->ring_size = LARGEST_RING;
     while (events->ring_size > USUAL_RING && events->ring_size * (size_t)cpu_count * sharers > ALL_RINGS / sharers)
         events->ring_size /= 2;
@@ -176,6 +178,7 @@ static bool peek_ring(struct perf_events *events, const struct perf_ring *ring, 
         read_ring(events, ring, 0, &head->header, sizeof(head->header));
         if (head->header.type == PERF_RECORD_SAMPLE) {
             read_ring(events, ring, 0, head, sizeof(*head));
+            head->time += events->clock_lag;
             return true;
         }
         uint64_t lost = 0;

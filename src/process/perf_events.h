@@ -15,6 +15,7 @@ struct perf_events {
     /* Set by `perf_events_open`. */
     bool sees_kernel;
     bool can_spare_children;
+    uint64_t clock_lag;
     size_t ring_size;
     uint32_t stack_size;
     VECTOR(struct perf_ring) rings;

@@ -69,7 +69,7 @@ pid_t child_start(struct child *child, struct error *err) {
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     if (cause)
-        error_from_errno(err, cause, "cannot run %s", program);
+        error_from_spawn(err, cause, "cannot run %s", program);
     return cause ? 0 : pid;
 }
 

@@ -104,7 +104,7 @@ bool keeper_run(const char *folder, char **words, const volatile sig_atomic_t *i
     bool ok = open_files(&keeper, &run, err);
     pid_t pid = ok ? fork() : 1;
     if (pid < 0)
-        ok = error_from_errno(err, errno, "fork");
+        ok = error_from_spawn(err, errno, "fork");
     if (pid == 0) {
         dup2(keeper.output, STDERR_FILENO);
         ok = keep(&keeper, &run, words, interrupted, err);

@@ -125,6 +125,9 @@ static void emit_cold_paths(struct emitter *e) {
             emit_fault(e, path);
         } else if (path->kind == COLD_AGGREGATE) {
             emit_aggregate_lookup(e, path->dropped);
+        } else if (path->kind == COLD_CLOCK) {
+            ASM(e->as, MOV, R32(RAX), IMMEDIATE(ABI_BUILTIN_TIMESTAMP));
+            emit_call(e, ABI_AGENT_BUILTIN);
         } else if (path->kind == COLD_CALLER) {
             move_registers(e->as, HOMES & ~e->saved, true);
             ASM(e->as, MOV, R32(RAX), IMMEDIATE(CALLER_FRAMES));

@@ -125,6 +125,11 @@ static void emit_clock_read(struct emitter *e) {
         emit_call(e, ABI_AGENT_BUILTIN);
         return;
     }
+    asm_label forbidden = asm_new_label(e->as);
+    asm_label done = asm_new_label(e->as);
+    VECTOR_PUSH(&e->cold, {COLD_CLOCK, forbidden, done, e->instruction, ABI_FAULT_NONE, 0, e->clause->id});
+    ASM(e->as, CMP, asm_resized(CONFIG_POINTER(forbids_cycles), 1), IMMEDIATE(0));
+    asm_jump(e->as, ZYDIS_MNEMONIC_JNZ, forbidden);
     ASM(e->as, MOV, R32(RAX), SHARED(clock));
     ASM(e->as, AND, R32(RAX), IMMEDIATE(sizeof(struct abi_clock)));
     ASM(e->as, LEA, R64(RCX), SHARED(clocks[0].multiplier));
@@ -135,6 +140,7 @@ static void emit_clock_read(struct emitter *e) {
     ASM(e->as, MUL, asm_memory(RCX, offsetof(struct abi_clock, multiplier), 8));
     ASM(e->as, MOV, R64(RAX), asm_memory(RCX, offsetof(struct abi_clock, offset), 8));
     ASM(e->as, ADD, R64(RAX), R64(RDX));
+    asm_bind(e->as, done);
 }
 
 /* A clause that reads the clock more than once keeps the first reading in the context. */

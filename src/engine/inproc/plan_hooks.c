@@ -17,6 +17,7 @@ static const struct hooked_syscall {
     {SYS_exit, false, "the end of a thread"},
     {SYS_seccomp, false, "a seccomp filter"},
     {SYS_prctl, false, "a seccomp filter"},
+    {SYS_setns, true, NULL},
     {SYS_exit_group, false, NULL},
     {SYS_sigaltstack, false, NULL},
     {CODE_SYSCALL_UNKNOWN, true, NULL},

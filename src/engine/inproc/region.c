@@ -1,8 +1,10 @@
 /* Puts the agent in a target, and keeps its config (abi/region.h). */
 #include "engine/inproc/agent_image.h"
 #include "engine/inproc/inproc.h"
+#include "process/time_namespace.h"
 
 #include <stdio.h>
+#include <sys/syscall.h>
 
 enum { LONGEST_MAIN_STACK = 128 << 20 }; /* the kernel keeps other mappings at least this far from its top */
 
@@ -15,6 +17,8 @@ static void note_allowed_syscalls(const struct injector *injector, struct abi_co
     for (int number = 0; number < ABI_SYSCALL_LIMIT; number++)
         if (inject_allows(injector, number))
             config->allowed_syscalls[number / 64] |= UINT64_C(1) << number % 64;
+    /* Its threads cannot say whether they may read the cycle counter. */
+    config->forbids_cycles = !inject_allows(injector, SYS_prctl) && inject_allows(injector, SYS_clock_gettime);
 }
 
 static void note_memory(const struct target *target, const mapping_vector *mappings, struct abi_config *config) {
@@ -42,7 +46,9 @@ static void note_memory(const struct target *target, const mapping_vector *mappi
 bool region_identify(const struct target *target, struct error *err) {
     const uint32_t process[2] = {ABI_PROCESS_TRACED, (uint32_t)target->facts.inner_pid};
     _Static_assert(offsetof(struct abi_process, inner_pid) == sizeof(process[0]), "written together");
+    const uint64_t clock_offset = time_namespace_lag(target->process.pid);
     return REGION_SET(target, identity, &target->identity, err) &&
+           REGION_SET(target, clock_offset, &clock_offset, err) &&
            region_write(target, ABI_PROCESS_AT, process, sizeof(process), err);
 }
 

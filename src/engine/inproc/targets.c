@@ -304,6 +304,10 @@ static void detach_children(struct inproc *inproc) {
 }
 
 void targets_detach(struct inproc *inproc) {
+    /* A command that has yet to start would do so as soon as the probes fell silent. */
+    VECTOR_EACH (target, &inproc->targets)
+        if ((*target)->is_launched && !(*target)->has_run)
+            launch_kill(&(*target)->process);
     if (!inproc->store.bytes || inproc->is_detached)
         return;
     inproc->is_detached = true;

@@ -1,6 +1,7 @@
 /* Puts the script in the kernel: its maps, its tables of probes, and its programs. */
 #include "base/clock.h"
 #include "engine/kernel/kernel.h"
+#include "process/time_namespace.h"
 
 #include <errno.h>
 #include <sys/mman.h>
@@ -58,6 +59,7 @@ static bool open_memory(struct kernel *kernel, struct error *err) {
     kernel->memory = memory;
     kernel->shared = memory;
     kernel->shared->is_stopped[0] = 1;
+    kernel->shared->clock_lag[0] = time_namespace_kernel_lag();
     kernel->shared->wall_offset[0] = clock_read(CLOCK_REALTIME) - clock_now();
     ebpf_layout_fill(&kernel->layout, kernel->memory);
     return true;

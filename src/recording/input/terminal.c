@@ -277,7 +277,7 @@ static bool terminal_start(void *self, struct error *err) {
         terminal->is_raw = tcsetattr(STDIN_FILENO, TCSADRAIN, &raw) == 0;
     }
     int cause = start_relay(terminal, relay);
-    return cause == 0 || error_from_errno(err, cause, "cannot start a thread for the terminal");
+    return cause == 0 || error_from_spawn(err, cause, "cannot start a thread for the terminal");
 }
 
 static void terminal_poll(void *self) {
