@@ -69,7 +69,7 @@ def code_segments(file):
 def changed_code(pid):
     """The files whose code in the process is not what it is on disk."""
     changed = []
-    mappings = re.findall(r"^(\w+)-(\w+) r-xp (\w+) \S+ \d+ +(/.*)$", Path(f"/proc/{pid}/maps").read_text(), re.MULTILINE)
+    mappings = re.findall(r"^(\w+)-(\w+) r-xp (\w+) \S+ \d+ +(/(?!memfd:).*)$", Path(f"/proc/{pid}/maps").read_text(), re.MULTILINE)
     assert mappings
     with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
         for *numbers, path in mappings:

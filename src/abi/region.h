@@ -168,6 +168,12 @@ struct abi_extent {
     uint64_t pause;             /* after a refusal, how many more wishes to turn down without asking the kernel */
 };
 
+/* What a process did without waiting for dowse, which was away. */
+struct abi_missed {
+    uint32_t libraries; /* changes to them since dowse last caught up; the addresses of semaphores may be stale */
+    bool birth, methods;
+};
+
 /* Pointers here are the process's own. */
 struct abi_config {
     struct abi_identity identity;
@@ -201,6 +207,7 @@ struct abi_config {
     uint32_t events;       /* in the tables: an abi_firing for each abi_event; 0 if none is enabled */
     uint64_t cloning_site; /* where the last clone whose number was not a constant returns */
     uint64_t first_stack;
+    struct abi_missed missed;
     _Alignas(8) char execname[ABI_NAME_SIZE];
     _Alignas(8) char arguments[ABI_NAME_SIZE];
     struct abi_range read_only[ABI_READ_ONLY_LIMIT]; /* never unmapped, so read without a system call */

@@ -4,6 +4,7 @@
 
 #include "abi/context.h"
 #include "abi/heap.h"
+#include "abi/presence.h"
 
 enum {
     ABI_GLOBALS_AT = 384 * 1024,
@@ -56,8 +57,10 @@ enum abi_request_state {
     ABI_REQUEST_CLAIMED,
     ABI_REQUEST_ASKED,
     ABI_REQUEST_TAKEN,   /* dowse is working on it */
-    ABI_REQUEST_SYSCALL, /* dowse wants the thread to make the call in `values`, and go back to TAKEN */
+    ABI_REQUEST_KEPT,    /* dowse counts on the thread's staying, and will not stay stopped meanwhile */
+    ABI_REQUEST_SYSCALL, /* dowse wants the thread to make the call in `values`, and go back to KEPT */
     ABI_REQUEST_ANSWERED,
+    ABI_REQUEST_ABANDONED, /* the thread has gone on; dowse may still write here, so it frees the slot */
 };
 
 struct abi_request {
@@ -108,6 +111,7 @@ struct abi_shared {
     uint32_t wants_snapshot;
     uint32_t abandoned;   /* dowse will consume no more records */
     uint64_t exit_status; /* 0, or bit 32 and the status of the first exit() */
+    _Alignas(64) struct abi_presence presence;
     _Alignas(64) uint64_t counters[ABI_COUNTERS];
     _Alignas(64) uint64_t thread_serial;
     uint32_t stack_node_count;

@@ -136,6 +136,8 @@ void agent_give_block(uint32_t number);
 void agent_ring(void);
 /* Waits up to a millisecond for the word to stop being `value`. */
 void agent_doze(uint32_t *word, uint32_t value);
+/* The same, for a change that dowse makes. Returns false if it is away, and has been waited for long enough. */
+bool agent_await_dowse(uint32_t *word, uint32_t value);
 /* NULL if dowse is gone. Fill it in, ask, read the answer, then close it. */
 struct abi_request *agent_request_open(enum abi_request_kind kind);
 bool agent_request_ask(struct abi_request *request);

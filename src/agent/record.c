@@ -32,15 +32,16 @@ static bool find_room(struct abi_context *context, uint64_t size) {
 }
 
 static OUT_OF_LINE bool wait_for_room(struct abi_context *context, uint64_t size) {
-    if (!agent_config.program.waits_for_buffer || agent_config.answer || size > agent_config.program.buffer_size)
+    if (!agent_config.program.waits_for_buffer || agent_config.answer || size > agent_config.program.buffer_size ||
+        abi_presence_is_lost(&agent_shared.presence))
         return false;
     bool found = false;
     agent_start_waiting(context);
     while (!found && !(LOAD(&agent_shared.owner) & ABI_OWNER_DIED) && !LOAD(&agent_shared.abandoned)) {
         uint32_t drained = LOAD(&agent_shared.drained);
         found = find_room(context, size);
-        if (!found)
-            agent_doze(&agent_shared.drained, drained);
+        if (!found && !agent_await_dowse(&agent_shared.drained, drained))
+            break;
     }
     agent_stop_waiting(context);
     return found;

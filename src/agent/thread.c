@@ -111,7 +111,7 @@ static struct abi_context *add_thread(uint32_t tid, uint32_t word, uint32_t pid)
 static void lower_semaphores(void) {
     uint32_t count = __atomic_exchange_n(&agent_config.semaphore_count, 0, __ATOMIC_SEQ_CST);
     uint32_t tid = count ? (uint32_t)agent_syscall3(__NR_gettid, 0, 0, 0) : 0;
-    for (uint32_t i = 0; i < count; i++) {
+    for (uint32_t i = 0; i < count && !LOAD(&agent_config.missed.libraries); i++) {
         uint64_t address = __atomic_exchange_n(&agent_config.semaphores[i], 0, __ATOMIC_SEQ_CST);
         uint16_t value = 0;
         if (address && agent_peek(tid, &value, address, sizeof(value)) && value-- > 0)

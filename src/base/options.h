@@ -3,7 +3,8 @@
 
 #include "base/error.h"
 
-enum buffer_policy { BUFFER_SWITCH, BUFFER_FILL, BUFFER_RING, BUFFER_WAIT };
+/* The last has no name, and is a recording's default: it waits for a dowse that is busy, but not one that is away. */
+enum buffer_policy { BUFFER_SWITCH, BUFFER_FILL, BUFFER_RING, BUFFER_WAIT, BUFFER_WAIT_IF_BUSY };
 enum engine_choice { ENGINE_AUTOMATIC, ENGINE_INPROC, ENGINE_KERNEL };
 enum output_format { OUTPUT_TEXT, OUTPUT_JSON };
 enum buffer_resize { RESIZE_AUTO, RESIZE_MANUAL };

@@ -1,5 +1,6 @@
 /* dowse's side of the control file. */
 #include "cprobe/run.h"
+#include "process/presence.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -23,6 +24,8 @@ bool control_open(struct probe_run *run, struct error *err) {
     pthread_mutexattr_destroy(&attributes);
     pthread_mutex_lock(&control->owner);
     control->text_size = 1;
+    control->presence.is_bounded = true;
+    presence_begin(&control->presence);
     run->control = control;
     return true;
 }
@@ -30,6 +33,7 @@ bool control_open(struct probe_run *run, struct error *err) {
 /* The mutex is never unlocked, which would follow pointers that the program can change. It stays mapped, so that the
  * kernel finds it when dowse ends. */
 void control_close(struct probe_run *run) {
+    presence_end();
     if (run->control)
         __atomic_store_n((uint32_t *)&run->control->owner, 0, __ATOMIC_RELEASE);
     memory_file_close(&run->control_file);

@@ -14,11 +14,17 @@ static struct module *find_module(const module_vector *modules, const struct mod
     return NULL;
 }
 
+/* While dowse was away, it may have gone and come back without its patches. */
+static bool is_still_there(const struct probe_run *run, const module_vector *found, size_t module) {
+    return find_module(found, &run->modules.items[module]) &&
+           !(run->control->loads_unanswered && calls_are_lost(&run->process, &run->module_states.items[module]));
+}
+
 /* One that comes back to the same place keeps its id. Returns whether any is new. */
 static bool merge_modules(struct probe_run *run, const module_vector *found) {
     bool has_new = false;
     for (size_t i = 0; i < run->modules.count; i++) {
-        if (run->module_states.items[i].state == CALLS_UNLOADED || find_module(found, &run->modules.items[i]))
+        if (run->module_states.items[i].state == CALLS_UNLOADED || is_still_there(run, found, i))
             continue;
         sites_forget(run, i);
         run->modules.items[i].extent = (struct address_range){0};

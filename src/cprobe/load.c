@@ -102,7 +102,7 @@ static bool loader_is_at_rest(const struct probe_run *run) {
 
 /* A handler may have interrupted anything. */
 static bool is_in_handler(struct hold *hold, struct held_thread *thread, const mapping_vector *mappings) {
-    struct hold alone = {hold->process, hold->notices, {thread, 1, 1}};
+    struct hold alone = {hold->process, hold->notices, .threads = {thread, 1, 1}};
     address_vector frames = {0};
     hold_signal_frames(&alone, mappings, &frames);
     bool has_frames = frames.count > 0;

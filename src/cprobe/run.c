@@ -5,6 +5,8 @@
 #include "process/ending.h"
 #include "process/find.h"
 #include "process/launch.h"
+#include "process/presence.h"
+#include "process/stops.h"
 
 #include <dlfcn.h>
 #include <poll.h>
@@ -74,6 +76,7 @@ static bool attach(struct probe_run *run, struct error *err) {
     if (!prepare(run, err))
         return false;
     run->errand = (struct errand){load_libc_function(run, "dlopen"), .text = run->runtime.path, .number = RTLD_NOW};
+    stops_defer(); /* until the probes have started, since the thread that loads them cannot give up half-way */
     return load_send_errand(run, err) || error_wrap(err, "cannot attach to %d", pid);
 }
 
@@ -130,6 +133,7 @@ static void await_end(struct probe_run *run) {
             return;
         if (is_interrupted)
             ending_advance(&ending);
+        presence_show(&run->control->presence);
         log_file_tend(run);
         hold_release_stragglers();
         if (step_of(run) == STEP_RUNNING)
@@ -247,6 +251,8 @@ bool cprobe_run(const struct cprobe_request *request, int *status, struct error 
     bool is_loading = control_open(&run, err) && embedded_runtime(&run.runtime, run.control_file.path, err) &&
                       (request->command ? start_command(&run, err) : attach(&run, err));
     bool ok = is_loading && start_probes(&run, err);
+    if (run.errand.text)
+        stops_allow();
     if (ok && !request->command) {
         late_update(&run); /* other threads ran on while the probes started */
         notice(run.notices, "probing pid %d; Ctrl-C detaches", run.process.pid);

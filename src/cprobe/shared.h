@@ -3,6 +3,7 @@
 #pragma once
 
 #include "abi/location.h"
+#include "abi/presence.h"
 #include "cprobe/table.h"
 
 #include <pthread.h>
@@ -138,6 +139,7 @@ enum control_step {
 struct control {
     pthread_mutex_t owner; /* robust, and held by dowse: the kernel marks its first word when dowse dies */
     uint32_t step;
+    struct abi_presence presence;
     char failure[1024];
 
     /* From dowse. */

@@ -95,7 +95,9 @@ void unprobed_tell_at_end(struct probe_run *run) {
             unprobed_tell(run, "the program never loaded %s, so %s was not probed; check the library's name",
                           slot->module, slot->query.name);
     if (control->loads_unanswered)
-        notice(run->notices, "%u times the loader could not wait for dowse, so calls in its libraries may be missing",
+        notice(run->notices,
+               "%u times the loader gave up waiting for dowse, which was stopped or blocked, so new libraries had no "
+               "probes until it was back",
                control->loads_unanswered);
     if (children)
         notice(run->notices,

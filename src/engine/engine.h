@@ -13,7 +13,7 @@
 
 #include <sys/types.h>
 
-/* A clause's call of ask_recorder(). Its thread waits for the answer, for up to a minute. */
+/* A clause's call of ask_recorder(). Its thread waits for the answer, unless dowse is stopped or blocked. */
 struct engine_question {
     pid_t pid, tid;
     const char *text;

@@ -5,6 +5,7 @@
 #include "process/proc.h"
 #include "process/reaper.h"
 #include "process/refusal.h"
+#include "process/stops.h"
 #include "process/tracee.h"
 
 #include <errno.h>
@@ -172,7 +173,8 @@ static bool conclude(struct hold *hold, bool ok, struct error *err) {
 }
 
 bool hold_all(struct hold *hold, const struct process *process, const struct notices *notices, struct error *err) {
-    *hold = (struct hold){.process = process, .notices = notices};
+    *hold = (struct hold){.process = process, .notices = notices, .defers_stops = true};
+    stops_defer();
     pid_vector tids = {0};
     proc_list_threads(process->pid, &tids);
     bool ok = process_is_alive(process) ? choose_first(process, &tids, err) : refusal_ended(err);
@@ -211,7 +213,8 @@ static bool stop_one(struct hold *hold, pid_t tid, struct error *err) {
 
 bool hold_one(struct hold *hold, const struct process *process, pid_t tid, const struct notices *notices,
               struct error *err) {
-    *hold = (struct hold){.process = process, .notices = notices};
+    *hold = (struct hold){.process = process, .notices = notices, .defers_stops = true};
+    stops_defer();
     bool ok = process_is_alive(process) || refusal_ended(err);
     if (tid != 0)
         return conclude(hold, ok && stop_one(hold, tid, err), err);
@@ -245,6 +248,9 @@ void hold_release(struct hold *hold) {
     if (killed)
         tracee_poll(hold->process->pid, hold->process->pid);
     VECTOR_FREE(&hold->threads);
+    if (hold->defers_stops)
+        stops_allow();
+    hold->defers_stops = false;
 }
 
 void hold_release_stragglers(void) {

@@ -19,6 +19,7 @@ struct hold {
     const struct process *process;
     const struct notices *notices;
     VECTOR(struct held_thread) threads;
+    bool defers_stops; /* of dowse itself, which would leave the threads held */
 };
 
 /* Stops every thread, those being born too. Waits briefly for a large blocked write or MSG_WAITALL to end, and says so

@@ -119,6 +119,11 @@ bool process_is_alive(const struct process *process) {
     return process->pidfd >= 0 && poll(&ended, 1, 0) <= 0;
 }
 
+bool process_is_stopped(const struct process *process) {
+    struct proc_status status;
+    return proc_status(proc_live_thread(process->pid), &status) && status.state == 'T';
+}
+
 bool process_read(const struct process *process, uint64_t address, void *bytes, size_t size) {
     for (size_t done = 0; done < size;) {
         ssize_t got = pread(process->memory, (char *)bytes + done, size - done, (off_t)(address + done));

@@ -24,6 +24,8 @@ bool process_open(struct process *process, pid_t pid, struct error *err);
 bool process_reopen(struct process *process, struct error *err);
 void process_close(struct process *process);
 bool process_is_alive(const struct process *process);
+/* By job control. */
+bool process_is_stopped(const struct process *process);
 /* All or nothing. Writing works on read-only code too, for which some kernels make it hold a thread if none is. */
 bool process_read(const struct process *process, uint64_t address, void *bytes, size_t size);
 bool process_write(const struct process *process, uint64_t address, const void *bytes, size_t size);

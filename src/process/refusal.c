@@ -38,6 +38,10 @@ static long yama_scope(void) {
     return scope;
 }
 
+bool refusal_spares_only_descendants(void) {
+    return yama_scope() == YAMA_DESCENDANTS && !proc_we_can(CAP_SYS_PTRACE);
+}
+
 static void blame_owner(uid_t owner, struct error *err) {
     const struct passwd *user = getpwuid(owner);
     if (user)

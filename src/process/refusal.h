@@ -12,3 +12,5 @@ bool refusal_ended(struct error *err);
 bool refusal_explain(pid_t tid, int cause, const char *action, struct error *err);
 /* With `err->cause` EBUSY. */
 bool refusal_traced_by(pid_t tracer, struct error *err);
+/* Whether Yama lets dowse trace its descendants and no others. */
+bool refusal_spares_only_descendants(void);

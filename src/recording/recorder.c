@@ -73,7 +73,7 @@ static bool set_options(struct recorder *recorder, struct error *err) {
     struct session *session = &recorder->session;
     struct options *options = &session->options;
     *options = options_default();
-    options->bufpolicy = BUFFER_WAIT;
+    options->bufpolicy = BUFFER_WAIT_IF_BUSY;
     options->bufsize = BUFFER_SIZE;
     options->ustackframes = DEEPEST_STACK;
     options->zdefs = options->empty = true;

@@ -6,29 +6,27 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
-enum { WAIT_NANOSECONDS = 20000000, MOST_WAITS = 500 };
+enum { MOST_WAITS = 60000 };
 
 static bool is_heeded(void) {
     return runtime.is_running && !runtime.control->ignores_loads && !dowse_is_gone();
 }
 
-/* The loader's lock keeps other threads out. A dowse that has been stopped is waited for only once. */
+/* The loader's lock keeps other threads out. */
 void event_loader(const struct control_site *site) {
     struct control *control = runtime.control;
     const struct r_debug *loader = (const struct r_debug *)site->destination;
     if (!is_heeded() || is_in_child() || (loader && loader->r_state != RT_CONSISTENT))
         return;
-    static uint32_t given_up;
-    bool is_stuck = (int32_t)(given_up - control->loads_answered) > 0;
     uint32_t asked = __atomic_add_fetch(&control->loads_asked, 1, __ATOMIC_SEQ_CST);
     system_wake(&control->loads_asked);
-    for (int waits = is_stuck ? MOST_WAITS : 0; waits < MOST_WAITS;) {
+    for (int waits = 0; waits < MOST_WAITS; waits++) {
         uint32_t answered = __atomic_load_n(&control->loads_answered, __ATOMIC_ACQUIRE);
         if (answered == asked || !is_heeded())
             return;
-        waits += system_wait(&control->loads_answered, answered, WAIT_NANOSECONDS);
+        if (!system_await_dowse(&control->loads_answered, answered))
+            break;
     }
-    given_up = asked;
     control->loads_unanswered++;
 }
 

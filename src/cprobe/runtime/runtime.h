@@ -166,8 +166,8 @@ uint32_t system_tid(void);
 bool system_has_file(const char *path);
 /* Empty unless the thread is on its alternate signal stack. */
 struct stack_span system_signal_stack(void);
-/* Waits for the word to change. False if a signal cut that short. */
-bool system_wait(const uint32_t *word, uint32_t value, long nanoseconds);
+/* Waits a moment for dowse to change the word. False if it is away, and has been waited for long enough. */
+bool system_await_dowse(uint32_t *word, uint32_t value);
 void system_wake(const uint32_t *word);
 void system_sleep(long nanoseconds);
 void system_fence_all(void);

@@ -25,10 +25,10 @@ static struct reserve {
 static uint32_t reserves_lock;
 static uint32_t *is_parent; /* a fork wipes it */
 
-/* x86-64. The last two arguments suit an anonymous mmap, and the other calls take at most four. */
+/* x86-64. The last two arguments suit an anonymous mmap, or else repeat the first, which suits a futex. */
 static long system_call(long number, const void *first, long second, long third, const void *fourth) {
     register const void *r10 __asm__("r10") = fourth;
-    register long r8 __asm__("r8") = number == SYS_mmap ? -1 : 0;
+    register long r8 __asm__("r8") = number == SYS_mmap ? -1 : (long)first;
     register long r9 __asm__("r9") = 0;
     __asm__ volatile("syscall"
                      : "+a"(number)
@@ -65,13 +65,27 @@ struct stack_span system_signal_stack(void) {
     return (struct stack_span){(uintptr_t)stack.ss_sp, (uintptr_t)stack.ss_sp + stack.ss_size};
 }
 
-bool system_wait(const uint32_t *word, uint32_t value, long nanoseconds) {
+static void system_wait(const uint32_t *word, uint32_t value, long nanoseconds) {
     const struct timespec pause = {.tv_nsec = nanoseconds};
-    if (!is_filtered())
-        return system_call(SYS_futex, word, FUTEX_WAIT, value, &pause) != -EINTR;
+    if (!is_filtered()) {
+        system_call(SYS_futex, word, FUTEX_WAIT, value, &pause);
+        return;
+    }
     for (; nanoseconds > 0 && __atomic_load_n(word, __ATOMIC_RELAXED) == value; nanoseconds -= NANOSECONDS_IN_SPIN)
         __builtin_ia32_pause(); /* x86-64 */
-    return true;
+}
+
+static long count_sleepers(uint32_t *word) {
+    return is_filtered() ? -1 : system_call(SYS_futex, word, FUTEX_CMP_REQUEUE, 0, (void *)1);
+}
+
+/* A spin takes up to five times as long as it is asked to. */
+static void doze(uint32_t *word, uint32_t value) {
+    system_wait(word, value, is_filtered() ? MILLISECOND / 5 : MILLISECOND);
+}
+
+bool system_await_dowse(uint32_t *word, uint32_t value) {
+    return abi_presence_await(&runtime.control->presence, count_sleepers, doze, word, value);
 }
 
 void system_wake(const uint32_t *word) {

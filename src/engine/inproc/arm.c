@@ -300,8 +300,8 @@ static bool commit(struct target_plan *plan, struct hold *hold, struct error *er
             !process_mappings(&target->process, &plan->arena, &mappings, err) || !is_as_planned(plan, &mappings, err))
             return false;
         threads_resume_points(hold, &mappings, &resumes);
-        bool must_wait = target->state == TARGET_WATCHED &&
-                         find_parked(plan, hold, &mappings, &resumes, is_held || tries == PARKED_TRIES);
+        bool has_run = target->state == TARGET_WATCHED || catch_up_missed(&target->process, target->region).libraries;
+        bool must_wait = has_run && find_parked(plan, hold, &mappings, &resumes, is_held || tries == PARKED_TRIES);
         bool ok = must_wait || commit_held(plan, hold, &mappings, &resumes, err);
         VECTOR_FREE(&resumes);
         if (!must_wait)
@@ -351,13 +351,16 @@ bool arm_loader(struct inproc *inproc, struct target *target, struct hold *hold,
 bool arm_for_request(struct inproc *inproc, struct target *target, struct abi_request *request, struct error *err) {
     struct target_plan plan = {.inproc = inproc, .target = target};
     struct mapper mapper = {0};
-    bool ok = make_plan(&plan, err) && mapper_open(&mapper, &plan, request, err) &&
-              prepare_target(&plan, &mapper, err) &&
-              (request->state == ABI_REQUEST_TAKEN || error_set(err, "it stopped waiting for dowse")) &&
-              write_patches(&plan, err);
-    mapper_close(&mapper);
-    if (ok)
-        plan_report_refusals(&plan);
+    bool ok = make_plan(&plan, err);
+    if (ok && request_keep(request)) {
+        ok = mapper_open(&mapper, &plan, request, err) && prepare_target(&plan, &mapper, err) &&
+             (request->state == ABI_REQUEST_KEPT || error_set(err, "it stopped waiting for dowse")) &&
+             write_patches(&plan, err);
+        mapper_close(&mapper);
+        request_let_go(request);
+        if (ok)
+            plan_report_refusals(&plan);
+    }
     plan_free(&plan);
     return ok;
 }

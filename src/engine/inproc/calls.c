@@ -22,6 +22,10 @@ bool calls_remove(const struct process *process, const struct notices *notices, 
     return undo_everything(process, notices, err);
 }
 
+bool calls_are_lost(const struct process *process, const struct call_module *module) {
+    return module->trampolines && undo_is_lost(process, module->trampolines);
+}
+
 void calls_forget(const struct process *process, struct call_module *module) {
     struct error ignored;
     if (module->trampolines)

@@ -5,6 +5,8 @@
 #include "engine/inproc/agent_image.h"
 #include "engine/own_probes.h"
 #include "image/address_space.h"
+#include "process/orphans.h"
+#include "process/presence.h"
 
 #define CHECK_INTERVAL (5 * MILLISECOND)
 
@@ -34,6 +36,7 @@ static void inproc_close(struct engine *engine) {
     collector_close(&inproc->collector);
     local_close(&inproc->local);
     firing_close(inproc->compiler);
+    presence_end();
     store_close(&inproc->store);
     VECTOR_EACH (space, &inproc->spaces)
         address_space_close(*space);
@@ -102,7 +105,7 @@ static void settle_layout(struct inproc *inproc) {
     layout->buffer_size = MAX(options->bufsize, is_held ? options_default().bufsize : ABI_PAGE);
     layout->aggregation_size = options->aggsize;
     layout->scratch_size = options->scratchsize;
-    layout->waits_for_buffer = options->bufpolicy == BUFFER_WAIT;
+    layout->waits_for_buffer = options->bufpolicy == BUFFER_WAIT || options->bufpolicy == BUFFER_WAIT_IF_BUSY;
     layout->follows_children = inproc->follows_children;
 }
 
@@ -185,6 +188,11 @@ static bool inproc_start(struct engine *engine, struct error *err) {
     struct inproc *inproc = (struct inproc *)engine;
     cycle_clock_adjust(&inproc->clock, inproc->store.shared);
     inproc->is_started = true;
+    if (inproc->collector.has_targets) {
+        presence_begin(&inproc->store.shared->presence);
+        inproc->store.shared->presence.is_bounded = inproc->options->bufpolicy != BUFFER_WAIT;
+        inproc->adopts_orphans = inproc->follows_children && inproc->request.commands.count && orphans_adopt();
+    }
     fire_own(inproc, own_firings_find(&inproc->own_firings, TRACE_PROBE_BEGIN));
     sampler_start(inproc, true);
     if (!has_exited(inproc) && !targets_start(inproc, err))
@@ -209,6 +217,11 @@ static void fire_ticks(struct inproc *inproc) {
         fire_own(inproc, tick);
 }
 
+static bool is_launched(void *self, pid_t pid) {
+    const struct target *target = target_by_pid(self, pid);
+    return target && target->is_launched;
+}
+
 static enum engine_state inproc_poll(struct engine *engine, uint64_t timeout) {
     struct inproc *inproc = (struct inproc *)engine;
     struct collector *collector = &inproc->collector;
@@ -217,8 +230,12 @@ static enum engine_state inproc_poll(struct engine *engine, uint64_t timeout) {
     timeout = sampler_timeout(inproc, timeout);
     store_sleep(&inproc->store,
                 has_exited(inproc) ? 0 : MIN(timeout, inproc->targets.count ? 4 * CHECK_INTERVAL : SECOND));
+    presence_show(&inproc->store.shared->presence);
     requests_serve(inproc);
+    catch_up(inproc);
     hold_release_stragglers();
+    if (inproc->adopts_orphans)
+        orphans_reap(is_launched, inproc);
     cycle_clock_adjust(&inproc->clock, inproc->store.shared);
     sampler_poll(inproc);
     fire_ticks(inproc);

@@ -89,6 +89,9 @@ struct inproc {
     struct told_notices told;
     struct notices once;
     uint64_t earlier_children, children_followed;
+    bool adopts_orphans;
+    uint64_t unanswered;  /* requests that programs gave up on */
+    uint64_t catch_up_at; /* when to look again for what they did then; 0 for never */
 
     const struct ir_program *program;
     struct firing_compiler *compiler;
@@ -202,7 +205,8 @@ bool arm_target(struct inproc *inproc, struct target *target, struct hold *hold,
 bool arm_part(struct inproc *inproc, struct target *target, struct loaded *part, struct error *err);
 /* Only the loader's hook, and only until `arm_target`. */
 bool arm_loader(struct inproc *inproc, struct target *target, struct hold *hold, struct error *err);
-/* For libraries whose code has not run yet; the thread that made the request maps the trampolines. */
+/* For libraries whose code has not run yet; the thread that made the request maps the trampolines. If it has
+ * gone on, they are left for `catch_up`. */
 bool arm_for_request(struct inproc *inproc, struct target *target, struct abi_request *request, struct error *err);
 
 /* requests.c */
@@ -210,10 +214,22 @@ void requests_serve(struct inproc *inproc);
 /* Frees the slots of threads that ended while they waited. */
 void requests_forget(struct inproc *inproc, const struct target *target);
 void request_answer(struct abi_request *request);
-/* Has the waiting thread make a system call. Returns its result, or minus errno. */
+/* Keeps the thread waiting, and dowse from stopping, until `request_let_go`. Fails if it has gone on. */
+bool request_keep(struct abi_request *request);
+void request_let_go(struct abi_request *request);
+/* Where the process has this run's region; 0 if nowhere. */
+uint64_t requests_find_region(const struct inproc *inproc, const struct process *process);
+/* Says that a child could not be opened. */
+void requests_lose_child(struct inproc *inproc, pid_t pid, struct error *err);
+/* Has a thread that is kept make a system call. Returns its result, or minus errno. */
 int64_t request_syscall(const struct target *target, struct abi_request *request, const int64_t values[7]);
 /* Answers what the agent cannot look up itself. `self` is a struct inproc. */
 void request_answer_locally(void *self, struct abi_request *request);
+
+/* catch_up.c: what programs did while dowse was away. */
+void catch_up(struct inproc *inproc);
+struct abi_missed catch_up_missed(const struct process *process, uint64_t region);
+void catch_up_libraries(struct inproc *inproc, struct target *target);
 
 /* system_probes.c: syscall, proc and profile, which under DTrace fire in every process. */
 void system_probes_note_needs(struct inproc *inproc, const struct ir_program *program);

@@ -2,15 +2,20 @@
  * process that maps the store. */
 #include "base/clock.h"
 #include "engine/inproc/inproc.h"
+#include "engine/inproc/undo.h"
+#include "engine/named_processes.h"
 #include "process/lineage.h"
 #include "process/other.h"
+#include "process/stops.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#define SYSCALL_PATIENCE (5 * SECOND)
+#define NAP (10 * MILLISECOND)
+
+enum { NAPS_FOR_A_SYSCALL = 500 };
 
 static bool change_state(struct abi_request *request, uint32_t from, uint32_t to) {
     bool is_changed = __sync_bool_compare_and_swap(&request->state, from, to);
@@ -19,21 +24,41 @@ static bool change_state(struct abi_request *request, uint32_t from, uint32_t to
 }
 
 void request_answer(struct abi_request *request) {
-    change_state(request, ABI_REQUEST_TAKEN, ABI_REQUEST_ANSWERED);
+    if (!__sync_bool_compare_and_swap(&request->state, ABI_REQUEST_TAKEN, ABI_REQUEST_ANSWERED) &&
+        !__sync_bool_compare_and_swap(&request->state, ABI_REQUEST_KEPT, ABI_REQUEST_ANSWERED))
+        __sync_bool_compare_and_swap(&request->state, ABI_REQUEST_ABANDONED, ABI_REQUEST_FREE);
+    futex_wake(&request->state);
+}
+
+bool request_keep(struct abi_request *request) {
+    stops_defer();
+    bool is_kept = __sync_bool_compare_and_swap(&request->state, ABI_REQUEST_TAKEN, ABI_REQUEST_KEPT);
+    if (!is_kept)
+        stops_allow();
+    return is_kept;
+}
+
+void request_let_go(struct abi_request *request) {
+    __sync_bool_compare_and_swap(&request->state, ABI_REQUEST_KEPT, ABI_REQUEST_TAKEN);
+    stops_allow();
 }
 
 int64_t request_syscall(const struct target *target, struct abi_request *request, const int64_t values[7]) {
     memcpy(request->values, values, sizeof(request->values));
-    if (!change_state(request, ABI_REQUEST_TAKEN, ABI_REQUEST_SYSCALL))
+    if (!change_state(request, ABI_REQUEST_KEPT, ABI_REQUEST_SYSCALL))
         return -ETIMEDOUT;
-    for (uint64_t deadline = clock_now() + SYSCALL_PATIENCE;;) {
+    for (int naps = 0;; naps++) {
         uint32_t state = __atomic_load_n(&request->state, __ATOMIC_ACQUIRE);
         if (state != ABI_REQUEST_SYSCALL)
-            return state == ABI_REQUEST_TAKEN ? request->values[0] : -ETIMEDOUT;
-        if ((clock_now() > deadline || !process_is_alive(&target->process)) &&
-            change_state(request, ABI_REQUEST_SYSCALL, ABI_REQUEST_TAKEN))
+            return state == ABI_REQUEST_KEPT ? request->values[0] : -ETIMEDOUT;
+        if ((naps > NAPS_FOR_A_SYSCALL || !process_is_alive(&target->process)) &&
+            change_state(request, ABI_REQUEST_SYSCALL, ABI_REQUEST_KEPT))
             return -ETIMEDOUT;
-        futex_wait(&request->state, state, 10 * MILLISECOND);
+        if (naps && process_is_stopped(&target->process)) { /* Ctrl-Z reached both */
+            stops_allow();
+            stops_defer();
+        }
+        futex_wait(&request->state, state, NAP);
     }
 }
 
@@ -44,7 +69,24 @@ static void say_failure(struct inproc *inproc, const struct process *process, st
     notice_error(inproc->notices, err);
 }
 
+/* `unused` has addresses and sizes in turn. If the thread has gone on, they stay until the detach. */
+static void unmap_trampolines(const struct target *target, struct abi_request *request, const address_vector *unused) {
+    bool is_kept = unused->count && request_keep(request);
+    for (const uint64_t *range = unused->items; range < unused->items + unused->count; range += 2)
+        if (!is_kept ||
+            request_syscall(target, request, (int64_t[7]){SYS_munmap, (int64_t)range[0], (int64_t)range[1]}))
+            undo_forget(&target->process, range[0]);
+    if (is_kept)
+        request_let_go(request);
+}
+
+static bool has_missed_libraries(const struct target *target) {
+    return catch_up_missed(&target->process, target->region).libraries != 0;
+}
+
 static void update_libraries(struct inproc *inproc, struct target *target, struct abi_request *request) {
+    if (has_missed_libraries(target))
+        return catch_up_libraries(inproc, target);
     sampler_drain(inproc);
     struct arena arena = {0};
     mapping_vector mappings = {0};
@@ -53,10 +95,8 @@ static void update_libraries(struct inproc *inproc, struct target *target, struc
     bool ok = target_scan(inproc, target, &arena, &mappings, &err);
     if (ok)
         target_drop_unloaded(inproc, target, &unused);
-    for (size_t i = 0; i < unused.count; i += 2)
-        request_syscall(target, request,
-                        (const int64_t[7]){SYS_munmap, (int64_t)unused.items[i], (int64_t)unused.items[i + 1]});
-    if (!ok || !arm_for_request(inproc, target, request, &err)) {
+    unmap_trampolines(target, request, &unused);
+    if ((!ok || !arm_for_request(inproc, target, request, &err)) && !has_missed_libraries(target)) {
         say_failure(inproc, &target->process, &err, "cannot arm a new library of");
         VECTOR_EACH (loaded, &target->modules)
             loaded->is_armed = true;
@@ -68,7 +108,9 @@ static void update_libraries(struct inproc *inproc, struct target *target, struc
 static void arm_new_program(struct inproc *inproc, struct target *target, struct hold *hold) {
     struct error err;
     target->state = arm_target(inproc, target, hold, &err) ? TARGET_ARMED : TARGET_WATCHED;
-    if (target->state == TARGET_WATCHED)
+    if (target->state == TARGET_WATCHED && has_missed_libraries(target))
+        target->state = TARGET_LOADING; /* it ran on meanwhile, and is left for `catch_up` */
+    else if (target->state == TARGET_WATCHED)
         say_failure(inproc, &target->process, &err, "cannot arm the new program of");
 }
 
@@ -83,49 +125,85 @@ static bool serve_loader(struct inproc *inproc, struct target *target, struct ab
         return true;
     target_refresh(inproc, target, &err);
     target->state = TARGET_READY;
-    if (inproc->is_started)
+    if (inproc->is_started) {
         arm_new_program(inproc, target, NULL);
-    else
-        target->held_request = request;
-    return inproc->is_started;
-}
-
-static bool maps_store(const struct inproc *inproc, const struct process *process, struct arena *arena) {
-    mapping_vector mappings = {0};
-    struct error ignored;
-    process_mappings(process, arena, &mappings, &ignored);
-    VECTOR_EACH (mapping, &mappings)
-        if (mapping->inode == inproc->store.inode && mapping->device == inproc->store.device)
-            return true;
+        return true;
+    }
+    /* A command does not begin without its probes, whatever keeps dowse. */
+    change_state(request, ABI_REQUEST_TAKEN, ABI_REQUEST_KEPT);
+    target->held_request = request;
     return false;
 }
 
-static bool open_if_asker(struct inproc *inproc, pid_t pid, pid_t inner_pid, struct process *process) {
+uint64_t requests_find_region(const struct inproc *inproc, const struct process *process) {
     struct arena arena = {0};
+    mapping_vector mappings = {0};
+    struct error ignored;
+    uint64_t region = 0;
+    process_mappings(process, &arena, &mappings, &ignored);
+    VECTOR_EACH (mapping, &mappings)
+        if (mapping->inode == inproc->store.inode && mapping->device == inproc->store.device && !mapping->offset)
+            region = mapping->start - ABI_SHARED_AT;
+    arena_free(&arena);
+    return region;
+}
+
+/* Sets `err` only if the process cannot be opened. */
+static bool open_if_asker(struct inproc *inproc, pid_t pid, pid_t inner_pid, struct process *process,
+                          struct error *err) {
     struct process_facts facts;
     struct error ignored;
-    if (pid == getpid() || target_by_pid(inproc, pid) || !process_open(process, pid, &ignored))
+    if (pid == getpid() || target_by_pid(inproc, pid) || !process_open(process, pid, err))
         return false;
-    bool is_asker =
-        process_facts(process, &facts, &ignored) && facts.inner_pid == inner_pid && maps_store(inproc, process, &arena);
-    arena_free(&arena);
+    bool is_asker = process_facts(process, &facts, &ignored) && facts.inner_pid == inner_pid &&
+                    requests_find_region(inproc, process);
     if (!is_asker)
         process_close(process);
     return is_asker;
 }
 
+void requests_lose_child(struct inproc *inproc, pid_t pid, struct error *err) {
+    if (!err->message[0] || err->cause == ESRCH)
+        return;
+    error_wrap(err, "cannot follow child %d", pid);
+    notice_error(&inproc->once, err);
+}
+
 /* A child knows only the pid that it has in its own namespace. */
 static struct target *add_child(struct inproc *inproc, struct subject subject, pid_t inner_pid) {
     struct process process;
+    struct error err = {0};
     pid_vector pids = {0};
-    bool is_found = open_if_asker(inproc, inner_pid, inner_pid, &process);
+    pid_t refused = inner_pid;
+    bool is_found = open_if_asker(inproc, inner_pid, inner_pid, &process, &err);
     if (!is_found)
         find_mappers(inproc->store.device, inproc->store.inode, &pids);
-    VECTOR_EACH (pid, &pids)
-        is_found = is_found || open_if_asker(inproc, *pid, inner_pid, &process);
+    for (size_t i = 0; i < pids.count && !is_found; i++) {
+        struct error cause = {0};
+        is_found = open_if_asker(inproc, pids.items[i], inner_pid, &process, &cause);
+        if (cause.cause == EPERM && !pids_contain(&pids, inner_pid)) {
+            refused = pids.items[i];
+            err = cause;
+        }
+    }
     VECTOR_FREE(&pids);
-    inproc->children_followed += is_found;
+    inproc->children_followed += is_found || err.cause == EPERM;
+    if (!is_found)
+        requests_lose_child(inproc, refused, &err);
     return is_found ? target_add(inproc, &process, subject) : NULL;
+}
+
+/* Its parent was ahead of what dowse knew of it, or was not traced. Returns whether it is left for `catch_up`. */
+static bool leave_if_stale(struct inproc *inproc, struct target *child) {
+    struct abi_missed missed = catch_up_missed(&child->process, child->region);
+    struct error ignored;
+    if (!missed.libraries && !missed.birth)
+        return false;
+    REGION_SET(child, missed.birth, &(bool){true}, &ignored);
+    inproc->children_followed--;
+    inproc->catch_up_at = clock_now();
+    target_remove(inproc, child);
+    return true;
 }
 
 static void serve_fork(struct inproc *inproc, const struct target *from, pid_t inner_pid) {
@@ -133,8 +211,10 @@ static void serve_fork(struct inproc *inproc, const struct target *from, pid_t i
     struct error err;
     if (!child)
         return;
-    child->state = from->state;
     child->region = from->region;
+    if (leave_if_stale(inproc, child))
+        return;
+    child->state = from->state;
     child->tid_word = from->tid_word;
     child->has_computed_tails = from->has_computed_tails;
     child->module_count = from->module_count;
@@ -236,8 +316,10 @@ static void serve(struct inproc *inproc, struct abi_request *request) {
     struct target *target = target_by_token(inproc, asked.token);
     if (asked.kind == ABI_REQUEST_FORKED) {
         const struct target *parent = target ? target : targets_departed(inproc, asked.token);
-        if (parent && inproc->follows_children)
+        if (parent && inproc->follows_children && request_keep(request)) {
             serve_fork(inproc, parent, (pid_t)asked.inner_pid);
+            request_let_go(request);
+        }
     } else if (target && asked.kind == ABI_REQUEST_LOADER) {
         if (!serve_loader(inproc, target, request))
             return;
@@ -249,8 +331,10 @@ static void serve(struct inproc *inproc, struct abi_request *request) {
     } else if (target && asked.kind == ABI_REQUEST_RECORDER) {
         ask_recorder(inproc, target->process.pid, (pid_t)asked.inner_tid, request);
     } else if (target && asked.kind == ABI_REQUEST_EXEC) {
-        serve_exec(inproc, target, request, &asked);
-        return;
+        if (request_keep(request)) {
+            serve_exec(inproc, target, request, &asked);
+            return stops_allow();
+        }
     } else if (target) {
         answer_question(target->process.pid, request, asked.kind);
     }

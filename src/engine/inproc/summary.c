@@ -43,12 +43,12 @@ static void tell_of_early_returns(struct inproc *inproc) {
 void summary_give(struct inproc *inproc) {
     struct store *store = &inproc->store;
     notice_cut_strings(inproc->notices, store_count(store, ABI_CUT_STRINGS), inproc->program->string_size);
-    uint64_t count = store_count(store, ABI_UNANSWERED_REQUESTS);
+    uint64_t count = inproc->unanswered + store_count(store, ABI_UNANSWERED_REQUESTS);
     if (count)
         notice(inproc->notices,
-               "%" PRIu64
-               " %s a program gave up waiting for dowse at a dlopen, fork or exec, so probes may be missing\n"
-               "  do not stop dowse, or block its output, for more than a few seconds",
+               "%" PRIu64 " %s a program gave up waiting for dowse, which was stopped or blocked, so new libraries, "
+               "children and programs had no probes until it was back\n"
+               "  -x bufpolicy=wait makes programs wait for as long as it takes",
                count, plural(count, "time", "times"));
     if (store_count(store, ABI_SECCOMP_FILTERS))
         notice(inproc->notices, "a traced program installed a seccomp filter; from then on its probes made no system "

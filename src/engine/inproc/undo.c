@@ -79,7 +79,7 @@ bool undo_has_patches(const struct process *process, const mapping_vector *mappi
     return has_pieces(process, mappings, false);
 }
 
-static void forget_log(const struct process *process, uint64_t trampolines) {
+void undo_forget(const struct process *process, uint64_t trampolines) {
     const uint64_t none = 0;
     process_write(process, trampolines + offsetof(struct abi_mapping_header, undo_size), &none, sizeof(none));
 }
@@ -92,7 +92,7 @@ static bool restore_piece(const struct process *process, struct piece *piece, st
         return false;
     piece->must_stay = !is_unloaded && census.foreign > 0;
     if (!piece->must_stay)
-        forget_log(process, piece->start);
+        undo_forget(process, piece->start);
     return true;
 }
 
@@ -103,13 +103,24 @@ bool undo_mapping(const struct process *process, uint64_t trampolines, struct er
     return ok;
 }
 
+bool undo_is_lost(const struct process *process, uint64_t trampolines) {
+    struct text log = {0};
+    struct undo_census census = {0};
+    if (undo_log_read(process, trampolines, &log))
+        census = undo_log_census(process, &log);
+    text_free(&log);
+    return census.original > 0 && census.patched == 0;
+}
+
 /* The entry goes first: a count that stays too high only costs time. */
 static void lower_semaphores(const struct process *process, uint64_t region) {
     const uint64_t config = region + ABI_CONFIG_AT;
     const uint64_t none = 0;
     uint32_t count = 0;
+    struct abi_missed missed = {0};
     process_read(process, config + offsetof(struct abi_config, semaphore_count), &count, sizeof(count));
-    for (uint32_t i = 0; i < MIN(count, ABI_SEMAPHORE_LIMIT); i++) {
+    process_read(process, config + offsetof(struct abi_config, missed), &missed, sizeof(missed));
+    for (uint32_t i = 0; i < MIN(count, ABI_SEMAPHORE_LIMIT) && !missed.libraries; i++) {
         uint64_t entry = config + offsetof(struct abi_config, semaphores[i]);
         uint64_t address = 0;
         uint16_t value = 0;

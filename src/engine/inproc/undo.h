@@ -25,6 +25,10 @@ bool undo_log_is_fresh(const struct process *process, const struct text *log);
 bool undo_log_apply(const struct process *process, const struct text *log, struct error *err);
 /* Restores the code that one mapping of trampolines belongs to, under the same conditions. */
 bool undo_mapping(const struct process *process, uint64_t trampolines, struct error *err);
+/* Whether that code is as in its file again, since it was unloaded and loaded anew. */
+bool undo_is_lost(const struct process *process, uint64_t trampolines);
+/* Drops the log of code that has been unloaded. */
+void undo_forget(const struct process *process, uint64_t trampolines);
 
 /* Finds the pid of another dowse that is tracing the process now; 0 if there is none. */
 pid_t undo_other_tracer(const struct process *process, const mapping_vector *mappings);
