@@ -6,5 +6,5 @@
 syscall:::entry  { call_begin(arg0, arg1, arg2); }
 syscall:::return { call_end(arg0, errno); }
 
-/* These never return, and would last to the end of the recording. */
-syscall::exit:entry, syscall::exit_group:entry, syscall::rt_sigreturn:entry { call_end(0, 0); }
+/* These never return, and would last to the end of the recording. A pattern leaves out what cannot be armed. */
+syscall::exit:entry, syscall::exit_group:entry, syscall::*sigreturn:entry { call_end(0, 0); }

@@ -40,6 +40,7 @@ class Counts(support.TestCase):
     def test_static_programs(self):
         for suffix in "-static", "-musl":
             ours, theirs = self.counts(f"{program('syscalls.c')}{suffix}")
+            self.assertEqual(ours.pop("syscall_other"), 1)  # which strace does not count
             self.assertEqual(ours, theirs)
 
 

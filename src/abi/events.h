@@ -4,13 +4,17 @@
 
 #include <stdint.h>
 
-enum { ABI_SYSCALL_LIMIT = 512 };
+enum {
+    ABI_SYSCALL_LIMIT = 512,  /* of the calls that the agent itself may make */
+    ABI_SYSCALL_OTHER = 1024, /* each number below has probes of its own, and the rest share this one's */
+    ABI_SYSCALL_COUNT,
+};
 
 /* Indexes into a process's table of abi_firing. */
 enum abi_event {
     ABI_EVENT_SYSCALL_ENTRY = 0, /* plus the call's number */
-    ABI_EVENT_SYSCALL_RETURN = ABI_SYSCALL_LIMIT,
-    ABI_EVENT_CREATE = 2 * ABI_SYSCALL_LIMIT,
+    ABI_EVENT_SYSCALL_RETURN = ABI_SYSCALL_COUNT,
+    ABI_EVENT_CREATE = 2 * ABI_SYSCALL_COUNT,
     ABI_EVENT_START,
     ABI_EVENT_EXEC,
     ABI_EVENT_EXEC_SUCCESS,

@@ -4,6 +4,11 @@
 
 enum { LARGEST_ERRNO = 4095, ARGUMENTS = 6 };
 
+/* The kernel ignores the upper half. */
+static uint32_t number_in(uint64_t word) {
+    return LEAST((uint32_t)word, (uint32_t)ABI_SYSCALL_OTHER);
+}
+
 static OUT_OF_LINE void fire_entry(struct abi_frame *frame, uint32_t number, const uint64_t arguments[ARGUMENTS]) {
     const struct abi_firing *firing = agent_event(ABI_EVENT_SYSCALL_ENTRY + number);
     struct abi_context *context = agent_begin_event(frame, firing);
@@ -28,7 +33,7 @@ void agent_fire_syscall_return(struct abi_frame *frame, uint32_t number, int64_t
 /* The result will take the number's register. A clone's child has no memory of the call, but inherits the config. */
 static OUT_OF_LINE void remember_number(const struct abi_frame *frame) {
     enum { SYSCALL_SIZE = 2 };
-    uint32_t number = (uint32_t)frame->rax;
+    uint32_t number = number_in(frame->rax);
     struct abi_context *thread = agent_thread();
     if (thread)
         agent_open_call(thread, frame->rsp)->what = number;
@@ -37,11 +42,9 @@ static OUT_OF_LINE void remember_number(const struct abi_frame *frame) {
 }
 
 void agent_on_event_entry(struct abi_frame *frame) {
-    uint32_t number = (uint32_t)frame->rax;
+    uint32_t number = number_in(frame->rax);
     if (agent_site(frame)->flags & ABI_SITE_REMEMBERS)
         remember_number(frame);
-    if (number >= ABI_SYSCALL_LIMIT)
-        return;
     fire_entry(frame, number, (const uint64_t[]){frame->rdi, frame->rsi, frame->rdx, frame->r10, frame->r8, frame->r9});
     agent_proc_entry(frame, number);
 }
@@ -50,24 +53,23 @@ void agent_on_event_entry(struct abi_frame *frame) {
 void agent_on_cancellable_entry(struct abi_frame *frame) {
     const struct abi_site *site = agent_site(frame);
     const uint64_t *stack = (const uint64_t *)frame->rsp - !(site->flags & ABI_SITE_NO_FRAME);
-    uint32_t number = (uint32_t)frame->rsi;
+    uint32_t number = number_in(frame->rsi);
     if (*(const uint32_t *)frame->rdi & site->destination)
         return;
     struct abi_context *thread = site->flags & ABI_SITE_REMEMBERS ? agent_thread() : NULL;
     if (thread)
         agent_open_call(thread, (uint64_t)stack)->what = number;
-    if (number < ABI_SYSCALL_LIMIT)
-        fire_entry(frame, number, (const uint64_t[]){frame->rdx, frame->rcx, frame->r8, frame->r9, stack[1], stack[2]});
+    fire_entry(frame, number, (const uint64_t[]){frame->rdx, frame->rcx, frame->r8, frame->r9, stack[1], stack[2]});
 }
 
-/* ABI_SYSCALL_LIMIT if the thread was already in the call when the probes were armed, or has just been born. */
+/* ABI_SYSCALL_COUNT if the thread was already in the call when the probes were armed, or has just been born. */
 static OUT_OF_LINE uint32_t recall_number(struct abi_frame *frame) {
     struct abi_context *thread = agent_thread();
     struct abi_open_call *call = thread ? agent_find_call(thread, frame, false) : NULL;
     if (!call) {
         if (thread && frame->rax == 0 && LOAD(&agent_config.cloning_site) == agent_site(frame)->pc)
             agent_proc_birth(frame);
-        return ABI_SYSCALL_LIMIT;
+        return ABI_SYSCALL_COUNT;
     }
     uint32_t number = call->what;
     agent_close_call(thread, call);
@@ -77,6 +79,6 @@ static OUT_OF_LINE uint32_t recall_number(struct abi_frame *frame) {
 void agent_on_event_return(struct abi_frame *frame) {
     int32_t constant = agent_site(frame)->syscall;
     uint32_t number = constant >= 0 ? (uint32_t)constant : recall_number(frame);
-    if (number < ABI_SYSCALL_LIMIT && agent_proc_return(frame, number))
+    if (number < ABI_SYSCALL_COUNT && agent_proc_return(frame, number))
         agent_fire_syscall_return(frame, number, (int64_t)frame->rax);
 }

@@ -160,7 +160,7 @@ static uint64_t plan_memory(struct ebpf_layout *layout, struct arena *arena, con
     VECTOR_EACH (aggregation, &program->aggregations)
         *bounds++ = aggregation->bounds ? take(&end, 8 * (uint64_t)aggregation->word_count) : 0;
     layout->speculations = take(&end, 8 * wishes->speculation_count);
-    layout->syscalls = take(&end, 2 * sizeof(uint32_t) * EBPF_SYSCALLS);
+    layout->syscalls = take(&end, 2 * sizeof(uint32_t) * ABI_SYSCALL_COUNT);
     layout->caches = take(&end, sizeof(uint64_t) * EBPF_CACHES * EBPF_CACHE_SLOTS);
     layout->owners = take(&end, layout->has_thread_variables ? EBPF_OWNER_SLOTS : 0);
     layout->probes = take(&end, layout->probe_size * wishes->probe_limit);

@@ -4,6 +4,7 @@
  * offsets, and masks each before use; so the verifier has no pointer and no loop counter to follow. */
 #pragma once
 
+#include "abi/events.h"
 #include "abi/location.h"
 #include "base/error.h"
 #include "ir/ir.h"
@@ -145,7 +146,7 @@ struct ebpf_mapping {
 };
 
 enum {
-    EBPF_SYSCALLS = 1024,
+    EBPF_SYSCALL_OTHER = ABI_SYSCALL_OTHER,
     EBPF_BUCKETS = 1 << 15, /* of each shard */
     EBPF_CACHE_SLOTS = 1 << 11,
     EBPF_OWNER_SLOTS = 1 << 16, /* a byte for each hash of a thread: whether it has had a `self->` variable */

@@ -5,8 +5,6 @@
 
 #include <sys/syscall.h>
 
-_Static_assert((int)SYSCALL_NUMBER_LIMIT == ABI_SYSCALL_LIMIT, "an event for each name");
-
 #define IN(name)                                                                                                       \
     { 0, ABI_LOCATION_REGISTER, 8, true, ABI_##name, ABI_NO_REGISTER, 1, 0 }
 
@@ -40,10 +38,10 @@ static void syscall_list_probes(const struct provider_query *query) {
     bool has_module = probe_field_matches(description->module, "") || string_equals(description->module, "vmlinux");
     if (!has_module || !provider_is_meant(query, "syscall"))
         return;
-    for (int number = 0; number < SYSCALL_NUMBER_LIMIT; number++) {
+    const char *function = syscall_by_number(description->function);
+    for (int number = 0; number < ABI_SYSCALL_COUNT; number++) {
         const char *name = syscall_name(number);
-        if (!name || !probe_field_matches(description->function, name) ||
-            (number == SYS_rt_sigreturn && !string_equals(description->function, name)))
+        if (!probe_field_matches(function, name) || (number == SYS_rt_sigreturn && !string_equals(function, name)))
             continue;
         report(query, number, false);
         report(query, number, true);
@@ -52,9 +50,9 @@ static void syscall_list_probes(const struct provider_query *query) {
 
 /* macOS has a twin of each call that can be cancelled, and its scripts name both. */
 static const char *without_nocancel(const char *function) {
-    for (int number = 0; number < SYSCALL_NUMBER_LIMIT; number++) {
+    for (int number = 0; number < ABI_SYSCALL_COUNT; number++) {
         const char *name = syscall_name(number);
-        if (name && string_starts_with(function, name) && string_equals(function + strlen(name), "_nocancel"))
+        if (string_starts_with(function, name) && string_equals(function + strlen(name), "_nocancel"))
             return name;
     }
     return NULL;
@@ -64,13 +62,15 @@ static enum probe_field syscall_suggest(const struct provider_query *query, stru
     if (!query->description->provider[0] || !provider_is_meant(query, "syscall"))
         return PROBE_FIELDS;
     enum probe_field furthest = PROBE_MODULE;
-    for (int number = 0; number < SYSCALL_NUMBER_LIMIT; number++)
-        if (syscall_name(number))
+    for (int number = 0; number < ABI_SYSCALL_COUNT; number++)
+        if (syscall_is_named(number) || number == ABI_SYSCALL_OTHER)
             furthest = probe_suggest(query, &(struct probe_name){{{"syscall", "", syscall_name(number), "entry"}}},
                                      suggestions, furthest);
     const char *plain = without_nocancel(query->description->function);
     if (plain)
         suggestions_settle(&suggestions[PROBE_FUNCTION], plain);
+    else if (string_starts_with(query->description->function, "syscall_") && furthest <= PROBE_FUNCTION)
+        suggestions_settle(&suggestions[PROBE_FUNCTION], syscall_name(ABI_SYSCALL_OTHER));
     suggestions_offer(&suggestions[PROBE_NAME], "return");
     return furthest;
 }

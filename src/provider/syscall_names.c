@@ -2,8 +2,12 @@
 
 #include "base/text.h"
 
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
 /* clang-format off */
-static const char *const names[SYSCALL_NUMBER_LIMIT] = {
+static const char *const names[] = {
     [0] = "read", "write", "open", "close", "stat", "fstat", "lstat", "poll", "lseek", "mmap", "mprotect", "munmap",
     "brk", "rt_sigaction", "rt_sigprocmask", "rt_sigreturn", "ioctl", "pread64", "pwrite64", "readv", "writev",
     "access", "pipe", "select", "sched_yield", "mremap", "msync", "mincore", "madvise", "shmget", "shmat", "shmctl",
@@ -44,19 +48,51 @@ static const char *const names[SYSCALL_NUMBER_LIMIT] = {
     "process_vm_readv", "process_vm_writev", "kcmp", "finit_module", "sched_setattr", "sched_getattr", "renameat2",
     "seccomp", "getrandom", "memfd_create", "kexec_file_load", "bpf", "execveat", "userfaultfd", "membarrier",
     "mlock2", "copy_file_range", "preadv2", "pwritev2", "pkey_mprotect", "pkey_alloc", "pkey_free", "statx",
-    "io_pgetevents", "rseq", [424] = "pidfd_send_signal", "io_uring_setup", "io_uring_enter", "io_uring_register",
+    "io_pgetevents", "rseq", "uretprobe", "uprobe",
+    [424] = "pidfd_send_signal", "io_uring_setup", "io_uring_enter", "io_uring_register",
     "open_tree", "move_mount", "fsopen", "fsconfig", "fsmount", "fspick", "pidfd_open", "clone3", "close_range",
     "openat2", "pidfd_getfd", "faccessat2", "process_madvise", "epoll_pwait2", "mount_setattr", "quotactl_fd",
     "landlock_create_ruleset", "landlock_add_rule", "landlock_restrict_self", "memfd_secret", "process_mrelease",
     "futex_waitv", "set_mempolicy_home_node", "cachestat", "fchmodat2", "map_shadow_stack", "futex_wake",
     "futex_wait", "futex_requeue", "statmount", "listmount", "lsm_get_self_attr", "lsm_set_self_attr",
     "lsm_list_modules", "mseal", "setxattrat", "getxattrat", "listxattrat", "removexattrat", "open_tree_attr",
-    "file_getattr", "file_setattr",
+    "file_getattr", "file_setattr", "listns", "rseq_slice_yield",
+};
+
+#define TEN(start) start "0", start "1", start "2", start "3", start "4", \
+                   start "5", start "6", start "7", start "8", start "9"
+#define HUNDRED(start) TEN(start "0"), TEN(start "1"), TEN(start "2"), TEN(start "3"), TEN(start "4"), \
+                       TEN(start "5"), TEN(start "6"), TEN(start "7"), TEN(start "8"), TEN(start "9")
+#define PREFIX "syscall_"
+
+enum { FIRST_NUMBERED = 300 };
+
+static const char numbered[][sizeof(PREFIX "1000")] = {
+    HUNDRED(PREFIX "3"), HUNDRED(PREFIX "4"), HUNDRED(PREFIX "5"), HUNDRED(PREFIX "6"), HUNDRED(PREFIX "7"),
+    HUNDRED(PREFIX "8"), HUNDRED(PREFIX "9"), TEN(PREFIX "100"), TEN(PREFIX "101"), TEN(PREFIX "102"),
 };
 /* clang-format on */
 
+_Static_assert(FIRST_NUMBERED + COUNT_OF(numbered) >= ABI_SYSCALL_OTHER, "a name for each number");
+
+bool syscall_is_named(int number) {
+    return (size_t)number < COUNT_OF(names) && names[number];
+}
+
 const char *syscall_name(int number) {
-    return number >= 0 && number < SYSCALL_NUMBER_LIMIT ? names[number] : NULL;
+    if (syscall_is_named(number))
+        return names[number];
+    if (number == ABI_SYSCALL_OTHER)
+        return PREFIX "other";
+    return number >= FIRST_NUMBERED && number < ABI_SYSCALL_OTHER ? numbered[number - FIRST_NUMBERED] : NULL;
+}
+
+const char *syscall_by_number(const char *function) {
+    if (!string_starts_with(function, PREFIX) || !isdigit((unsigned char)function[strlen(PREFIX)]))
+        return function;
+    char *end = NULL;
+    unsigned long number = strtoul(function + strlen(PREFIX), &end, 10);
+    return !*end && number < ABI_SYSCALL_OTHER ? syscall_name((int)number) : function;
 }
 
 const char *syscall_successors(const char *name) {

@@ -1,4 +1,5 @@
 /* Reads constants out of code: the numbers of system calls, and the functions that an IFUNC resolver chooses from. */
+#include "abi/events.h"
 #include "x86/operands.h"
 
 #include <emmintrin.h>
@@ -6,7 +7,6 @@
 
 enum {
     VISIT_LIMIT = 512,
-    SYSCALL_LIMIT = 1024,
     LONG_STRAY = 1 << 12,
     NUMBER_DISTANCE = 16,
     HELPER_DEPTH = 2,
@@ -89,7 +89,7 @@ static int syscall_number(struct code *code, const struct instruction *syscall) 
     for (size_t i = 0; i < trace.visit_count; i++)
         if (!trace_ways_in(&trace, trace.visits[i]))
             return CODE_SYSCALL_UNKNOWN;
-    return trace.has_value && trace.value < SYSCALL_LIMIT ? (int)trace.value : CODE_SYSCALL_UNKNOWN;
+    return trace.has_value && trace.value < ABI_SYSCALL_OTHER ? (int)trace.value : CODE_SYSCALL_UNKNOWN;
 }
 
 /* musl unmaps a detached thread's stack before it exits; Go stores a word that lets another thread free it. */
@@ -143,7 +143,7 @@ static void piece_syscalls(struct code *code, struct piece *piece, code_syscall_
 /* `mov $number, %eax` */
 static bool follows_number(const struct piece *piece, const uint8_t *syscall) {
     for (const uint8_t *at = syscall - MIN(syscall - piece->bytes, NUMBER_DISTANCE); at + 5 <= syscall; at++)
-        if (at[0] == 0xb8 && (uint32_t)decode_int32(at + 1) < SYSCALL_LIMIT)
+        if (at[0] == 0xb8 && (uint32_t)decode_int32(at + 1) < ABI_SYSCALL_OTHER)
             return true;
     return false;
 }

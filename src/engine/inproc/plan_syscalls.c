@@ -62,7 +62,10 @@ static bool add_point(const struct syscall_plan *syscalls, const struct code_sys
     struct patch_point point = {syscall->address, syscall->function, .moment = is_return ? PATCH_AFTER : PATCH_BEFORE};
     point.tells_arrivals = is_return && syscall->number == CODE_SYSCALL_UNKNOWN;
     const char *name = syscall_name(syscall->number);
-    struct point_use use = {.kind = USE_HOOK, .site = site};
+    bool is_asked_for = !name || syscalls->has_proc || (is_return && syscalls->plan->inproc->keeps_errno) ||
+                        syscalls->probes[ABI_EVENT_SYSCALL_ENTRY + syscall->number] ||
+                        syscalls->probes[ABI_EVENT_SYSCALL_RETURN + syscall->number];
+    struct point_use use = {.kind = is_asked_for ? USE_HOOK : USE_CARRIER, .site = site};
     use.hook = arena_printf(&syscalls->plan->arena, "the %s of %s", is_return ? "return" : "entry",
                             name ? name : "a system call");
     use.site.syscall = syscall->number;
@@ -134,8 +137,6 @@ static bool add_syscall(const struct syscall_plan *syscalls, const struct code_s
         return add_cancellable(syscalls, syscall, needs_returns, err);
     if (number == CODE_SYSCALL_UNKNOWN)
         return add_gates(syscalls, syscall, needs_returns, err);
-    if (number >= ABI_SYSCALL_LIMIT)
-        return true;
     bool has_entry = syscalls->probes[ABI_EVENT_SYSCALL_ENTRY + number];
     bool has_return = syscalls->probes[ABI_EVENT_SYSCALL_RETURN + number];
     switch (number) {

@@ -123,11 +123,13 @@ static void offer(const struct search *search, const struct kernel_probe *probe)
 }
 
 static void offer_syscalls(const struct search *search, const struct hook_kind *kind) {
-    for (int call = 0; call < SYSCALL_NUMBER_LIMIT; call++)
-        if (syscall_name(call))
-            offer(search, &(struct kernel_probe){{.fields = {kind->provider, "", syscall_name(call), kind->name}},
-                                                 kind,
-                                                 .number = 2 * (uint64_t)call + string_equals(kind->name, "return")});
+    struct probe_name description = *search->description;
+    description.function = syscall_by_number(description.function);
+    struct search named = {&description, search->found, search->self};
+    for (int call = 0; call < ABI_SYSCALL_COUNT; call++)
+        offer(&named, &(struct kernel_probe){{.fields = {kind->provider, "", syscall_name(call), kind->name}},
+                                             kind,
+                                             .number = 2 * (uint64_t)call + string_equals(kind->name, "return")});
 }
 
 static void offer_samples(const struct search *search) {
