@@ -1,10 +1,13 @@
 """A dowse that is stopped or blocked holds no program up, and catches up when it is back. A busy one is waited for."""
 
+import contextlib
 import os
+import pty
 import random
 import re
 import signal
 import subprocess
+import termios
 import time
 from pathlib import Path
 
@@ -14,7 +17,7 @@ from live import await_true, read_line, status
 
 COUNT = 'pid$target::t_plugged:entry, pid$target::t_work:entry { @[probefunc] = count(); } END { printa("%s %@d ", @); }'
 # Far more than the tenth of a second that is promised, and far less than a wait for each request would take.
-STALLED = 2 * support.PATIENCE / 60
+STALLED = max(2, support.PATIENCE / 30)
 GAVE_UP = "gave up waiting for dowse"
 
 
@@ -173,13 +176,68 @@ class Busy(Case):
 
 
 class Blocked(Case):
+    PRINT = 'pid$target::t_work:entry { printf("%d\\n", arg0); } '
+
+    def assert_answered(self, target):
+        """Every library and program is armed in time, which `assert_complete` checks."""
+        self.tell_promptly(target, "work 300000", "use 20", "exec", "work 300000", "use 20", "exec", "use 1")
+
+    def assert_complete(self, words, printed):
+        self.assertEqual(words[-4:], ["t_plugged", "410", "t_work", "600000"])
+        self.assertEqual(sum(word.isdigit() for word in words[:-4]) + self.dropped(), printed)
+        self.assertNotIn(GAVE_UP, self.said)
+
+    def test_output_in_a_pipe_that_nobody_reads(self):
+        target = self.waiter()
+        tracer = self.attach(target.pid, self.PRINT + COUNT, "-Z")
+        self.assert_answered(target)
+        self.assert_complete(self.detach(tracer), 600000)
+
+    def test_messages_on_a_terminal_under_ctrl_s(self):
+        terminal, screen = pty.openpty()
+        for end in (terminal, screen):
+            self.addCleanup(os.close, end)
+        target = self.waiter()
+        tracer = self.attach(target.pid, "pid$target::t_plugged:return { trace(*(int *)8); } " + COUNT, "-Z", stderr=screen)
+        termios.tcflow(screen, termios.TCOOFF)
+        self.assert_answered(target)
+        termios.tcflow(screen, termios.TCOON)
+        words = self.detach(tracer)
+        self.said = os.read(terminal, 1 << 16).decode()
+        self.assertIn("invalid address", self.said)
+        self.assert_complete(words, 0)
+
+    def test_a_slow_command(self):
+        os.mkfifo(self.folder / "gate")
+        target = self.waiter()
+        script = 'pid$target::t_work:entry /!ran++/ { printf("before "); system("cat gate"); printf("after "); } '
+        tracer = self.attach(target.pid, script + COUNT, "-Zw", cwd=self.folder)
+        self.assert_answered(target)
+        (self.folder / "gate").write_text("during ")
+        words = self.detach(tracer)
+        self.assertEqual(words[:3], ["before", "during", "after"])
+        self.assert_complete(words, 0)
+
+    def test_little_output_piles_up(self):
+        target = self.waiter()
+        tracer = self.attach(target.pid, 'pid$target::t_work:entry { printf("%4000d", arg0); }', "-b", "1m")
+        self.tell(target, "work 1")
+        before = int(status(tracer.pid, "RssAnon").split()[0])
+        self.tell(target, *["work 30000"] * 10)
+        time.sleep(0.2)
+        self.assertLess(int(status(tracer.pid, "RssAnon").split()[0]) - before, 8000)
+
     def test_a_recording_into_a_pipe_that_nobody_reads(self):
         os.mkfifo(self.folder / "pipe")
-        reader = os.open(self.folder / "pipe", os.O_RDONLY | os.O_NONBLOCK)
-        self.addCleanup(os.close, reader)
+        pipe = os.open(self.folder / "pipe", os.O_RDWR | os.O_NONBLOCK)
+        self.addCleanup(os.close, pipe)
         target = self.waiter()
         self.record(target, output="pipe")
-        self.tell_promptly(target, "work 3000000", "use 20")
+        with contextlib.suppress(BlockingIOError):
+            while True:
+                os.write(pipe, b"x")
+        time.sleep(0.3)
+        self.tell_promptly(target, "work 500000", "use 20")
         self.assert_unharmed(target)
 
 

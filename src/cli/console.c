@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "consume/output.h"
+#include "consume/spool.h"
 
 #include <errno.h>
 #include <string.h>
@@ -21,9 +22,8 @@ const char *console_program_name(void) {
 /* Messages quote names from the traced program and lines from scripts. */
 void console_write(const char *lines, size_t length) {
     struct text harmless = {0};
-    struct error ignored;
     output_append_harmless(&harmless, lines, length);
-    file_write_all(STDERR_FILENO, text_string(&harmless), harmless.length, &ignored);
+    spool_write(STDERR_FILENO, text_string(&harmless), harmless.length, NULL);
     text_free(&harmless);
 }
 

@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "cli/console.h"
+#include "consume/spool.h"
 #include "cprobe/cprobe.h"
 
 #include <getopt.h>
@@ -153,6 +154,7 @@ static int run(struct arena *arena, int argc, char **argv) {
     if (!ok)
         return console_fail_usage("run", &err);
     request.interruption = console_catch_signals();
+    spool_open(&request.interruption->repeated);
     int status = STATUS_OK;
     return cprobe_run(&request, &status, &err) ? status : console_fail(&err);
 }

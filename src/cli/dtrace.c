@@ -1,6 +1,7 @@
 #include "cli/dtrace.h"
 
 #include "cli/console.h"
+#include "consume/spool.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -24,7 +25,7 @@ static int print_version(struct flags *flags, struct output *output) {
 
 /* Where both streams go to one place, a message belongs after the output that came before it. */
 static void say_after_output(void *self, const char *message) {
-    output_flush(self);
+    output_hand_over(self);
     notice(&console_notices, "%s", message);
 }
 
@@ -39,6 +40,7 @@ static int run_printing(struct flags *flags, int (*mode)(struct flags *, struct 
     }
     const struct interruption *interruption = console_catch_signals();
     flags->session.targets.interruption = interruption;
+    spool_open(&interruption->repeated);
     struct output output;
     output_open(&output, descriptor, &interruption->repeated);
     flags->session.notices = &(struct notices){say_after_output, &output};

@@ -6,6 +6,7 @@
 #include "cli/recordings.h"
 #include "cli/ui.h"
 #include "cli/ulimits.h"
+#include "consume/spool.h"
 #include "process/launch.h"
 
 /* Each gets the arguments from its own name on. The last entry has no name. */
@@ -56,5 +57,7 @@ static int dispatch(int argc, char **argv) {
 
 int main(int argc, char **argv) {
     launch_remember_inheritance();
-    return ulimits_run(dispatch, argc, argv);
+    int status = ulimits_run(dispatch, argc, argv);
+    spool_close();
+    return status;
 }

@@ -1,6 +1,6 @@
 #include "cli/progress.h"
 
-#include "base/file.h"
+#include "consume/spool.h"
 
 #include <unistd.h>
 
@@ -8,9 +8,10 @@ enum { ASIDE_WIDTH = 44 };
 
 /* False if stderr is no terminal, or dowse is in its background. */
 static bool draw(const struct text *text) {
-    struct error ignored;
-    return isatty(STDERR_FILENO) && tcgetpgrp(STDERR_FILENO) == getpgrp() &&
-           file_write_all(STDERR_FILENO, text->bytes, text->length, &ignored);
+    if (!isatty(STDERR_FILENO) || tcgetpgrp(STDERR_FILENO) != getpgrp())
+        return false;
+    spool_write(STDERR_FILENO, text->bytes, text->length, NULL);
+    return true;
 }
 
 /* The cursor goes back to the line's start, so that whatever else is printed covers it. */

@@ -4,6 +4,7 @@
 #include "cli/progress.h"
 #include "cli/recordings.h"
 #include "cli/words.h"
+#include "consume/spool.h"
 #include "process/launch.h"
 #include "recording/input/input.h"
 #include "recording/recorder.h"
@@ -221,8 +222,8 @@ static void describe_status(struct text *out, const struct recorder_status *stat
 static bool show_progress(void *self, const struct recorder_status *status) {
     struct record_command *command = self;
     struct termios terminal;
-    if (command->is_quiet || status->elapsed < SECOND || tcgetattr(STDERR_FILENO, &terminal) != 0 ||
-        !(terminal.c_lflag & ICANON))
+    if (command->is_quiet || status->elapsed < SECOND || !spool_is_empty() ||
+        tcgetattr(STDERR_FILENO, &terminal) != 0 || !(terminal.c_lflag & ICANON))
         return true;
     struct text line = {0};
     describe_status(&line, status);
@@ -253,6 +254,7 @@ static int record(struct record_command *command) {
     request->notices = &command->notices;
     request->path = request->path ? request->path : unused_path(&command->arena);
     request->targets.interruption = console_catch_signals();
+    spool_open(&request->targets.interruption->repeated);
     struct text text = {0};
     struct recorder *recorder = recorder_open(request, &text, &err);
     console_write(text_string(&text), text.length);

@@ -3,6 +3,7 @@
 #include "cli/dtrace.h"
 #include "cli/stability.h"
 #include "consume/consumer.h"
+#include "consume/spool.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -54,6 +55,7 @@ static bool trace(struct tracing *tracing, const struct flags *flags, int *statu
         return error_set(err, "no probes matched");
     if (session->options.destructive && !session->options.quiet)
         notice(session->notices, "allowing destructive actions");
+    spool_await(0); /* before a command prints */
     if (!session_run(session, keep_tracing, tracing, status, err))
         return false;
     consumer_finish(tracing->consumer);

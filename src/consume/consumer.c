@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "consume/actions.h"
 #include "consume/held.h"
+#include "consume/spool.h"
 
 #include <inttypes.h>
 
@@ -178,7 +179,13 @@ static bool check_sizes(struct consumer *consumer, struct error *err) {
 struct consumer *consumer_open(const struct consumer_request *request, struct error *err) {
     const struct ir_program *program = request->program;
     struct consumer *consumer = memory_alloc(1, sizeof(*consumer));
-    consumer->sink = (struct trace_sink){consumer, take_record, take_fault, take_aggregate, take_drop, NULL};
+    consumer->sink = (struct trace_sink){consumer,
+                                         take_record,
+                                         take_fault,
+                                         take_aggregate,
+                                         take_drop,
+                                         .is_congested = spool_congestion(),
+                                         .await_actions = spool_await_calls};
     consumer->symbols.names = request->names;
     consumer->origins = record_origins(program);
     consumer->arrived = (struct record){.program = program, .origins = consumer->origins};
@@ -221,6 +228,7 @@ void consumer_finish(struct consumer *consumer) {
     if (output->failure)
         return;
     actions_print_remaining(&consumer->context);
+    spool_await_calls();
     losses_report(&consumer->context.losses);
     output_flush(output);
 }

@@ -3,6 +3,8 @@
 #include "consume/json_output.h"
 
 #include <inttypes.h>
+#include <stdatomic.h>
+#include <string.h>
 
 enum { FAULTS_IN_FULL = 20 };
 
@@ -132,6 +134,9 @@ static void tell_drops(const struct losses *losses, const struct loss_wording *w
 }
 
 void losses_report(struct losses *losses) {
+    int cause = atomic_exchange(&losses->printer->output->shell_failure, 0);
+    if (cause)
+        notice(losses->notices, "system() could not start /bin/sh: %s", strerror(cause));
     for (size_t i = 0; i < losses->printer->program->clauses.count; i++) {
         struct clause_faults *faults = &losses->faults[i];
         if (faults->unreported)

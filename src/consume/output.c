@@ -1,15 +1,33 @@
 #include "consume/output.h"
 
 #include "base/utf8.h"
+#include "consume/spool.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <poll.h>
 #include <unistd.h>
+
+static int close_file(void *descriptor) {
+    close((int)(intptr_t)descriptor);
+    return 0;
+}
+
+static int empty_file(void *descriptor) {
+    if (ftruncate((int)(intptr_t)descriptor, 0) == 0)
+        lseek((int)(intptr_t)descriptor, 0, SEEK_SET);
+    return 0;
+}
+
+static void when_written(const struct output *output, int (*act)(void *descriptor)) {
+    if (spool_is_empty())
+        act((void *)(intptr_t)output->descriptor);
+    else
+        spool_call(act, (void *)(intptr_t)output->descriptor, NULL);
+}
 
 static void use_descriptor(struct output *output, int descriptor) {
     if (output->descriptor != output->original)
-        close(output->descriptor);
+        when_written(output, close_file);
     output->descriptor = descriptor;
     output->is_terminal = isatty(descriptor);
 }
@@ -19,25 +37,21 @@ void output_open(struct output *output, int descriptor, const volatile sig_atomi
     use_descriptor(output, descriptor);
 }
 
-void output_flush(struct output *output) {
-    for (size_t done = 0; done < output->buffer.length && !output->failure;) {
-        if (output->abandoned && *output->abandoned) {
-            output->failure = EINTR;
-            break;
-        }
-        ssize_t written = write(output->descriptor, output->buffer.bytes + done, output->buffer.length - done);
-        if (written >= 0)
-            done += (size_t)written;
-        else if (errno == EAGAIN)
-            poll(&(struct pollfd){.fd = output->descriptor, .events = POLLOUT}, 1, -1);
-        else if (errno != EINTR)
-            output->failure = errno;
-    }
+void output_hand_over(struct output *output) {
+    if (output->buffer.length && output->abandoned && *output->abandoned && !output->failure)
+        output->failure = EINTR;
+    spool_write(output->descriptor, output->buffer.bytes, output->buffer.length, &output->failure);
     text_truncate(&output->buffer, 0);
+}
+
+void output_flush(struct output *output) {
+    output_hand_over(output);
+    spool_await(SPOOL_FULL);
 }
 
 bool output_redirect(struct output *output, const char *path, struct error *err) {
     output_flush(output);
+    spool_await_calls(); /* a command may be about to make its folder, or to move the last file of that name */
     int descriptor = *path ? open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY, 0666) : output->original;
     if (descriptor < 0)
         return error_from_errno(err, errno, "couldn't freopen() \"%s\"", path);
@@ -47,13 +61,13 @@ bool output_redirect(struct output *output, const char *path, struct error *err)
 
 void output_truncate(struct output *output) {
     output_flush(output);
-    if (ftruncate(output->descriptor, 0) == 0)
-        lseek(output->descriptor, 0, SEEK_SET);
+    when_written(output, empty_file);
 }
 
 void output_close(struct output *output) {
     output_flush(output);
     use_descriptor(output, output->original);
+    spool_await(0);
     text_free(&output->buffer);
 }
 

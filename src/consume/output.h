@@ -14,11 +14,15 @@ struct output {
     int descriptor;
     int original; /* the caller's own */
     bool is_terminal;
-    int failure;                            /* an errno value, or 0 */
+    _Atomic int failure;                    /* an errno value, or 0 */
+    _Atomic int shell_failure;              /* likewise, of a command of system(), until it is reported */
     const volatile sig_atomic_t *abandoned; /* NULL, or a flag that makes the output fail with EINTR */
 };
 
 void output_open(struct output *output, int descriptor, const volatile sig_atomic_t *abandoned);
+/* Passes the buffer on to consume/spool.h. */
+void output_hand_over(struct output *output);
+/* The same, and waits while the spool is full. */
 void output_flush(struct output *output);
 /* Appends to the file from now on; an empty path goes back to the original. */
 bool output_redirect(struct output *output, const char *path, struct error *err);

@@ -1,5 +1,7 @@
 #include "consume/shell.h"
 
+#include "consume/spool.h"
+
 #include <errno.h>
 #include <spawn.h>
 #include <sys/wait.h>
@@ -13,6 +15,7 @@ struct command {
     bool escaped; /* the scanned text ends with a backslash that is still open */
     VECTOR(enum quoting) nesting;
     string_vector environment;
+    int descriptor;
     struct arena arena;
 };
 
@@ -103,29 +106,47 @@ static bool compose(struct command *command, const struct printer *printer, cons
     return composed;
 }
 
-static bool run(struct command *command, int descriptor, struct error *err) {
+static void free_command(struct command *command) {
+    text_free(&command->line);
+    arena_free(&command->arena);
+    free(command);
+}
+
+/* The spool's thread blocks every signal, which the command must not inherit. */
+static int run(void *self) {
+    struct command *command = self;
+    const char *argv[] = {"sh", "-c", "--", text_string(&command->line), NULL};
+    posix_spawn_file_actions_t actions;
+    posix_spawnattr_t attributes;
+    sigset_t none;
+    sigemptyset(&none);
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, command->descriptor, STDOUT_FILENO);
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigmask(&attributes, &none);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
+    pid_t child = 0;
+    int cause =
+        posix_spawn(&child, "/bin/sh", &actions, &attributes, (char **)argv, (char **)command->environment.items);
+    posix_spawnattr_destroy(&attributes);
+    posix_spawn_file_actions_destroy(&actions);
+    free_command(command);
+    while (!cause && waitpid(child, NULL, 0) < 0 && errno == EINTR)
+        continue;
+    return cause;
+}
+
+bool shell_run(const struct printer *printer, const struct record_action *step, int descriptor, struct error *err) {
+    struct command *command = memory_alloc(1, sizeof(*command));
+    command->descriptor = descriptor;
+    if (!compose(command, printer, step, err)) {
+        free_command(command);
+        return false;
+    }
     for (char **variable = environ; variable && *variable; variable++)
         if (!string_starts_with(*variable, "DOWSE_VALUE_"))
             VECTOR_PUSH_IN(&command->arena, &command->environment, *variable);
     VECTOR_PUSH_IN(&command->arena, &command->environment, NULL);
-    const char *argv[] = {"sh", "-c", "--", text_string(&command->line), NULL};
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, descriptor, STDOUT_FILENO);
-    pid_t child = 0;
-    int cause = posix_spawn(&child, "/bin/sh", &actions, NULL, (char **)argv, (char **)command->environment.items);
-    posix_spawn_file_actions_destroy(&actions);
-    if (cause)
-        return error_from_spawn(err, cause, "system() could not start /bin/sh");
-    while (waitpid(child, NULL, 0) < 0 && errno == EINTR) {
-    }
+    spool_call(run, command, &printer->output->shell_failure);
     return true;
-}
-
-bool shell_run(const struct printer *printer, const struct record_action *step, int descriptor, struct error *err) {
-    struct command command = {0};
-    bool ran = compose(&command, printer, step, err) && run(&command, descriptor, err);
-    text_free(&command.line);
-    arena_free(&command.arena);
-    return ran;
 }

@@ -5,5 +5,5 @@
 
 #include "consume/print.h"
 
-/* Runs the command with its standard output on `descriptor`, and waits for it. */
+/* Has the spool run the command in its turn, with its standard output on `descriptor`. */
 bool shell_run(const struct printer *printer, const struct record_action *step, int descriptor, struct error *err);

@@ -63,6 +63,10 @@ struct trace_sink {
     void (*drop)(void *self, enum trace_drop kind, uint64_t count);
     /* May be NULL. Takes any number of records where they lie, and returns the first that it left for `record`. */
     const char *(*take_packed)(void *self, const struct trace_packed *packed);
+    /* May be NULL. While it is true the output is behind, and records are best left where they are. */
+    const _Atomic bool *is_congested;
+    /* May be NULL. Waits for the commands of the records so far to end. */
+    void (*await_actions)(void);
 };
 
 enum { TRACE_STACK_LIMIT = 1024 };

@@ -2,6 +2,8 @@
  * that prints becomes the instrument's log. */
 #include "recording/recorder_private.h"
 
+#include "consume/spool.h"
+
 #include <unistd.h>
 
 enum { EXTRA_PLACE = COLUMN_LIMIT };
@@ -244,7 +246,8 @@ static bool check_actions(const struct recorder *recorder, struct error *err) {
 bool sink_open(struct recorder *recorder, struct error *err) {
     const struct ir_program *program = recorder->session.program;
     struct action_context *context = &recorder->context;
-    recorder->sink = (struct trace_sink){recorder, take_record, take_fault, take_aggregate, drops_take, NULL};
+    recorder->sink = (struct trace_sink){recorder,       take_record, take_fault,
+                                         take_aggregate, drops_take,  .await_actions = spool_await_calls};
     recorder->names = recorder->symbols.names = engine_names(recorder->session.engine);
     recorder->origins = record_origins(program);
     recorder->record = (struct record){.program = program, .origins = recorder->origins};

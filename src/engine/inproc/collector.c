@@ -158,8 +158,12 @@ void collector_retire(struct collector *collector, uint32_t token) {
     if (!has_any)
         return;
     collector_drain(collector, true);
+    collector_recycle(collector);
+}
+
+void collector_recycle(struct collector *collector) {
     VECTOR_EACH (reader, &collector->readers)
-        if (reader->has_ended && !reader->is_damaged)
+        if (reader->has_ended && !reader->is_damaged && !reader->next.size)
             recycle(collector, reader);
 }
 

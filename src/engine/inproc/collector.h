@@ -41,6 +41,8 @@ struct collector {
     struct map proxied_pids; /* by tid, for the records that dowse makes on a thread's behalf */
     uint32_t epoch_serial, shard;
     uint64_t settled_at, snapshot_at;
+    const _Atomic bool *is_congested; /* the sink's, while a round may pause for it; else NULL */
+    uint64_t paused_until;            /* 0, or the time up to which a round that paused was to deliver */
     bool has_targets;
     bool is_barrier_slow;
     bool told_of_damage;
@@ -52,9 +54,15 @@ void collector_start(struct collector *collector);
 /* Delivers the records that are complete. With `is_urgent`, it waits a little for firings under way, and then delivers
  * all that there are. */
 void collector_drain(struct collector *collector, bool is_urgent);
+static inline bool collector_must_pause(const struct collector *collector) {
+    return collector->is_congested && *collector->is_congested;
+}
+
 void collector_snapshot(struct collector *collector);
 /* Collects the last of a process that has ended or called exec, and makes its contexts free for others. */
 void collector_retire(struct collector *collector, uint32_t token);
+/* Frees those of them that had to wait for the sink. */
+void collector_recycle(struct collector *collector);
 /* Once the probes are silent: all that is left, even of a thread that is stopped in a firing. */
 void collector_finish(struct collector *collector);
 void collector_report_drops(struct collector *collector);

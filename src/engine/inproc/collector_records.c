@@ -117,6 +117,8 @@ static bool deliver_run(const struct collector *collector, struct reader *reader
             words[i] = ((const volatile uint64_t *)(header + 1))[i];
         next += size;
         sink.record(sink.self, &record);
+        if (collector_must_pause(collector))
+            break;
     }
     uint64_t delivered = (uint64_t)(next - reader->heap) - reader->at;
     reader->consumed += delivered;
@@ -170,6 +172,11 @@ static uint64_t complete_until(const struct collector *collector) {
 void collector_drain(struct collector *collector, bool is_urgent) {
     collector_settle(collector, false, is_urgent ? URGENT_PATIENCE : 0);
     uint64_t until = is_urgent ? collector->settled_at : complete_until(collector);
+    bool is_resumed = collector->paused_until && !is_urgent;
+    if (is_resumed)
+        until = collector->paused_until;
+    uint64_t paused_until = collector->paused_until ?: until;
+    collector->paused_until = 0;
     uint64_t latest_credible = collector->settled_at + 60 * SECOND;
     bool allows_runs = !any_clause_reads_aggregations(collector->program);
     for (size_t i = 0; i < collector->readers.count; i++) {
@@ -185,9 +192,13 @@ void collector_drain(struct collector *collector, bool is_urgent) {
     while (collector->queue.count > 0) {
         uint32_t index = collector->queue.items[0];
         struct reader *reader = &collector->readers.items[index];
-        bool is_due = reader->next.time <= until || reader->has_ended || reader->heap == collector->heaps[0];
+        bool is_due =
+            reader->next.time <= until || (!is_resumed && (reader->has_ended || reader->heap == collector->heaps[0]));
         if (reader->next.time > latest_credible && !is_due && cycle_clock_now(collector->clock) < latest_credible)
             collector_damaged(collector, reader);
+        if (is_due && collector_must_pause(collector))
+            collector->paused_until = paused_until;
+        is_due &= !collector->paused_until;
         bool may_run = allows_runs && reader->heap != collector->heaps[0];
         if (is_due && !(may_run && deliver_run(collector, reader, until, next_turn(collector))))
             deliver(collector, index);

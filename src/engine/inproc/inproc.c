@@ -199,6 +199,7 @@ static bool inproc_start(struct engine *engine, struct error *err) {
         return false;
     sampler_start(inproc, false);
     collector_drain(&inproc->collector, true);
+    inproc->collector.is_congested = inproc->collector.sink->is_congested;
     inproc->snapshot_at = inproc->counted_at = clock_now();
     own_firings_start(&inproc->own_firings, inproc->snapshot_at);
     return true;
@@ -222,14 +223,30 @@ static bool is_launched(void *self, pid_t pid) {
     return target && target->is_launched;
 }
 
+/* While the output is behind, the doorbell is left ringing: a program whose buffer is full would ring at each drop. */
+static void await_work(struct inproc *inproc, uint64_t timeout) {
+    if (collector_must_pause(&inproc->collector))
+        return clock_sleep(MILLISECOND);
+    timeout = own_firings_wait(&inproc->own_firings, clock_now(), timeout);
+    timeout = MIN(sampler_timeout(inproc, timeout), inproc->targets.count ? 4 * CHECK_INTERVAL : SECOND);
+    store_sleep(&inproc->store, has_exited(inproc) || inproc->collector.paused_until ? 0 : timeout);
+}
+
+/* Ticks wait for a round that paused, as they would for a slow one. */
+static void deliver_records(struct inproc *inproc) {
+    struct collector *collector = &inproc->collector;
+    if (collector_must_pause(collector))
+        return;
+    if (!collector->paused_until)
+        fire_ticks(inproc);
+    collector_drain(collector, false);
+    collector_recycle(collector);
+}
+
 static enum engine_state inproc_poll(struct engine *engine, uint64_t timeout) {
     struct inproc *inproc = (struct inproc *)engine;
     struct collector *collector = &inproc->collector;
-    uint64_t now = clock_now();
-    timeout = own_firings_wait(&inproc->own_firings, now, timeout);
-    timeout = sampler_timeout(inproc, timeout);
-    store_sleep(&inproc->store,
-                has_exited(inproc) ? 0 : MIN(timeout, inproc->targets.count ? 4 * CHECK_INTERVAL : SECOND));
+    await_work(inproc, timeout);
     presence_show(&inproc->store.shared->presence);
     requests_serve(inproc);
     catch_up(inproc);
@@ -238,9 +255,8 @@ static enum engine_state inproc_poll(struct engine *engine, uint64_t timeout) {
         orphans_reap(is_launched, inproc);
     cycle_clock_adjust(&inproc->clock, inproc->store.shared);
     sampler_poll(inproc);
-    fire_ticks(inproc);
-    collector_drain(collector, false);
-    now = clock_now();
+    deliver_records(inproc);
+    uint64_t now = clock_now();
     if (inproc->store.shared->wants_snapshot || now - inproc->snapshot_at >= inproc->options->aggrate) {
         collector_snapshot(collector);
         inproc->snapshot_at = now;
@@ -274,6 +290,7 @@ static void inproc_processes(struct engine *engine, void (*visit)(void *self, pi
 static int inproc_stop(struct engine *engine) {
     struct inproc *inproc = (struct inproc *)engine;
     struct collector *collector = &inproc->collector;
+    collector->is_congested = NULL;
     sampler_drain(inproc);
     sampler_close(inproc);
     store_stop(&inproc->store);
@@ -284,6 +301,8 @@ static int inproc_stop(struct engine *engine) {
         collector_drain(collector, true);
     }
     __atomic_store_n(&inproc->store.shared->abandoned, 1, __ATOMIC_SEQ_CST);
+    if (collector->sink->await_actions) /* a command may look at a process before it is let go */
+        collector->sink->await_actions();
     targets_detach(inproc);
     collector_finish(collector);
     fire_own(inproc, own_firings_find(&inproc->own_firings, TRACE_PROBE_END));
