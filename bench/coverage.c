@@ -43,7 +43,7 @@ static struct code *open_code(struct survey *survey) {
     struct image_ranges fixed = image_fixed_code(survey->image);
     return code_open(&(struct code_source){segments, facts->segment_count, functions, count,
                                            image_code_labels(survey->image), (const void *)fixed.items, fixed.count,
-                                           facts->extent.start != 0, frame_is_gone, survey->image});
+                                           facts->extent.start != 0, frame_is_gone, .self = survey->image});
 }
 
 static void report(const struct survey *survey, const char *what, uint64_t address, const char *reason) {

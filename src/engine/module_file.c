@@ -28,15 +28,41 @@ void module_file_close(struct module_file *file) {
     if (file->code)
         code_close(file->code);
     image_close(file->image);
+    VECTOR_FREE(&file->known.unasked);
     arena_free(&file->arena);
     free(file);
 }
 
 static int frame_is_gone(void *self, uint64_t address) {
-    struct abi_unwind_rule rule = image_unwind_rule_at(self, address);
+    struct abi_unwind_rule rule = image_unwind_rule_at(((struct module_file *)self)->image, address);
     if (rule.kind == ABI_UNWIND_UNKNOWN || rule.kind == ABI_UNWIND_END)
         return -1;
     return rule.kind == ABI_UNWIND_REGISTER && rule.cfa_register == ABI_RSP && rule.cfa_offset == 8;
+}
+
+static const char *known_untouchable(void *self, uint64_t address) {
+    struct module_file *file = self;
+    return known_ranges_reason(&file->known, file->image, address);
+}
+
+static const char *name_of(void *self, uint64_t address) {
+    struct image *image = ((struct module_file *)self)->image;
+    const struct image_function *function = image_function_at(image, address);
+    const char *imported = function ? NULL : image_lazy_symbol(image, address);
+    if (!function && !imported)
+        function = image_function_at(image, image_ifunc_resolver(image, address));
+    return function ? function->names[0].shown : imported;
+}
+
+static uint64_t pointer_at(void *self, uint64_t address) {
+    return image_pointer(((struct module_file *)self)->image, address);
+}
+
+/* Every run patches glibc, and would pay for searching it. libglvnd copies its stubs only to put them back. */
+static bool is_known_harmless(struct image *image) {
+    const char *name = image_facts(image)->name;
+    return string_equals(name, "libc.so.6") || string_starts_with(name, "ld-linux") ||
+           image_section(image, "wtext").start;
 }
 
 struct code *module_file_code(struct module_file *file) {
@@ -55,6 +81,7 @@ struct code *module_file_code(struct module_file *file) {
                                               .range_count = known->items[i].range_count,
                                               .is_go = known->items[i].is_go};
     struct image_ranges fixed = image_fixed_code(file->image);
+    struct address_range offset_table = image_section(file->image, ".got");
     file->source = (struct code_source){.segments = segments,
                                         .segment_count = facts->segment_count,
                                         .functions = functions,
@@ -64,7 +91,11 @@ struct code *module_file_code(struct module_file *file) {
                                         .fixed_count = fixed.count,
                                         .is_position_dependent = facts->extent.start != 0,
                                         .frame_is_gone = frame_is_gone,
-                                        .self = file->image};
+                                        .known_untouchable = is_known_harmless(file->image) ? NULL : known_untouchable,
+                                        .name_of = name_of,
+                                        .pointer_at = pointer_at,
+                                        .offset_table = {offset_table.start, offset_table.end},
+                                        .self = file};
     file->code = code_open(&file->source);
     return file->code;
 }

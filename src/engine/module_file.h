@@ -1,6 +1,7 @@
 /* engine/module_file.h: one ELF file, with what the decoder knows of it. Processes that map the same file share it. */
 #pragma once
 
+#include "engine/known_ranges.h"
 #include "provider/provider.h"
 #include "x86/code.h"
 
@@ -10,6 +11,7 @@ struct module_file {
     struct arena arena;
     struct code_source source;
     struct code *code; /* NULL until it is needed */
+    struct known_ranges known;
     /* Where an engine put its unwind rows. */
     uint32_t rows, row_count;
     bool has_rows;

@@ -124,6 +124,7 @@ void modules_scan(struct module_files *files, const struct process *process, con
         module.is_executable = holds(&module, facts->entry);
         module.is_loader = holds(&module, facts->loader_base) && facts->loader_base;
         VECTOR_PUSH(modules, module);
+        known_ranges_add_process(&file->known, process->pid);
         if (module.is_executable) {
             modules->items[modules->count - 1] = modules->items[first];
             modules->items[first] = module;

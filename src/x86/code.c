@@ -151,6 +151,9 @@ void code_close(struct code *code) {
     VECTOR_FREE(&code->references);
     VECTOR_FREE(&code->tables);
     VECTOR_FREE(&code->swept);
+    VECTOR_FREE(&code->suspects);
+    VECTOR_FREE(&code->suspect_sources);
+    VECTOR_FREE(&code->read_ranges);
     arena_free(&code->arena);
     free(code);
 }

@@ -34,6 +34,11 @@ struct code_source {
     bool is_position_dependent; /* jump tables and labels may then be absolute addresses with no relocation */
     /* Whether the unwind tables say that the return address is on top of the stack: 1, 0, or -1 for no table. */
     int (*frame_is_gone)(void *self, uint64_t address);
+    /* For `code_untouchable`. The first is NULL if the module is known to read none of its code. */
+    const char *(*known_untouchable)(void *self, uint64_t address);
+    const char *(*name_of)(void *self, uint64_t address); /* of the function there, or that the slot there leads to */
+    uint64_t (*pointer_at)(void *self, uint64_t address);
+    struct code_range offset_table;
     void *self;
 };
 
@@ -88,6 +93,8 @@ void code_jumps_in(struct code *code, size_t function, address_vector *jumps);
 /* Fails if part of the function does not decode, since an exit may lie there. */
 bool code_exits(struct code *code, size_t function, code_exit_vector *exits, struct error *err);
 void code_ifunc_choices(struct code *code, size_t resolver, address_vector *entries);
+/* NULL, or why these bytes must not change, with the cure: the program copies or checks them. */
+const char *code_untouchable(struct code *code, uint64_t address, size_t size);
 /* Every `syscall` instruction of the module. */
 void code_syscalls(struct code *code, code_syscall_vector *syscalls);
 /* The calls that lead to one that `is_cancellable`. */

@@ -20,6 +20,7 @@ struct piece {
     uint32_t instruction_count;
     bool is_irregular; /* the sweep met data, so it may have missed instructions */
     bool is_called;    /* something seems to call its start, or to take that address */
+    bool is_scanned;   /* for addresses of code that it takes */
 };
 
 struct branch {
@@ -54,6 +55,13 @@ struct reference {
 
 typedef VECTOR(struct reference) reference_vector;
 
+/* A piece that seems to take addresses of code, all of which lie in `span`. */
+struct suspect {
+    struct piece *piece;
+    struct code_range span;
+    size_t first_source, source_count;
+};
+
 struct code {
     struct code_source source;
     struct arena arena;
@@ -65,6 +73,10 @@ struct code {
     reference_vector references;      /* by target */
     address_vector tables;            /* sorted: what seem to be tables of 32-bit offsets to code */
     VECTOR(struct instruction) swept; /* scratch */
+    size_t questions;                 /* to `code_untouchable` */
+    VECTOR(struct suspect) suspects;  /* those not yet examined */
+    address_vector suspect_sources;
+    VECTOR(struct code_range) read_ranges;
 };
 
 /* code.c */

@@ -94,7 +94,7 @@ static void list_hooks(struct patch_plan *plan, struct patch_point *points, size
     for (struct patch_point *point = points; point < points + count; point++) {
         struct hook hook = {.point = point};
         if (!point->refusal)
-            point->refusal = anchor(plan->code, &hook);
+            point->refusal = code_untouchable(plan->code, point->address, 1) ?: anchor(plan->code, &hook);
         if (!point->refusal)
             plan->hooks[plan->hook_count++] = hook;
     }
@@ -207,10 +207,18 @@ static void drop_refused_hooks(struct patch_plan *plan) {
     plan->hook_count = kept;
 }
 
-static void refuse_near(struct patch_plan *plan, uint64_t address, uint64_t radius) {
+static void refuse_near(struct patch_plan *plan, uint64_t address, uint64_t radius, const char *reason) {
     for (struct hook *hook = plan->hooks; hook < plan->hooks + plan->hook_count; hook++)
         if (hook->instruction->address - (address - radius) <= 2 * radius)
-            hook->point->refusal = "its jumps cannot be written safely across a page boundary";
+            hook->point->refusal = reason ?: "its jumps cannot be written safely across a page boundary";
+}
+
+/* A relay or a redirected branch may lie well away from its point. */
+static const char *find_trespass(const struct patch_plan *plan, uint64_t *address) {
+    const char *reason = NULL;
+    for (size_t i = 0; i < plan->change_count && !reason; i++)
+        reason = code_untouchable(plan->code, *address = plan->changes[i].address, plan->changes[i].length);
+    return reason;
 }
 
 struct patch_plan *patch_plan(struct arena *arena, struct code *code, struct patch_point *points, size_t count,
@@ -235,8 +243,10 @@ struct patch_plan *patch_plan(struct arena *arena, struct code *code, struct pat
         drop_refused_hooks(plan);
         uint64_t tangled_at;
         is_done = !starts_again && changes_list(plan, &planner, &tangled_at);
+        const char *trespass = is_done ? find_trespass(plan, &tangled_at) : NULL;
+        is_done &= !trespass;
         if (!is_done && !starts_again) {
-            refuse_near(plan, tangled_at, radius);
+            refuse_near(plan, tangled_at, radius, trespass);
             radius *= 2;
         }
         planner_close(&planner);

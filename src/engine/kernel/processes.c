@@ -52,6 +52,7 @@ static bool open_named(struct kernel *kernel, pid_t pid, bool is_target, struct 
 
 /* Takes the descriptor. On an overlay one file may be known by two inodes, and must not get its uprobes twice. */
 static void add_file(struct kernel *kernel, const struct module *module, struct subject subject, int descriptor) {
+    known_ranges_add_process(&module->file->known, subject.pid);
     struct stat status = {0};
     fstat(descriptor, &status);
     const uint64_t key[] = {status.st_dev, status.st_ino, (uint64_t)subject.pid};

@@ -180,6 +180,9 @@ static bool add_site(struct arming *arming, uint32_t probe, const struct site *s
                                .argument_count = site->argument_count};
     if (site->kind >= SITE_EVENT)
         return error_set(err, "only the in-process engine has it");
+    const char *reason = code_untouchable(module_file_code(arming->module->module.file), site->address, 1);
+    if (reason)
+        return error_set(err, "%s", reason);
     if (site->kind == SITE_EXITS) {
         placed.detour = add_detours(arming, site, placed);
         return add_exits(arming, site, placed, err);

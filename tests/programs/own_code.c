@@ -1,0 +1,67 @@
+/* Reads its own code in several ways, and prints what it finds. `bounded` and `locked` are only measured. */
+// build: cc -O2 -fno-toplevel-reorder -o $OUT $SRC
+#include <stdint.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#define FUNCTION(name, place, factor)                                                                                  \
+    __attribute__((noinline, used, section(place))) long name(long x) {                                                \
+        __asm__ volatile("" : "+r"(x));                                                                                \
+        return x * factor + 1000;                                                                                      \
+    }
+#define BOUNDS(place) extern const unsigned char __start_##place[], __stop_##place[]
+
+FUNCTION(summed_first, "summed", 3)
+FUNCTION(summed_last, "summed", 5)
+FUNCTION(passed_first, "passed", 7)
+FUNCTION(passed_last, "passed", 9)
+FUNCTION(walked_first, "walked", 11)
+FUNCTION(walked_last, "walked", 13)
+FUNCTION(bounded, "bounded_code", 15)
+FUNCTION(locked, "locked_code", 17)
+FUNCTION(peeked, "peeked_code", 19)
+FUNCTION(copied, "copied_code", 21)
+BOUNDS(summed);
+BOUNDS(passed);
+BOUNDS(walked);
+BOUNDS(bounded_code);
+BOUNDS(locked_code);
+
+static unsigned hash_bytes(const unsigned char *bytes, size_t size) {
+    unsigned hash = 0;
+    while (size--)
+        hash = hash * 31 + *bytes++;
+    return hash;
+}
+
+unsigned (*volatile hasher)(const unsigned char *, size_t) = hash_bytes;
+volatile size_t copy_size = 48;
+
+__attribute__((noinline)) unsigned walk(const unsigned char *from, const unsigned char *to) {
+    unsigned hash = 0;
+    for (; from != to; from++)
+        hash = hash * 33 + *from;
+    return hash;
+}
+
+__attribute__((noinline)) unsigned sum(void) {
+    unsigned hash = 0;
+    for (const unsigned char *at = __start_summed; at < __stop_summed; at++)
+        hash = hash * 37 + *at;
+    return hash;
+}
+
+__attribute__((noinline)) int is_bounded(uintptr_t pc) {
+    return pc - (uintptr_t)__start_bounded_code < (uintptr_t)(__stop_bounded_code - __start_bounded_code);
+}
+
+int main(void) {
+    void *page = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    memcpy(page, (void *)copied, copy_size);
+    mlock(__start_locked_code, (size_t)(__stop_locked_code - __start_locked_code));
+    printf("%x %x ", sum(), hasher(__start_passed, (size_t)(__stop_passed - __start_passed)));
+    printf("%x %d ", walk(__start_walked, __stop_walked), is_bounded((uintptr_t)page));
+    printf("%x ", *(volatile unsigned char *)peeked);
+    printf("%ld\n", ((long (*)(long))page)(1) + bounded(1) + locked(1));
+}
