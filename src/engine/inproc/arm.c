@@ -189,8 +189,9 @@ static bool prepare_target(struct target_plan *plan, struct mapper *mapper, stru
         if (module->patches && !map_trampolines(plan, module, mapper, &cause))
             give_up(plan, module, cause.message);
     }
+    /* The hook's gate reads its site, which after an exec lies beyond all the tables so far. */
     if (plan->is_loader_only)
-        return true;
+        return !plan->inproc->compiler || region_make_room(plan->inproc, plan->target, mapper, err);
     for (struct module_plan *module = plan->modules; module < end; module++)
         if (!publish_module(plan, module, mapper, err))
             return false;
