@@ -2,50 +2,36 @@
  * writable memory, less the blocks themselves, the dead parts of stacks, the allocator's memory and dowse's. */
 #include "recording/natives/reach.h"
 
-#include <fcntl.h>
-#include <unistd.h>
+#include "recording/natives/pages.h"
 
-enum { PAGE = 4096, WORD = 8, WINDOW_PAGES = 64, CACHED_PAGES = 1024, RED_ZONE = 128 };
+enum { PAGE = PAGES_SIZE, WORD = PAGES_WORD, LARGEST_GUARD = 64 * PAGE, RED_ZONE = 128 };
 /* glibc's heaps for threads are aligned to their greatest size, and its chunks to two words. */
 enum { ARENA_HEAP_SIZE = 64 << 20, CHUNK_ALIGNMENT = 16 };
 
-struct page {
-    uint64_t address;
-    uint64_t words[PAGE / WORD];
-};
+/* Where AddressSanitizer notes which bytes may be used: terabytes with no pointer in them. x86-64 */
+#define SHADOW_START UINT64_C(0x7fff8000)
+#define HIGH_SHADOW_START UINT64_C(0x2008fff7000)
+#define SHADOW_END UINT64_C(0x10007fff8000)
 
 struct marker {
     const struct reach_request *request;
-    const struct process *process;
     reach_block_vector *blocks;
     address_vector starts; /* of the blocks: a denser copy to search */
     uint64_t highest;
-    mapping_vector mappings;
+    struct pages pages;
     range_vector excluded;
     VECTOR(size_t) pending;           /* blocks whose reach has risen since they were read */
     enum reach level;                 /* of the memory being read */
     const struct reach_block *leader; /* while lost blocks are sorted out: the one that the others hang from */
     bool is_in_libc;
-    int page_map;
-    struct page *cache;
-    struct arena arena;
 };
 
 static uint64_t end_of(const struct reach_block *block) {
     return block->event.key + (uint64_t)block->event.weight;
 }
 
-/* What cannot be read holds no pointer. */
-static const struct page *read_page(struct marker *marker, uint64_t address) {
-    struct page *page = &marker->cache[address / PAGE % CACHED_PAGES];
-    if (page->address != address && !process_read(marker->process, address, page->words, PAGE))
-        memset(page->words, 0, PAGE);
-    page->address = address;
-    return page;
-}
-
 static uint64_t read_word(struct marker *marker, uint64_t address) {
-    return read_page(marker, align_down(address, PAGE))->words[address % PAGE / WORD];
+    return pages_word(&marker->pages, address);
 }
 
 /* A pointer into the middle that is a block's rightful handle: `new T[n]` skips its count, and some allocators built
@@ -77,27 +63,12 @@ static void follow(struct marker *marker, uint64_t pointer) {
     }
 }
 
-/* Reading a page that was never touched would give the process page tables for it, and take long in a large
- * reservation. */
-static void find_used_pages(const struct marker *marker, uint64_t first, bool is_used[WINDOW_PAGES]) {
-    enum { SWAPPED_BIT = 62 }; /* the next is "present" */
-    uint64_t entries[WINDOW_PAGES];
-    bool is_known = pread(marker->page_map, entries, sizeof(entries), (off_t)(first / PAGE * WORD)) == sizeof(entries);
-    for (size_t i = 0; i < WINDOW_PAGES; i++)
-        is_used[i] = !is_known || entries[i] >> SWAPPED_BIT;
-}
-
 static void read_range(struct marker *marker, uint64_t start, uint64_t end) {
-    bool is_large = end - start > (uint64_t)WINDOW_PAGES * PAGE;
-    bool is_used[WINDOW_PAGES];
-    for (uint64_t page = align_down(start, PAGE), count = 0; page < end; page += PAGE, count++) {
-        if (is_large && count % WINDOW_PAGES == 0)
-            find_used_pages(marker, page, is_used);
-        if (is_large && !is_used[count % WINDOW_PAGES])
-            continue;
-        for (uint64_t at = MAX(page, align_up(start, WORD)); at + WORD <= MIN(page + PAGE, end); at += WORD)
+    const struct pages *pages = &marker->pages;
+    for (size_t run = pages_run_from(pages, start); run < pages->starts.count && pages->starts.items[run] < end; run++)
+        for (uint64_t at = MAX(pages->starts.items[run], align_up(start, WORD));
+             at + WORD <= MIN(pages->ends.items[run], end); at += WORD)
             follow(marker, read_word(marker, at));
-    }
 }
 
 static void read_pending(struct marker *marker) {
@@ -113,8 +84,8 @@ static void exclude(struct marker *marker, uint64_t start, uint64_t end) {
 }
 
 static bool is_thread_stack(const struct marker *marker, const struct mapping *mapping) {
-    return !*mapping->path && mapping > marker->mappings.items && mapping[-1].end == mapping->start &&
-           !mapping[-1].readable && mapping[-1].end - mapping[-1].start <= (uint64_t)WINDOW_PAGES * PAGE;
+    return !*mapping->path && mapping > marker->pages.mappings.items && mapping[-1].end == mapping->start &&
+           !mapping[-1].readable && mapping[-1].end - mapping[-1].start <= LARGEST_GUARD;
 }
 
 /* A stack that the C library keeps for reuse ends in a thread's descriptor, whose first and third words point to it. */
@@ -136,9 +107,9 @@ static void exclude_dead_stack(struct marker *marker, const struct mapping *stac
     uint64_t floor = stack->end;
     bool has_thread = false;
     VECTOR_EACH (thread, &marker->request->hold->threads) {
-        if (mapping_at(&marker->mappings, stack_floor(marker, thread)) == stack)
+        if (mapping_at(&marker->pages.mappings, stack_floor(marker, thread)) == stack)
             floor = MIN(floor, stack_floor(marker, thread));
-        has_thread |= mapping_at(&marker->mappings, thread->registers.fs_base) == stack; /* x86-64 */
+        has_thread |= mapping_at(&marker->pages.mappings, thread->registers.fs_base) == stack; /* x86-64 */
     }
     if (floor == stack->end) /* a thread that runs on another stack for now still needs all of its own */
         floor = has_thread || *stack->path ? 0 : descriptor_in(marker, stack);
@@ -166,16 +137,16 @@ static void exclude_parts_of(struct marker *marker, const struct mapping *mappin
 }
 
 /* Data that was made read-only after start-up lies just before the rest of its file's data. */
-static bool was_writable(const struct marker *marker, const struct mapping *mapping) {
+static bool was_writable(const mapping_vector *mappings, const struct mapping *mapping) {
     const struct mapping *next = mapping + 1;
-    return mapping->inode && !mapping->executable && next < marker->mappings.items + marker->mappings.count &&
+    return mapping->inode && !mapping->executable && next < mappings->items + mappings->count &&
            next->start == mapping->end && next->inode == mapping->inode && next->writable;
 }
 
-static bool is_root(const struct marker *marker, const struct mapping *mapping) {
+static bool is_root(const mapping_vector *mappings, const struct mapping *mapping) {
     bool is_device = string_starts_with(mapping->path, "/dev/") && !string_starts_with(mapping->path, "/dev/zero") &&
                      !string_starts_with(mapping->path, "/dev/shm/");
-    return mapping->readable && (mapping->writable || was_writable(marker, mapping)) && !is_device &&
+    return mapping->readable && (mapping->writable || was_writable(mappings, mapping)) && !is_device &&
            !string_equals(mapping->path, "/memfd:dowse");
 }
 
@@ -183,14 +154,14 @@ static bool is_root(const struct marker *marker, const struct mapping *mapping) 
 static void find_exclusions(struct marker *marker) {
     uint64_t grain = marker->request->knows_every_block ? PAGE : 1;
     VECTOR_EACH (block, marker->blocks) {
-        const struct mapping *mapping = mapping_at(&marker->mappings, block->event.key);
+        const struct mapping *mapping = mapping_at(&marker->pages.mappings, block->event.key);
         if (!mapping) /* it was released in some way that was not seen */
             block->reach = REACH_REACHABLE;
         else
             exclude(marker, align_down(block->event.key, grain), align_up(end_of(block), grain));
     }
-    VECTOR_EACH (mapping, &marker->mappings)
-        if (is_root(marker, mapping))
+    VECTOR_EACH (mapping, &marker->pages.mappings)
+        if (is_root(&marker->pages.mappings, mapping))
             exclude_parts_of(marker, mapping);
     VECTOR_EACH (range, marker->request->allocator)
         if (marker->request->knows_every_block)
@@ -201,9 +172,9 @@ static void find_exclusions(struct marker *marker) {
 static void read_memory_roots(struct marker *marker) {
     const struct address_range *gap = marker->excluded.items, *last = gap + marker->excluded.count;
     uint64_t at = 0;
-    VECTOR_EACH (mapping, &marker->mappings) {
+    VECTOR_EACH (mapping, &marker->pages.mappings) {
         marker->is_in_libc = string_starts_with(path_basename(mapping->path), "libc.so");
-        for (at = MAX(at, mapping->start); is_root(marker, mapping) && at < mapping->end;) {
+        for (at = MAX(at, mapping->start); is_root(&marker->pages.mappings, mapping) && at < mapping->end;) {
             bool has_gap = gap != last && gap->start < mapping->end;
             uint64_t stop = has_gap ? gap->start : mapping->end;
             if (at < stop)
@@ -241,12 +212,38 @@ static void sort_out_lost(struct marker *marker) {
     }
 }
 
-static void mark(struct marker *marker) {
+static bool holds_a_block(const struct marker *marker, const struct mapping *mapping) {
+    size_t before = addresses_lower_bound(&marker->starts, mapping->end);
+    return before && end_of(&marker->blocks->items[before - 1]) > mapping->start;
+}
+
+static void find_pages(struct marker *marker, const mapping_vector *mappings) {
+    const struct mapping *shadow = mapping_at(mappings, HIGH_SHADOW_START);
+    bool is_sanitized = shadow && shadow->start == HIGH_SHADOW_START;
+    VECTOR_EACH (mapping, mappings) {
+        bool is_shadow = is_sanitized && mapping->start >= SHADOW_START && mapping->end <= SHADOW_END;
+        pages_add(&marker->pages, mapping,
+                  (is_root(mappings, mapping) && !is_shadow) || holds_a_block(marker, mapping));
+    }
+}
+
+static void tell_of_unreadable_pages(const struct hold *hold, address_vector *pages) {
+    addresses_sort(pages);
+    if (pages->count)
+        notice(
+            hold->notices,
+            "%zu page%s of process %d could not be read, the first at 0x%zx, so a block that is called lost may have "
+            "a pointer there\n  run the program without the protection that it gives them",
+            pages->count, pages->count == 1 ? "" : "s", hold->process->pid, (size_t)pages->items[0]);
+}
+
+static void mark(struct marker *marker, const mapping_vector *mappings) {
     VECTOR_SORT(marker->blocks, compare_leading_address);
     VECTOR_EACH (block, marker->blocks) {
         VECTOR_PUSH(&marker->starts, block->event.key);
         marker->highest = MAX(marker->highest, end_of(block));
     }
+    find_pages(marker, mappings);
     find_exclusions(marker);
     marker->level = REACH_REACHABLE;
     read_registers(marker);
@@ -256,20 +253,21 @@ static void mark(struct marker *marker) {
 }
 
 bool reach_classify(const struct reach_request *request, reach_block_vector *blocks, struct error *err) {
-    struct marker marker = {.request = request, .process = request->hold->process, .blocks = blocks};
-    bool is_mapped = process_mappings(marker.process, &marker.arena, &marker.mappings, err);
+    const struct process *process = request->hold->process;
+    struct marker marker = {.request = request, .blocks = blocks};
+    struct arena arena = {0};
+    mapping_vector mappings = {0};
+    bool is_mapped = process_mappings(process, &arena, &mappings, err);
     if (is_mapped && blocks->count) {
-        pid_t tid = request->hold->threads.items[0].tid;
-        marker.page_map = open(arena_printf(&marker.arena, "/proc/%d/pagemap", tid), O_RDONLY | O_CLOEXEC);
-        marker.cache = memory_alloc(CACHED_PAGES, sizeof(*marker.cache));
-        mark(&marker);
-        free(marker.cache);
-        if (marker.page_map >= 0)
-            close(marker.page_map);
+        pages_open(&marker.pages, process);
+        mark(&marker, &mappings);
+        if (process_is_alive(process))
+            tell_of_unreadable_pages(request->hold, &marker.pages.unreadable);
+        pages_close(&marker.pages);
     }
     VECTOR_FREE(&marker.starts);
     VECTOR_FREE(&marker.excluded);
     VECTOR_FREE(&marker.pending);
-    arena_free(&marker.arena);
-    return is_mapped && (process_is_alive(marker.process) || error_set(err, "it ended during the scan"));
+    arena_free(&arena);
+    return is_mapped && (process_is_alive(process) || error_set(err, "it ended during the scan"));
 }
