@@ -306,3 +306,32 @@ class StrictMemory(Case):
 
 class StrictestMemory(StrictMemory):
     OVERRIDE = "never"
+
+
+class Yama(Case):
+    def setUp(self):
+        scope = Path("/proc/sys/kernel/yama/ptrace_scope")
+        if os.environ.get("DOWSE_GUEST") and scope.exists():
+            self.addCleanup(scope.write_text, scope.read_text())
+            scope.write_text("1")
+        if not scope.exists() or scope.read_text() != "1\n":
+            self.skipTest("kernel.yama.ptrace_scope is not 1")
+        built = support.program("waiter.c")
+        self.program, *_ = (self.public(built.with_name(built.name + end)) for end in ("", "-1.so", "-2.so"))
+
+    def test_the_daemon_of_a_launched_command_is_followed_and_reaped(self):
+        tracer = self.start_dowse("-qZxfollow", "-n", COUNT, "-c", self.program, **self.ordinary_user)
+        self.assertEqual(read_line(tracer), "done")
+        self.tell(tracer, "daemon", "use 1", "exec", "work 4", "use 1")
+        await_true(lambda: not support.run(["pgrep", "-r", "Z", "-P", tracer.pid]).stdout)
+        self.assertEqual((self.collect(tracer), self.said), (["ok", "t_work", "4", "t_plugged", "20"], ""))
+
+    def test_a_child_out_of_reach_is_named_with_the_cure(self):
+        target = self.target(command=[self.program], **self.ordinary_user)
+        tracer = self.attach(target.pid, COUNT, "-Zxfollow", **self.ordinary_user)
+        self.tell(target, "fork", "work 4")
+        child = self.child_of(target.pid)
+        self.detach(tracer)
+        self.assertRegex(self.said, f"cannot follow child {child}: .*ptrace_scope is 1.*\n.*sudo")
+        self.assertRegex(self.said, f"process {child} keeps its probes")
+        self.assert_unharmed(target)

@@ -280,12 +280,15 @@ bool targets_expect_child(struct inproc *inproc) {
     return is_expected;
 }
 
+static void say_probes_stay(struct inproc *inproc, pid_t pid, struct error *err) {
+    error_wrap(err, "process %d keeps its probes, switched off, until the next dowse removes them", pid);
+    notice_error(inproc->notices, err);
+}
+
 static void detach(struct inproc *inproc, const struct process *process) {
     struct error err;
-    if (undo_everything(process, inproc->notices, &err) || !process_is_alive(process) || err.cause == ESRCH)
-        return;
-    error_wrap(&err, "process %d keeps its probes, switched off, until the next dowse removes them", process->pid);
-    notice_error(inproc->notices, &err);
+    if (!undo_everything(process, inproc->notices, &err) && process_is_alive(process) && err.cause != ESRCH)
+        say_probes_stay(inproc, process->pid, &err);
 }
 
 /* Children that were forked meanwhile have the patches too, whether they were followed or not. */
@@ -294,10 +297,14 @@ static void detach_children(struct inproc *inproc) {
     find_mappers(inproc->store.device, inproc->store.inode, &pids);
     VECTOR_EACH (pid, &pids) {
         struct process process;
-        struct error ignored;
-        if (!target_by_pid(inproc, *pid) && process_open(&process, *pid, &ignored)) {
+        struct error err;
+        if (target_by_pid(inproc, *pid))
+            continue;
+        if (process_open(&process, *pid, &err)) {
             detach(inproc, &process);
             process_close(&process);
+        } else if (err.cause != ESRCH) {
+            say_probes_stay(inproc, *pid, &err);
         }
     }
     VECTOR_FREE(&pids);
