@@ -2,7 +2,7 @@
  * then prints the share that can be armed and the time taken. Nothing is run. With -v it lists what was refused. */
 #include "base/clock.h"
 #include "base/text.h"
-#include "image/image.h"
+#include "image/debug_info.h"
 #include "provider/usdt_note.h"
 #include "x86/patch.h"
 
@@ -27,6 +27,10 @@ static int frame_is_gone(void *image, uint64_t address) {
     return rule.kind == ABI_UNWIND_REGISTER && rule.cfa_register == ABI_RSP && rule.cfa_offset == 8;
 }
 
+static void read_statements(void *image, uint64_t start, uint64_t end, address_vector *starts) {
+    debug_statements_within(image, (struct address_range){start, end}, starts);
+}
+
 static struct code *open_code(struct survey *survey) {
     const struct image_facts *facts = image_facts(survey->image);
     struct code_segment *segments = ARENA_ARRAY(&survey->arena, struct code_segment, facts->segment_count);
@@ -41,9 +45,9 @@ static struct code *open_code(struct survey *survey) {
         functions[i] = (struct code_function){(const void *)function->ranges, function->range_count, function->is_go};
     }
     struct image_ranges fixed = image_fixed_code(survey->image);
-    return code_open(&(struct code_source){segments, facts->segment_count, functions, count,
-                                           image_code_labels(survey->image), (const void *)fixed.items, fixed.count,
-                                           facts->extent.start != 0, frame_is_gone, .self = survey->image});
+    return code_open(&(struct code_source){
+        segments, facts->segment_count, functions, count, image_code_labels(survey->image), (const void *)fixed.items,
+        fixed.count, facts->extent.start != 0, frame_is_gone, .self = survey->image, .statements = read_statements});
 }
 
 static void report(const struct survey *survey, const char *what, uint64_t address, const char *reason) {

@@ -1,5 +1,7 @@
 #include "engine/module_file.h"
 
+#include "image/debug_info.h"
+
 #include <string.h>
 
 _Static_assert(sizeof(struct code_range) == sizeof(struct address_range), "the decoder reads the image's ranges");
@@ -65,6 +67,10 @@ static bool is_known_harmless(struct image *image) {
            image_section(image, "wtext").start;
 }
 
+static void read_statements(void *self, uint64_t start, uint64_t end, address_vector *starts) {
+    debug_statements_within(((struct module_file *)self)->image, (struct address_range){start, end}, starts);
+}
+
 struct code *module_file_code(struct module_file *file) {
     if (file->code)
         return file->code;
@@ -91,6 +97,7 @@ struct code *module_file_code(struct module_file *file) {
                                         .fixed_count = fixed.count,
                                         .is_position_dependent = facts->extent.start != 0,
                                         .frame_is_gone = frame_is_gone,
+                                        .statements = read_statements,
                                         .known_untouchable = is_known_harmless(file->image) ? NULL : known_untouchable,
                                         .name_of = name_of,
                                         .pointer_at = pointer_at,

@@ -28,7 +28,7 @@ struct debug_survey debug_info_survey(struct image *image) {
     struct cursor contents = elf_section_contents(file, section);
     Elf64_Chdr header = take_compression_header(section, &contents);
     uint64_t size = MAX(header.ch_size, section->sh_size);
-    return (struct debug_survey){size, file != &image->file && image->debug_file_is_installed};
+    return (struct debug_survey){size, file != &image->file && image->debug_file_is_installed, header.ch_size != 0};
 }
 
 static bool uses_zstd(const struct elf_file *file) {

@@ -10,6 +10,7 @@
 struct debug_survey {
     uint64_t size;     /* of the unpacked .debug_info; 0 if there is no DWARF */
     bool is_installed; /* it is a distribution's, not from the user's own build */
+    bool is_packed;
 };
 
 struct debug_survey debug_info_survey(struct image *image);
@@ -48,6 +49,10 @@ struct source_position {
 
 struct source_position debug_position_at(struct image *image, uint64_t address);
 struct source_position debug_call_position(const struct debug_scope *call);
+
+/* Appends where statements begin within one function's code. Gives none from a distribution's debug file, or where much
+ * would have to be unpacked. */
+void debug_statements_within(struct image *image, struct address_range range, address_vector *starts);
 
 /* Where the first statement of a line begins. */
 struct line_start {

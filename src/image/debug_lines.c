@@ -105,6 +105,19 @@ static size_t first_statement_from(const struct unit *unit, uint64_t address) {
     return before ? (size_t)(before - unit->statements.items) + 1 : 0;
 }
 
+void debug_statements_within(struct image *image, struct address_range range, address_vector *starts) {
+    enum { LARGEST_PACKED = 32 << 20 };
+    struct debug_survey survey = debug_info_survey(image);
+    bool is_at_hand = survey.size && !survey.is_installed && (!survey.is_packed || survey.size <= LARGEST_PACKED);
+    struct unit *unit = is_at_hand ? debug_unit_at(image, range.start) : NULL;
+    if (!unit)
+        return;
+    read_statements(image, unit);
+    for (size_t next = first_statement_from(unit, range.start);
+         next < unit->statements.count && unit->statements.items[next].address < range.end; next++)
+        VECTOR_PUSH(starts, unit->statements.items[next].address);
+}
+
 /* DWARF has room for one entry only. The others are rows at the function's declaration. */
 static void add_duplicate_entries(struct scope *call, address_vector *entries) {
     struct unit *unit = call->unit;

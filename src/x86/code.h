@@ -40,6 +40,8 @@ struct code_source {
     uint64_t (*pointer_at)(void *self, uint64_t address);
     struct code_range offset_table;
     void *self;
+    /* NULL, or appends the addresses from `start` to `end` at which statements of the source begin. */
+    void (*statements)(void *self, uint64_t start, uint64_t end, address_vector *starts);
 };
 
 enum code_exit_kind {

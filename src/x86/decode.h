@@ -46,7 +46,8 @@ struct instruction {
     int32_t delta; /* from its end to the target of a direct branch or of a RIP-relative operand */
     uint8_t length : 4;
     uint8_t delta_at : 4; /* where `delta` is encoded */
-    uint8_t kind : 7;
+    uint8_t kind : 6;
+    bool is_breakpoint : 1;    /* a debugger is apt to put one here */
     bool is_in_subroutine : 1; /* only calls lead to it, so it is not its function that it returns from */
     uint16_t flags;
 };

@@ -21,6 +21,7 @@ struct piece {
     bool is_irregular; /* the sweep met data, so it may have missed instructions */
     bool is_called;    /* something seems to call its start, or to take that address */
     bool is_scanned;   /* for addresses of code that it takes */
+    bool has_breakpoints;
 };
 
 struct branch {
@@ -128,6 +129,14 @@ const struct branch *flow_branches_to(struct code *code, const struct instructio
 /* constants.c */
 /* Whether the analysed instruction is one of the last of a thread that has already given up its stack. */
 bool constants_stack_is_gone(struct code *code, const struct instruction *instruction);
+
+/* breakpoints.c */
+/* Sets `is_breakpoint` in the swept piece that holds the address. */
+void breakpoints_mark(struct code *code, uint64_t address);
+/* Whether any is after `start` and before `end`, from the instruction that holds `start` on. */
+bool breakpoints_lie_within(const struct instruction *first, uint64_t start, uint64_t end);
+/* The instruction after `push %rbp; mov %rsp, %rbp`, if those start here; else NULL. */
+struct instruction *breakpoints_after_frame(const struct code *code, struct instruction *first);
 
 /* cancellable.c */
 /* The first instruction of the C library's stub for cancellable calls, if this is its `syscall`; else NULL. */

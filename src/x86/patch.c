@@ -101,25 +101,34 @@ static void list_hooks(struct patch_plan *plan, struct patch_point *points, size
     qsort(plan->hooks, plan->hook_count, sizeof(*plan->hooks), compare_hooks);
 }
 
-/* Moves the entries of a function that starts with endbr64 to the next instruction, where that makes no difference.
- * Returns how many hooks it placed. */
-static size_t place_after_endbr(struct planner *planner, struct hook *first, const struct hook *end) {
+/* Moves the entries of a function past endbr64, and past the setting of the frame pointer if a jump over that would
+ * cover a breakpoint's place. Neither makes any difference to them. Returns whether it placed them. */
+static bool place_entries_later(struct planner *planner, struct hook *first, const struct hook *end) {
     struct instruction *entry = first->instruction;
-    if (entry->length != 4 || (entry->flags & IS_TARGET) || (entry[1].flags & (IS_TARGET | IS_ENTERED)) ||
-        !decode_is_endbr(instruction_bytes(planner->code, entry), entry->length))
-        return 0;
+    if (first->point->moment != PATCH_ENTRY)
+        return false;
+    breakpoints_mark(planner->code, entry->address);
+    struct instruction *opening = entry + decode_is_endbr(instruction_bytes(planner->code, entry), entry->length);
+    struct instruction *body = breakpoints_after_frame(planner->code, opening);
+    struct instruction *later = body && body->is_breakpoint ? body : opening;
+    if (later == entry)
+        return false;
+    for (const struct instruction *at = entry; at <= later; at++)
+        if ((at->flags & (at == entry ? IS_TARGET : IS_TARGET | IS_ENTERED)) || planner_state(planner, at->address))
+            return false;
     struct hook *hook = first;
-    for (; hook < end && hook->instruction == entry; hook++)
+    for (; hook < end && hook->instruction < later && hook->instruction >= entry; hook++)
         if (hook->point->moment != PATCH_ENTRY || hook->is_placed)
-            return 0;
-    if (!window_open_at(planner, entry + 1, DOOR_JUMP, EFFORT_PLAIN))
-        return 0;
+            return false;
+    if (!window_open_at(planner, later, DOOR_JUMP, EFFORT_PLAIN))
+        return false;
     for (struct hook *moved = first; moved < hook; moved++) {
-        moved->instruction = entry + 1;
-        moved->point->fires_at = entry[1].address;
+        moved->instruction = later;
+        moved->is_behind_frame = later != opening;
+        moved->point->fires_at = opening->address;
         moved->is_placed = true;
     }
-    return (size_t)(hook - first);
+    return true;
 }
 
 /* Branches must pass by the hooks for an entry and for the end of a system call. */
@@ -140,19 +149,8 @@ static void refuel(struct planner *planner) {
     planner->journal.count = 0;
 }
 
-static void place_all(struct patch_plan *plan, struct planner *planner) {
+static void place_with_effort(struct patch_plan *plan, struct planner *planner) {
     struct hook *end = plan->hooks + plan->hook_count;
-    /* A pun leaves little choice, so it comes first; backwards, since it needs the byte after it to be settled. */
-    for (size_t i = plan->hook_count; i-- > 0;) {
-        refuel(planner);
-        if (pun_is_needed(plan->hooks[i].instruction))
-            pun_place(planner, plan->hooks[i].instruction);
-    }
-    for (struct hook *hook = plan->hooks; hook < end; hook++) {
-        refuel(planner);
-        if (!hook->is_placed && !place_after_endbr(planner, hook, end) && !must_redirect(hook))
-            hook->is_placed = place(planner, hook, EFFORT_PLAIN);
-    }
     for (enum effort effort = EFFORT_REROUTE; effort <= EFFORT_DEEP; effort++) {
         for (struct hook *hook = plan->hooks; hook < end; hook++) {
             refuel(planner);
@@ -164,6 +162,24 @@ static void place_all(struct patch_plan *plan, struct planner *planner) {
         if (!hook->is_placed && pun_place(planner, hook->instruction))
             hook->is_placed = place(planner, hook, EFFORT_DEEP);
     }
+}
+
+static void place_all(struct patch_plan *plan, struct planner *planner) {
+    struct hook *end = plan->hooks + plan->hook_count;
+    /* A pun leaves little choice, so it comes first; backwards, since it needs the byte after it to be settled. */
+    for (size_t i = plan->hook_count; i-- > 0;) {
+        refuel(planner);
+        if (pun_is_needed(plan->hooks[i].instruction))
+            pun_place(planner, plan->hooks[i].instruction);
+    }
+    for (struct hook *hook = plan->hooks; hook < end; hook++) {
+        refuel(planner);
+        if (!hook->is_placed && !place_entries_later(planner, hook, end) && !must_redirect(hook))
+            hook->is_placed = place(planner, hook, EFFORT_PLAIN);
+    }
+    place_with_effort(plan, planner);
+    planner->may_cover_breakpoints = true; /* in Go's assembly, where each instruction is a statement */
+    place_with_effort(plan, planner);
 }
 
 static const char *explain(const struct code *code, const struct hook *hook) {
@@ -258,6 +274,14 @@ uint64_t patch_move_in(const struct patch_plan *plan, uint64_t pc) {
     const struct copy *copy = changes_find_copy(plan, pc - plan->bias);
     bool is_cut_off = copy && (copy->state & STATE_MOVED) && !(copy->state & STATE_DOOR);
     return is_cut_off ? plan->trampolines_at + copy->inner : pc;
+}
+
+bool patch_is_amid_call(const struct patch_plan *plan, uint64_t pc) {
+    const struct copy *copy = changes_find_copy(plan, pc - plan->bias);
+    const struct copy *door = copy;
+    while (door && door > plan->copies && !(door->state & STATE_DOOR) && !instruction_is_call(door[-1].instruction))
+        door--;
+    return door != copy && (door->state & STATE_DOOR) == DOOR_CALL;
 }
 
 uint64_t patch_move_out(const struct patch_plan *plan, uint64_t pc) {

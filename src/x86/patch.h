@@ -84,6 +84,8 @@ bool patch_emit(struct patch_plan *plan, uint64_t bias, uint64_t trampolines_at,
 /* After `patch_emit`, these translate a stopped thread's program counter. Each returns `pc` if it needs no change. */
 /* Before the writes: from the middle of replaced bytes to the same instruction in a trampoline. */
 uint64_t patch_move_in(const struct patch_plan *plan, uint64_t pc);
+/* Whether a thread that is moved in from there would skip a call that a shadow stack must see. It soon passes. */
+bool patch_is_amid_call(const struct patch_plan *plan, uint64_t pc);
 /* Before removal: from a jump that only the patch put there (a hop in padding, say) to where that jump goes. */
 uint64_t patch_move_out(const struct patch_plan *plan, uint64_t pc);
 

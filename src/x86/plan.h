@@ -3,8 +3,9 @@
  * An instruction is caught when every way to it leads to the trampolines first. It is then either moved, so that a
  * copy runs and its own bytes are free, or held, so that the trampoline jumps back to it. The invariant: a caught
  * instruction has a door, a jump written over its first bytes; or else nothing enters it unseen, the instruction that
- * runs on into it is moved, and each branch to it is moved or retargeted. Trampolines lead only to one another and to
- * instructions that are not moved, so they are right whichever of the writes have been made. */
+ * runs on into it is moved, and each branch to it is moved or retargeted. Trampolines lead only to one another, to
+ * instructions that are not moved and to doors that are calls, so they are right whichever of the writes have been
+ * made. */
 #pragma once
 
 #include "x86/module.h"
@@ -15,7 +16,7 @@ enum { JUMP_SIZE = 5, HOP_SIZE = 2, PLAN_PAGE_SIZE = 4096 };
 enum door {
     DOOR_NONE,
     DOOR_JUMP,
-    DOOR_CALL, /* a call that ends where a moved call ended, so that the processor predicts the return */
+    DOOR_CALL, /* a call that ends where a moved call ended, so that its return is predicted, and allowed */
     DOOR_HOP,  /* a short jump to a relay */
     DOOR_PUN,  /* only the opcode of a short jump: the byte that follows serves as its distance */
     /* Behind a prefix that does nothing, chosen to suit the pun before it. */
@@ -56,6 +57,7 @@ struct hook {
     struct patch_point *point;
     const struct code_exit *exit;
     bool is_placed;
+    bool is_behind_frame; /* an entry's, that takes back the two instructions before it */
 };
 
 /* A caught instruction's places in the trampolines. */
@@ -97,6 +99,7 @@ struct planner {
     VECTOR(struct relay) relays;
     VECTOR(struct undo) journal;
     unsigned fuel; /* how many more windows may be weighed for the present point */
+    bool may_cover_breakpoints;
 };
 
 struct checkpoint {

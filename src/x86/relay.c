@@ -9,7 +9,9 @@ static struct instruction *host_at(struct planner *planner, uint64_t address) {
     const struct piece *piece = module_piece_at(planner->code, address);
     if (!piece || piece->body->is_go || (piece->body->is_stray && !piece->body->is_analysed))
         return NULL;
-    return flow_instruction_at(planner->code, address);
+    struct instruction *host = flow_instruction_at(planner->code, address);
+    breakpoints_mark(planner->code, address);
+    return host;
 }
 
 static bool is_free(const struct planner *planner, const struct instruction *instruction) {
@@ -17,6 +19,8 @@ static bool is_free(const struct planner *planner, const struct instruction *ins
 }
 
 static bool can_host(const struct planner *planner, const struct instruction *host, uint64_t address, bool may_move) {
+    if (!planner->may_cover_breakpoints && breakpoints_lie_within(host, address, address + JUMP_SIZE))
+        return false;
     for (; host->address < address + JUMP_SIZE; host++) {
         if (!host->length)
             return false;

@@ -23,7 +23,7 @@ enum {
     ORIGINS_IN_A_FRAME = 32,
 };
 
-/* A jump to an address of the module, which goes to the copy instead if there is one. */
+/* A jump to an address of the module, which goes to the copy instead if there is one, unless its door is a call. */
 struct link {
     size_t at;
     uint64_t target;
@@ -207,6 +207,18 @@ static void call_hooks(struct emitter *emitter, struct hooks hooks, struct desti
     }
 }
 
+static void call_before_frame(struct emitter *emitter, struct hooks entries) {
+    enum { POP_RBP = 0x5d };
+    const struct instruction *body = entries.first->instruction;
+    stand_for(emitter, body->address, 0);
+    writer_put_byte(&emitter->writer, POP_RBP);
+    call_hooks(emitter, entries, (struct destination){DESTINATION_NONE, 0});
+    for (const struct instruction *again = body - 2; again < body; again++) {
+        stand_for(emitter, again->address, 0);
+        relocate_copy(&emitter->writer, again, instruction_bytes(emitter->plan->code, again));
+    }
+}
+
 /* Takes from the front of `hooks` those of an instruction up to a moment. */
 static struct hooks take_hooks(struct hooks *hooks, const struct instruction *instruction, enum patch_moment last) {
     struct hooks taken = {hooks->first, hooks->first};
@@ -216,7 +228,8 @@ static struct hooks take_hooks(struct hooks *hooks, const struct instruction *in
     return taken;
 }
 
-/* The callee must find the original return address, for the sake of unwinders and of whatever looks at its caller. */
+/* The callee must find the original return address, for the sake of unwinders and of whatever looks at its caller. The
+ * door has put the same on the shadow stack. */
 static void emit_call(struct emitter *emitter, const struct instruction *call, const uint8_t *bytes) {
     struct writer *writer = &emitter->writer;
     size_t slot = writer_put_relative(writer, OPCODE_PUSH_SLOT);
@@ -288,7 +301,11 @@ static bool emit_copy(struct emitter *emitter, struct copy *copy, struct hooks *
         writer_move_stack(writer, WORD);
     }
     copy->outer = (uint32_t)writer->size;
-    call_hooks(emitter, take_hooks(hooks, instruction, PATCH_ENTRY), none);
+    struct hooks entries = take_hooks(hooks, instruction, PATCH_ENTRY);
+    if (entries.first < entries.end && entries.first->is_behind_frame)
+        call_before_frame(emitter, entries);
+    else
+        call_hooks(emitter, entries, none);
     copy->inner = (uint32_t)writer->size;
     call_hooks(emitter, take_hooks(hooks, instruction, PATCH_BEFORE), none);
     stand_for(emitter, copy->address, 0);
@@ -320,8 +337,9 @@ static void emit_copies(struct emitter *emitter) {
     }
     VECTOR_EACH (link, &emitter->links) {
         const struct copy *copy = changes_find_copy(plan, link->target);
+        bool goes_to_copy = copy && (copy->state & STATE_DOOR) != DOOR_CALL;
         writer_aim(writer, link->at,
-                   copy ? writer->address + (link->is_outer ? copy->outer : copy->inner) : link->target);
+                   goes_to_copy ? writer->address + (link->is_outer ? copy->outer : copy->inner) : link->target);
     }
 }
 

@@ -1,5 +1,6 @@
 /* Catches one instruction. A window is a run of instructions that are moved together, with a door at the first or
  * none. Every window that would serve is weighed, and they are tried from the cheapest up. */
+#include "x86/operands.h"
 #include "x86/plan.h"
 
 enum {
@@ -18,7 +19,6 @@ enum cost {
     COST_HOP = 10,
     COST_SHORT_BRANCH = 12,
     COST_FAULT = 16,
-    COST_PUSHED_CALL = 60,
     COST_TRAP = 80,
     COST_PAGE_CROSSING = 200,
 };
@@ -75,8 +75,9 @@ static bool weigh_moving(struct planner *planner, struct window *window, const s
         charge(window, COST_TRAP, EFFORT_REROUTE);
     else if (instruction->flags & MAY_FAULT)
         charge(window, COST_FAULT, EFFORT_PLAIN);
+    /* A shadow stack kills a return to an address that no call pushed. */
     if (instruction_is_call(instruction) && window->door != DOOR_CALL)
-        charge(window, COST_PUSHED_CALL, EFFORT_REROUTE);
+        return false;
     if (instruction->length == 4 && (instruction->flags & IS_ENTERED) &&
         decode_is_endbr(instruction_bytes(planner->code, instruction), instruction->length))
         charge(window, COST_ENDBR, EFFORT_SAFE);
@@ -87,6 +88,8 @@ static bool weigh_moving(struct planner *planner, struct window *window, const s
 static bool weigh_door_bytes(const struct planner *planner, struct window *window) {
     uint64_t start = window->first->address;
     uint64_t absorbed_until = start;
+    if (!planner->may_cover_breakpoints && breakpoints_lie_within(window->first, start, window->door_end))
+        return false;
     for (uint64_t at = start; at < window->door_end; at++) {
         uint8_t state = planner_state(planner, at);
         enum door door = state & STATE_DOOR;
@@ -102,16 +105,25 @@ static bool weigh_door_bytes(const struct planner *planner, struct window *windo
     return true;
 }
 
-/* The call that is the door writes below the stack pointer before the moved instructions have run. That is harmless
- * if the original call is the first of them, or at an entry, if none of them looks there. */
+static bool moves_stack(const struct code *code, const struct instruction *instruction) {
+    struct operands operands;
+    return !operands_decode(code, instruction->address, &operands) || operands_change(&operands, ZYDIS_REGISTER_RSP);
+}
+
+/* The call that is the door writes below the stack pointer before the moved instructions have run. That is harmless if
+ * none of them looks there, and the original call writes the same word or this is an entry. Every way in must lead
+ * through the door, so none can pass by the hooks of an entry or of a system call's end. */
 static bool suits_call_door(const struct planner *planner, const struct window *window) {
-    const struct instruction *last = window->end - 1;
-    if (!instruction_is_call(last) || window->end->address - window->first->address > CALL_DOOR_LIMIT)
+    const struct instruction *first = window->first, *last = window->end - 1;
+    bool is_entry = module_is_entry(planner->code, first->address);
+    if (!instruction_is_call(last) || window->end->address - first->address > CALL_DOOR_LIMIT ||
+        ((first->flags & IS_TARGET) && (is_entry || first[-1].kind == INSTRUCTION_SYSCALL)))
         return false;
-    for (const struct instruction *at = window->first; at < last; at++)
-        if (at->kind > INSTRUCTION_NOP || (at->flags & HAS_MEMORY) || (at[1].flags & IS_TARGET))
+    for (const struct instruction *at = first; at < last; at++)
+        if (at->kind > INSTRUCTION_NOP || (at->flags & HAS_MEMORY) || (at[1].flags & IS_TARGET) ||
+            (!is_entry && moves_stack(planner->code, at)))
             return false;
-    return last == window->first || module_is_entry(planner->code, window->first->address);
+    return true;
 }
 
 static bool weigh_door(struct planner *planner, struct window *window) {
@@ -279,6 +291,7 @@ bool window_catch(struct planner *planner, struct instruction *goal, bool must_m
         return true;
     if (!(goal->flags & IS_CODE))
         return false;
+    breakpoints_mark(planner->code, goal->address);
     struct choices choices;
     choices.count = 0;
     list_choices(planner, &choices, goal, must_move, effort);
@@ -292,6 +305,7 @@ bool window_open_at(struct planner *planner, struct instruction *goal, enum door
     struct window window = {.first = goal, .door = door};
     if (!goal->length) /* the mark after a piece's last instruction */
         return false;
+    breakpoints_mark(planner->code, goal->address);
     return !(planner_state(planner, goal->address) & STATE_CAUGHT) && weigh(planner, &window, goal, effort) &&
            commit(planner, &window, MAX(effort, EFFORT_REROUTE));
 }
