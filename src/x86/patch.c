@@ -63,8 +63,10 @@ static const char *anchor(struct code *code, struct hook *hook) {
         return "the thread has already given up its stack there";
     hook->instruction = instruction;
     point->fires_at = instruction->address;
+    bool may_use = point->red_zone == PATCH_USES_FREE_RED_ZONE;
     point->is_in_red_zone =
-        point->may_use_red_zone && point->moment == PATCH_ENTRY && red_zone_is_free_at_entry(code, point->address);
+        point->red_zone == PATCH_HAS_NO_RED_ZONE ||
+        (may_use && point->moment == PATCH_ENTRY && red_zone_is_free_at_entry(code, point->address));
     if (point->moment != PATCH_EXIT)
         return NULL;
     if (point->function < code->source.function_count)
@@ -73,7 +75,7 @@ static const char *anchor(struct code *code, struct hook *hook) {
         return "the function does not leave there";
     if (hook->exit->kind == CODE_EXIT_FALL)
         point->fires_at = hook->exit->target;
-    point->is_in_red_zone = point->may_use_red_zone && red_zone_is_free_at_exit(code, hook->exit);
+    point->is_in_red_zone |= may_use && red_zone_is_free_at_exit(code, hook->exit);
     return NULL;
 }
 

@@ -21,6 +21,12 @@ enum patch_moment {
     PATCH_EXIT,   /* as the function leaves by this one of its code_exits */
 };
 
+enum patch_red_zone {
+    PATCH_SKIPS_RED_ZONE,
+    PATCH_USES_FREE_RED_ZONE, /* at an entry or an exit, where it holds nothing */
+    PATCH_HAS_NO_RED_ZONE,    /* the code's compiler never uses it */
+};
+
 #define PATCH_NO_FUNCTION SIZE_MAX
 
 /* Lets a thread pass a point without calling its handler: while a 32-bit word in a table of that thread's is 0.
@@ -43,7 +49,7 @@ struct patch_point {
      * flag. Unless it clears rcx, the function returns at once with its rax. */
     bool may_return;
     struct patch_guard guard; /* only at an entry or a `ret`, and ahead of the unguarded points there */
-    bool may_use_red_zone;    /* where that holds nothing */
+    enum patch_red_zone red_zone;
     /* Set by the planner. */
     bool is_in_red_zone;
     const char *refusal; /* NULL if it is armed, else why not */

@@ -167,8 +167,9 @@ static void call_returning(struct emitter *emitter, const struct patch_point *po
 
 /* An epilogue's unwind rules look for popped registers in the red zone. Those of the entry are as true, and do not. */
 static uint64_t unwinds_as(const struct code *code, const struct patch_point *point) {
-    return point->is_in_red_zone && point->moment == PATCH_EXIT ? code->bodies[point->function].pieces->start
-                                                                : point->fires_at;
+    return point->is_in_red_zone && point->red_zone == PATCH_USES_FREE_RED_ZONE && point->moment == PATCH_EXIT
+               ? code->bodies[point->function].pieces->start
+               : point->fires_at;
 }
 
 static void call_plain(struct emitter *emitter, struct hooks hooks, struct destination destination) {

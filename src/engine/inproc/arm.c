@@ -222,6 +222,14 @@ static uint64_t move_in(void *self, uint64_t pc) {
     return pc;
 }
 
+static bool is_any_amid_call(const struct target_plan *plan, const resume_vector *resumes) {
+    for (const struct module_plan *module = plan->modules; module < plan->modules + plan->module_count; module++)
+        VECTOR_EACH (resume, resumes)
+            if (module->patches && patch_is_amid_call(module->patches, resume->pc))
+                return true;
+    return false;
+}
+
 /* Go must know every address on a goroutine's stack, so a parked one cannot be moved into a trampoline; nor can one
  * that a signal handler may be about to park. Returns whether any is in the way. */
 static bool find_parked(struct target_plan *plan, struct hold *hold, const mapping_vector *mappings,
@@ -302,7 +310,9 @@ static bool commit(struct target_plan *plan, struct hold *hold, struct error *er
             return false;
         threads_resume_points(hold, &mappings, &resumes);
         bool has_run = target->state == TARGET_WATCHED || catch_up_missed(&target->process, target->region).libraries;
-        bool must_wait = has_run && find_parked(plan, hold, &mappings, &resumes, is_held || tries == PARKED_TRIES);
+        bool is_last_try = is_held || tries == PARKED_TRIES;
+        bool must_wait = has_run && ((!is_last_try && is_any_amid_call(plan, &resumes)) ||
+                                     find_parked(plan, hold, &mappings, &resumes, is_last_try));
         bool ok = must_wait || commit_held(plan, hold, &mappings, &resumes, err);
         VECTOR_FREE(&resumes);
         if (!must_wait)

@@ -9,8 +9,8 @@ uint32_t plan_gate(enum abi_entry_point gate) {
     return agent_image()->entry_points[gate];
 }
 
-/* The code of Go and of OCaml 5 runs on stacks that have no room for a signal either. */
-static bool has_signal_stacks(struct module_file *file, size_t function) {
+/* Those of Go and of OCaml 5 have no red zone, and no room for a signal either. */
+static bool runs_on_small_stacks(struct module_file *file, size_t function) {
     if (function == PATCH_NO_FUNCTION)
         return false;
     const struct image_function *known = module_file_function(file, function);
@@ -27,9 +27,10 @@ bool plan_add_point(struct target_plan *plan, struct module_plan *module, struct
         entry->value = (void *)(uintptr_t)module->handlers.count;
     }
     point.handler = (uint32_t)(uintptr_t)entry->value - 1;
-    point.may_use_red_zone = true;
+    bool is_cramped = runs_on_small_stacks(module->loaded->module.file, point.function);
+    point.red_zone = is_cramped ? PATCH_HAS_NO_RED_ZONE : PATCH_USES_FREE_RED_ZONE;
     use.site.bias = module->loaded->module.bias;
-    use.site.flags |= has_signal_stacks(module->loaded->module.file, point.function) ? ABI_SITE_UNMASKED : 0;
+    use.site.flags |= is_cramped ? ABI_SITE_UNMASKED : 0;
     if (!store_add_site(&plan->inproc->store, &use.site, &point.site, err))
         return false;
     VECTOR_PUSH(&module->points, point);

@@ -150,11 +150,19 @@ static uint64_t move_out(void *self, uint64_t pc) {
     return entry && entry->address == pc ? entry->leads_to : pc;
 }
 
+/* Its signal frames cannot be found from there. */
+static bool is_on_side_stack(const struct patched *patched, const struct held_thread *thread) {
+    VECTOR_EACH (piece, patched->pieces)
+        if (thread && piece->is_region && thread->registers.rsp - piece->start < ABI_SHARED_AT) /* x86-64 */
+            return true;
+    return false;
+}
+
 /* A signal frame that stays there through many tries is the ghost of an old one. */
 static bool is_amid_patch(const struct patched *patched, const resume_vector *resumes, bool is_patient) {
     VECTOR_EACH (resume, resumes) {
         const struct undo_entry *entry = resume->thread || is_patient ? patch_at(patched, resume->pc) : NULL;
-        if (entry && entry->address != resume->pc)
+        if ((entry && entry->address != resume->pc) || (is_patient && is_on_side_stack(patched, resume->thread)))
             return true;
     }
     return false;
