@@ -54,6 +54,7 @@
 enum {
     LIBRARY_LIMIT = 32,
     LOG_FILE_LIMIT = 64,
+    MODULE_LIMIT = 4096,
     SITE_LIMIT = 1 << 19,
     VARIABLE_LIMIT = 64,
     LOCATION_LIMIT = 1 << 20,
@@ -65,7 +66,7 @@ enum {
     SYMBOLS_LIMIT = 128 << 20,
 };
 
-enum gate { GATE_ENTRY, GATE_RETURN, GATE_OTHER, GATES };
+enum gate { GATE_ENTRY, GATE_RETURN, GATE_OTHER, GATE_FIND_FRAME, GATE_FIND_OBJECT, GATES };
 
 enum control_site_kind {
     AT_ENTRY,
@@ -80,7 +81,9 @@ enum control_site_kind {
     AT_LOADER,
     AT_EXEC,
     AT_PRCTL,
-    AT_SYSCALL
+    AT_SYSCALL,
+    AT_FIND_FRAME,
+    AT_FIND_OBJECT,
 };
 
 /* The words of each thread's table, which trampolines test (`struct patch_guard`). Those of the slots follow. */
@@ -138,6 +141,7 @@ enum control_step {
 
 struct control {
     pthread_mutex_t owner; /* robust, and held by dowse: the kernel marks its first word when dowse dies */
+    uint32_t errors;
     uint32_t step;
     struct abi_presence presence;
     char failure[1024];
@@ -149,6 +153,10 @@ struct control {
     } libraries[LIBRARY_LIMIT];
     uint32_t log_paths[LOG_FILE_LIMIT];
     uint32_t site_count;
+    uint32_t module_count;
+    struct {
+        uint64_t start, frame_index; /* see abi/eh_frame.h; equal if there are none */
+    } trampolines[MODULE_LIMIT];
     uint32_t loads_answered, ignores_loads;
 
     /* From the program. */
@@ -158,7 +166,7 @@ struct control {
     uint32_t preload_length; /* of what dowse put before the rest of LD_PRELOAD */
     uint32_t slot_count, late_count, line_count, variable_count, type_count, catalogue_count, text_size;
     uint32_t loads_asked, loads_unanswered; /* the loader's changes, and those after which it did not wait */
-    uint32_t children, forks, early_exits, lost_calls, errors;
+    uint32_t children, forks, early_exits, lost_calls;
     uint32_t had_fatal_error;
     uint32_t filtered_execs, went_strict; /* under seccomp */
     uint64_t faults;                      /* uses of a `$` name that could not be read or changed */

@@ -16,6 +16,8 @@ static const struct hook {
     {"swapcontext", "libc.so", "a switch to a coroutine", AT_SWITCH, NULL},
     {"_Unwind_SetIP", "", "an exception", AT_LANDING_PAD, "_Unwind_GetCFA"},
     {"_Unwind_ForcedUnwind", "libgcc_s.so", "a thread's exit", AT_FORCED_UNWIND, NULL},
+    {"_Unwind_Find_FDE", "", "an exception that passes through a probe", AT_FIND_FRAME, NULL},
+    {"_dl_find_object", "", "an exception that passes through a probe", AT_FIND_OBJECT, NULL},
     {"_dl_debug_state", "ld-linux", "libraries that are loaded later", AT_LOADER, "_r_debug"},
     {"execve", "libc.so", "a child or an exec", AT_EXEC, NULL},
     {"prctl", "libc.so", "a seccomp filter", AT_PRCTL, NULL},
@@ -68,9 +70,23 @@ static uint32_t add_locations(struct arming *arming, const struct call_point *po
     return first;
 }
 
+static enum gate gate_for(enum control_site_kind kind) {
+    switch (kind) {
+    case AT_ENTRY:
+        return GATE_ENTRY;
+    case AT_FIND_FRAME:
+        return GATE_FIND_FRAME;
+    case AT_FIND_OBJECT:
+        return GATE_FIND_OBJECT;
+    default:
+        return GATE_OTHER;
+    }
+}
+
 static void add_site(struct arming *arming, struct control_site site, struct call_point point) {
     point.site = (uint32_t)(arming->run->site_count + arming->sites.count);
-    point.handler = arming->run->control->gates[site.kind == AT_ENTRY ? GATE_ENTRY : GATE_OTHER];
+    point.may_return = site.kind >= AT_FIND_FRAME;
+    point.handler = arming->run->control->gates[gate_for(site.kind)];
     if (site.kind <= AT_LINE)
         site.locations = add_locations(arming, &point);
     VECTOR_PUSH_IN(&arming->arena, &arming->sites, site);
@@ -275,6 +291,17 @@ static bool publish(const struct arming *arming, struct error *err) {
     return true;
 }
 
+static void publish_trampolines(const struct probe_run *run) {
+    uint32_t count = (uint32_t)MIN(run->module_states.count, MODULE_LIMIT);
+    for (uint32_t i = 0; i < count; i++) {
+        const struct call_module *module = &run->module_states.items[i];
+        bool is_there = module->state == CALLS_ARMED && module->trampolines;
+        run->control->trampolines[i].start = is_there ? module->trampolines : 0;
+        run->control->trampolines[i].frame_index = is_there ? module->frame_index : 0;
+    }
+    __atomic_store_n(&run->control->module_count, count, __ATOMIC_RELEASE);
+}
+
 /* The entries are described before they are patched, since the program may have stopped waiting. */
 static bool arm(struct arming *arming, struct error *err) {
     struct probe_run *run = arming->run;
@@ -292,6 +319,7 @@ static bool arm(struct arming *arming, struct error *err) {
     arming->calls.first_jump_site = (uint32_t)(run->site_count + arming->sites.count);
     run->is_patched = true;
     bool ok = calls_arm(&arming->calls, err);
+    publish_trampolines(run);
     add_jumps(arming);
     report_refusals(arming);
     ok = ok && publish(arming, err);

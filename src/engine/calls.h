@@ -9,6 +9,7 @@
 struct call_module {
     enum { CALLS_NEW, CALLS_ARMED, CALLS_UNLOADED } state;
     uint64_t trampolines, trampolines_size;
+    uint64_t frame_index; /* of abi/eh_frame.h; their code lies before it */
 };
 
 /* Addresses here are the process's. */
@@ -19,6 +20,7 @@ struct call_point {
     uint64_t handler;
     uint32_t site;
     struct patch_guard guard;
+    bool may_return;
     bool with_exits;     /* its exits too, and those of the functions that it leaves by jumping to */
     const char *refusal; /* set by `calls_arm`, unless it is armed */
 };

@@ -16,7 +16,7 @@ ALWAYS_INLINE void activation_open(struct thread *thread, struct ap_ProbeInstanc
     call->older = *list;
     call->instance = instance;
     call->declared = NULL;
-    call->stack_pointer = site ? (uintptr_t)thread->frame->stack : 0;
+    call->stack_pointer = site ? frame_stack(thread->frame) : 0;
     call->site = site;
     call->function = site ? site->function : ap_NoFunctionId;
     call->data = (char *)data;

@@ -1,7 +1,6 @@
 /* What happens at a site. A call is known by its stack pointer at the entry, which it has again at each exit, so no
  * return address is changed. Hooks on the unwinder and on longjmp end the calls that will never return. */
 #include "cprobe/runtime/activation.h"
-#include "cprobe/runtime/offsets.h"
 #include "cprobe/runtime/stacks.h"
 
 #include <locale.h>
@@ -30,6 +29,12 @@ CHECK_OFFSET(ap_ProbeInstance, quick_action, INSTANCE_QUICK_ACTION);
 CHECK_OFFSET(ap_ProbeInstance, function, INSTANCE_FUNCTION);
 CHECK_OFFSET(ap_ProbeInstance, number, INSTANCE_NUMBER);
 CHECK_OFFSET(runtime, is_running, RUNTIME_IS_RUNNING);
+CHECK_OFFSET(runtime, is_filtered, RUNTIME_IS_FILTERED);
+CHECK_OFFSET(local, room.bottom, LOCAL_ROOM_BOTTOM);
+CHECK_OFFSET(local, room.top, LOCAL_ROOM_TOP);
+CHECK_OFFSET(local, side_stack, LOCAL_SIDE_STACK);
+CHECK_OFFSET(local, left_at, LOCAL_LEFT_AT);
+CHECK_OFFSET(control, errors, CONTROL_ERRORS);
 
 void fire_entry(struct frame *frame);
 void fire_quick_end(void);
@@ -72,7 +77,8 @@ static inline void firing_end(struct thread *thread) {
  * be a local array of the thread's. */
 static void close_abandoned(struct thread *thread, uint64_t address) {
     while (thread->calls && thread->calls->stack_pointer < address && span_holds(thread->stack, address) &&
-           span_holds(thread->stack, thread->calls->stack_pointer) && !span_holds(system_signal_stack(), address))
+           span_holds(thread->stack, thread->calls->stack_pointer) &&
+           !span_holds(system_signal_stack(address), address))
         activation_close(thread, &thread->calls, ap_UnknownReason);
 }
 
@@ -148,15 +154,15 @@ void fire_entry(struct frame *frame) {
     struct thread *thread = firing_begin(frame);
     if (!thread)
         return;
-    if (thread->calls && !is_under(thread, thread->calls, (uintptr_t)frame->stack))
-        meet_earlier_calls(thread, (uintptr_t)frame->stack);
+    if (thread->calls && !is_under(thread, thread->calls, frame_stack(frame)))
+        meet_earlier_calls(thread, frame_stack(frame));
     /* A probe that this very call brings into being waits for the next. */
     uint64_t newest = thread->serial;
     const struct control_site *site = &runtime.control->sites[frame->site];
     activate(thread, thread->instances[site->slot].first, site, newest);
     if (__builtin_expect(site->sibling || thread->instances[runtime.slot_count].first, 0))
         activate_others(thread, site, newest);
-    if (__builtin_expect(!span_holds(thread->stack, (uintptr_t)frame->stack), 0))
+    if (__builtin_expect(!span_holds(thread->stack, frame_stack(frame)), 0))
         stack_note_call(thread);
     firing_end(thread);
 }
@@ -170,7 +176,7 @@ void fire_return(struct frame *frame) {
     struct thread *thread = firing_begin(frame);
     if (!thread)
         return;
-    uint64_t address = (uintptr_t)frame->stack;
+    uint64_t address = frame_stack(frame);
     check_place(thread, address);
     while (thread->calls && thread->calls->stack_pointer == address)
         activation_close(thread, &thread->calls, ap_ExitAction);
@@ -188,7 +194,7 @@ static bool is_landing(uint64_t address) {
 
 /* The call goes on if the jump lands in a function whose exits are armed. Otherwise it ends here, with no result. */
 static void at_jump(struct thread *thread, const struct control_site *site) {
-    uint64_t to = thread->frame->destination, address = (uintptr_t)thread->frame->stack;
+    uint64_t to = thread->frame->destination, address = frame_stack(thread->frame);
     bool lands = site->lands;
     if (site->kind == AT_COMPUTED_JUMP) {
         if ((to > site->ranges[0][0] && to < site->ranges[0][1]) ||
@@ -213,7 +219,7 @@ static bool is_call_of(const struct activation *call, const struct control_site 
 
 /* The stack pointer at the entry of the call that is at a line. Without unwind tables, the nearest above will do. */
 static uint64_t place_of_line(const struct thread *thread, const struct control_site *site) {
-    uint64_t address = (uintptr_t)thread->frame->stack, nearest = UINT64_MAX;
+    uint64_t address = frame_stack(thread->frame), nearest = UINT64_MAX;
     if (site->frame_offset)
         return (site->frame_register == STACK_POINTER ? address : thread->frame->registers[site->frame_register]) +
                (uint64_t)site->frame_offset - sizeof(uint64_t);
@@ -225,7 +231,7 @@ static uint64_t place_of_line(const struct thread *thread, const struct control_
 
 /* A call may have several activations, or none while those of its callers go on. */
 static void at_line(struct thread *thread, struct control_site *site) {
-    close_abandoned(thread, (uintptr_t)thread->frame->stack);
+    close_abandoned(thread, frame_stack(thread->frame));
     uint64_t place = place_of_line(thread, site);
     for (struct activation *call = thread->calls; call && !is_under(thread, call, place); call = call->older) {
         if (call->stack_pointer != place || !is_call_of(call, site))
@@ -241,14 +247,14 @@ static void at_line(struct thread *thread, struct control_site *site) {
 /* Control is about to resume with this stack pointer. That ends the calls on the way up to it, and those of a signal
  * handler whose stack it leaves, but none of a coroutine that is waiting. */
 static void unwind_to(struct thread *thread, uint64_t address, ap_ProbeActionReasonT reason) {
-    uint64_t from = (uintptr_t)thread->frame->stack;
+    uint64_t from = frame_stack(thread->frame);
     struct stack_span passed = {0}, handler = {0};
     if (span_holds(thread->stack, address))
         passed = (struct stack_span){thread->stack.bottom, address};
     else if (address - from < LARGEST_OTHER_STACK && !span_holds(thread->stack, from))
         passed = (struct stack_span){from, address};
     if (thread->calls && !span_holds(passed, from))
-        handler = system_signal_stack();
+        handler = system_signal_stack(from);
     for (struct activation **link = &thread->calls; *link;) {
         if (span_holds(passed, (*link)->stack_pointer) || span_holds(handler, (*link)->stack_pointer)) {
             activation_close(thread, link, thread->is_exiting ? ap_ThreadExiting : reason);
@@ -263,9 +269,11 @@ static void unwind_to(struct thread *thread, uint64_t address, ap_ProbeActionRea
 
 /* A switch upwards within the thread's stack is to a coroutine that runs in a local array. */
 static void at_switch(struct thread *thread, const ucontext_t *next) {
-    uint64_t from = (uintptr_t)thread->frame->stack, to = (uint64_t)next->uc_mcontext.gregs[REG_RSP]; /* x86-64 */
-    if (to > from && span_holds(thread->stack, from) && span_holds(thread->stack, to))
+    uint64_t from = frame_stack(thread->frame), to = (uint64_t)next->uc_mcontext.gregs[REG_RSP]; /* x86-64 */
+    if (to > from && span_holds(thread->stack, from) && span_holds(thread->stack, to)) {
         thread->stack = (struct stack_span){0};
+        local.room.top = from;
+    }
 }
 
 static uint64_t longjmp_target(const uint64_t *buffer) {

@@ -3,6 +3,7 @@
  * them, and never calls malloc, since it may run inside it. Trampolines pass no state, so the state is global. */
 #pragma once
 
+#include "cprobe/runtime/offsets.h"
 #include "cprobe/shared.h"
 
 #include <linux/futex.h>
@@ -20,7 +21,6 @@ struct frame {
     uint64_t registers[16];
     uint64_t spare, return_address, site, destination; /* or, behind a guard, rcx */
     char red_zone[128];
-    uint64_t stack[];
 };
 
 struct ap_ProbeInstance {
@@ -95,6 +95,9 @@ struct thread {
 struct local {
     struct thread *thread; /* gates.S knows this offset */
     const uint32_t *guards;
+    struct stack_span room; /* the part of the thread's own stack where actions may run */
+    char *side_stack;       /* for elsewhere; NULL until it is needed */
+    uint64_t left_at;       /* while that is in use: the program's stack pointer */
     struct log_chunk *chunk;
     bool is_barred; /* no probe fires in this thread */
 };
@@ -126,6 +129,12 @@ struct runtime {
 extern struct runtime runtime;
 extern __thread struct local local __attribute__((tls_model("initial-exec")));
 
+/* The program's stack pointer at the site. */
+static inline uint64_t frame_stack(const struct frame *frame) {
+    uint64_t above = (uintptr_t)(frame + 1);
+    return above == (uintptr_t)local.side_stack + SIDE_STACK_SIZE ? local.left_at : above;
+}
+
 #define EACH_TYPE(type)                                                                                                \
     for (uint32_t library_ = 0; library_ < runtime.library_count; library_++)                                          \
         for (struct ap_ProbeType **at_ = runtime.libraries[library_]->types, *type;                                    \
@@ -140,6 +149,8 @@ static inline bool dowse_is_gone(void) {
 void gate_entry(void);
 void gate_return(void);
 void gate_other(void);
+void gate_find_frame(void);
+void gate_find_object(void);
 
 /* errors.c: gives dowse the reason why the probes cannot start, and returns false. */
 __attribute__((format(printf, 1, 2))) bool fail(const char *format, ...);
@@ -164,8 +175,8 @@ void system_expect_filter(void);
 uint32_t system_pid(void);
 uint32_t system_tid(void);
 bool system_has_file(const char *path);
-/* Empty unless the thread is on its alternate signal stack. */
-struct stack_span system_signal_stack(void);
+/* Empty unless the address is on the thread's alternate signal stack. */
+struct stack_span system_signal_stack(uint64_t address);
 /* Waits a moment for dowse to change the word. False if it is away, and has been waited for long enough. */
 bool system_await_dowse(uint32_t *word, uint32_t value);
 void system_wake(const uint32_t *word);

@@ -25,16 +25,16 @@ static uint64_t *note_place(uint64_t address) {
 }
 
 static uint64_t note_of(const struct thread *thread) {
-    return (uintptr_t)thread->frame->stack << TID_BITS | (uint16_t)thread->tid;
+    return frame_stack(thread->frame) << TID_BITS | (uint16_t)thread->tid;
 }
 
 /* Part of the return address, and never 0. At a page's edge the stack may be empty, with nothing mapped above it. */
 static uint32_t caller_of(const struct frame *frame) {
-    return (uintptr_t)frame->stack % PAGE ? (uint32_t)frame->stack[0] << 1 | 1 : 1;
+    return frame_stack(frame) % PAGE ? *(const uint32_t *)frame_stack(frame) << 1 | 1 : 1;
 }
 
 void stack_note_call(struct thread *thread) {
-    uint64_t address = (uintptr_t)thread->frame->stack;
+    uint64_t address = frame_stack(thread->frame);
     __atomic_store_n(note_place(address), note_of(thread), __ATOMIC_RELAXED);
     for (struct activation *call = thread->calls; call && call->stack_pointer == address; call = call->older)
         call->caller = caller_of(thread->frame);

@@ -171,6 +171,8 @@ __attribute__((constructor)) static void start(void) {
     control->gates[GATE_ENTRY] = (uintptr_t)gate_entry;
     control->gates[GATE_RETURN] = (uintptr_t)gate_return;
     control->gates[GATE_OTHER] = (uintptr_t)gate_other;
+    control->gates[GATE_FIND_FRAME] = (uintptr_t)gate_find_frame;
+    control->gates[GATE_FIND_OBJECT] = (uintptr_t)gate_find_object;
     control->finish = (uintptr_t)detach;
     if (prepare()) {
         pthread_atfork(NULL, NULL, silence_child);

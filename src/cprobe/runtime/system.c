@@ -58,9 +58,10 @@ bool system_has_file(const char *path) {
     return !is_filtered() && system_call(SYS_access, path, 0, 0, NULL) == 0;
 }
 
-struct stack_span system_signal_stack(void) {
+struct stack_span system_signal_stack(uint64_t address) {
     stack_t stack = {0};
-    if (is_filtered() || system_call(SYS_sigaltstack, NULL, (long)&stack, 0, NULL) || !(stack.ss_flags & SS_ONSTACK))
+    if (is_filtered() || system_call(SYS_sigaltstack, NULL, (long)&stack, 0, NULL) ||
+        address - (uintptr_t)stack.ss_sp >= stack.ss_size)
         return (struct stack_span){0};
     return (struct stack_span){(uintptr_t)stack.ss_sp, (uintptr_t)stack.ss_sp + stack.ss_size};
 }

@@ -3,7 +3,7 @@
 
 #include <errno.h>
 
-enum { FINISH_PATIENCE_MS = 500 };
+enum { FINISH_PATIENCE_MS = 500, ACTION_STACK = 48 << 10 /* what printf may take, with a guard page */ };
 
 static uint32_t first_guards[GUARD_SLOTS + SITE_LIMIT / 2];
 
@@ -46,6 +46,7 @@ static struct thread *thread_create(void) {
     thread->errno_at = &errno;
     thread->tid = system_tid();
     thread->stack = stack_find_own();
+    local.room = (struct stack_span){thread->stack.bottom + ACTION_STACK, thread->stack.top};
     thread->running = claim_running(thread);
     thread->is_busy = true;
     system_lock(&runtime.threads_lock);
@@ -121,6 +122,8 @@ void thread_end(void *state) {
     system_unlock(&runtime.threads_lock);
     if (!is_mine)
         return;
+    if (local.side_stack && !local.left_at && !runtime.is_filtered)
+        system_unmap(__atomic_exchange_n(&local.side_stack, NULL, __ATOMIC_RELAXED), SIDE_STACK_SIZE, MEMORY_PLAIN);
     pool_close(thread);
     system_unmap(thread->guards, guards_size(), MEMORY_WIPED_IN_CHILD);
     system_unmap(thread, thread_size(), MEMORY_PLAIN);

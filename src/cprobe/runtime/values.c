@@ -8,7 +8,7 @@ static const struct abi_location *values_location(const struct control_site *sit
 }
 
 static uint64_t register_value(const struct frame *frame, uint8_t number) {
-    return number == STACK_POINTER ? (uintptr_t)frame->stack : number < 16 ? frame->registers[number] : 0;
+    return number == STACK_POINTER ? frame_stack(frame) : number < 16 ? frame->registers[number] : 0;
 }
 
 static inline void copy_value(void *to, const void *from, size_t size) {

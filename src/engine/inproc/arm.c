@@ -6,7 +6,7 @@
 
 #include <errno.h>
 
-enum { CODE_AT = 64, MAP_TRIES = 8, PARKED_TRIES = 20 };
+enum { MAP_TRIES = 8, PARKED_TRIES = 20 };
 
 static const uint8_t *original_bytes(void *self, uint64_t address, size_t size) {
     const struct module *module = self;
@@ -18,19 +18,19 @@ static int compare_mappings(const void *a, const void *b) {
 }
 
 static uint64_t log_offset(const struct module_plan *module) {
-    return align_up(CODE_AT + module->code.trampolines_size, 8);
+    return align_up(PLAN_CODE_AT + module->code.trampolines_size, 8);
 }
 
 /* Chooses a place near the module and emits for it. The sizes are known only then, so it may take a second go. */
 static bool place(struct target_plan *plan, struct module_plan *module, mapping_vector *mappings, struct error *err) {
     struct module *loaded = &module->loaded->module;
-    for (uint64_t size = align_up(CODE_AT + 2 * patch_size(module->patches), ABI_PAGE);;
+    for (uint64_t size = align_up(PLAN_CODE_AT + 2 * patch_size(module->patches), ABI_PAGE);;
          size = align_up(log_offset(module) + undo_log_size(&module->code), ABI_PAGE)) {
         module->trampolines = mapping_find_gap(mappings, loaded->extent.start, loaded->extent.end, size);
         module->trampolines_size = size;
         if (!module->trampolines)
             return error_set(err, "there is no free memory within 2 GB of it");
-        if (!patch_emit(module->patches, loaded->bias, module->trampolines + CODE_AT, module->handlers.items,
+        if (!patch_emit(module->patches, loaded->bias, module->trampolines + PLAN_CODE_AT, module->handlers.items,
                         module->handlers.count, &module->code, err))
             return false;
         if (log_offset(module) + undo_log_size(&module->code) <= size)
@@ -82,7 +82,7 @@ static bool map_trampolines(struct target_plan *plan, struct module_plan *module
     header.undo_size = module->log.length;
     module->loaded->trampolines = at;
     module->loaded->trampolines_size = module->trampolines_size;
-    return (ok && process_write(process, at + CODE_AT, module->code.trampolines, module->code.trampolines_size) &&
+    return (ok && process_write(process, at + PLAN_CODE_AT, module->code.trampolines, module->code.trampolines_size) &&
             process_write(process, at + header.undo_offset, module->log.bytes, module->log.length) &&
             process_write(process, at, &header, sizeof(header))) ||
            error_set(err, "its trampolines cannot be written");
@@ -113,7 +113,7 @@ static bool add_origins(struct target_plan *plan, const struct module_plan *modu
     size_t count = plan->inproc->walks_stacks ? origins.count : MIN(origins.count, 1);
     struct abi_origin *items = ARENA_ARRAY(&plan->arena, struct abi_origin, count);
     for (size_t i = 0; i < count; i++)
-        items[i] = (struct abi_origin){CODE_AT + origins.items[i].offset, origins.items[i].stack_depth,
+        items[i] = (struct abi_origin){PLAN_CODE_AT + origins.items[i].offset, origins.items[i].stack_depth,
                                        origins.items[i].address + module->loaded->module.bias};
     entry->origin_count = (uint32_t)count;
     return store_add_table(&plan->inproc->store, items, count * sizeof(*items), &entry->origins, err);
@@ -146,7 +146,7 @@ static bool publish_module(struct target_plan *plan, struct module_plan *module,
                               .has_frame_pointers = image_facts(file->image)->is_go};
     struct abi_module trampolines = {.start = module->trampolines,
                                      .end = module->trampolines + module->trampolines_size,
-                                     .frame_index = CODE_AT + module->code.frame_index};
+                                     .frame_index = PLAN_CODE_AT + module->code.frame_index};
     loaded->first_slot = target->module_count;
     bool ok = add_landings(plan, loaded, &code, err) &&
               (!module->patches || add_origins(plan, module, &trampolines, err)) &&

@@ -111,8 +111,11 @@ static size_t *add_wanted(struct calls *calls, struct target_plan *plan, struct 
         }
         if (wanted->refusal)
             continue;
-        struct patch_point point = {function->ranges[0].start, .moment = PATCH_ENTRY, .site = wanted->site,
+        struct patch_point point = {function->ranges[0].start,
+                                    .moment = PATCH_ENTRY,
+                                    .site = wanted->site,
                                     .guard = wanted->guard,
+                                    .may_return = wanted->may_return,
                                     .group = wanted->with_exits ? group_of(module, function) : 0};
         if (wanted->instruction) {
             point.address = wanted->instruction - module->loaded->module.bias;
@@ -204,7 +207,8 @@ bool calls_arm(struct calls *calls, struct error *err) {
         if (!plans[i])
             continue;
         const struct loaded *loaded = plans[i]->loaded;
-        calls->states[i] = (struct call_module){CALLS_ARMED, loaded->trampolines, loaded->trampolines_size};
+        calls->states[i] = (struct call_module){CALLS_ARMED, loaded->trampolines, loaded->trampolines_size,
+                                                loaded->trampolines + PLAN_CODE_AT + plans[i]->code.frame_index};
         settle_landings(calls, plans[i]);
     }
     for (size_t i = 0; i < tails.count; i++)

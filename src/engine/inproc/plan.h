@@ -5,6 +5,8 @@
 #include "engine/inproc/inproc.h"
 #include "x86/patch.h"
 
+enum { PLAN_CODE_AT = 64 }; /* in a mapping of trampolines, after its header */
+
 /* What a patch point is for, beside it in the same order. */
 struct point_use {
     enum { USE_PROBE, USE_HOOK, USE_CARRIER } kind;
