@@ -10,8 +10,10 @@ EVERYWHERE = "pid$target::t_*:entry, pid$target::t_*:return"
 CLAUSES = ["{ @ = count(); }", "/arg0 > 1/ { seen[arg0] = strjoin(probefunc, probename); @[ustack(), arg0 % 7] = sum(arg1 * arg2); }"]
 QUICK_AND_SLOW = """static long calls;
 probe thread {
+    probe "t_leaf" {
 #pragma nofloat
-    probe "t_leaf" { on_entry { calls++; } }
+        on_entry { calls++; }
+    }
     probe "t_has_frame" { on_entry { calls++; } on_exit { calls++; } }
 }
 """
