@@ -46,6 +46,14 @@ class Case(live.TestCase):
         self.await_patches(target.pid, "waiter")
         return tracer
 
+    def probe_in_c(self, target, **options):
+        if " xsave " not in Path("/proc/cpuinfo").read_text():
+            self.skipTest("this CPU has no XSAVE")
+        probes = self.save("probe.apc", 'probe thread { probe "t_plugged" in "waiter-1.so" { on_entry log($1); } }')
+        tracer = self.start_dowse("run", "-u", probes, "--pid", target.pid, cwd=self.folder, **options)
+        self.assertIn("probing pid", tracer.stderr.readline())
+        return tracer
+
     def dropped(self):
         return sum(map(int, re.findall(r"^dowse: (\d+) drops?\b", self.said, re.MULTILINE)))
 
@@ -119,14 +127,17 @@ class Stopped(Case):
         self.assert_unharmed(target)
 
     def test_a_recording_drops_and_counts(self):
-        target = self.waiter()
-        tracer = self.record(target)
-        self.stop(tracer)
-        self.tell_promptly(target, "work 1000000")
-        tracer.send_signal(signal.SIGCONT)
-        self.detach(tracer)
-        self.assertIn(2000000 - self.dropped(), range(1, 5000))
-        self.assert_unharmed(target)
+        for command in ("work 0", "filter"):
+            with self.subTest(command):
+                target = self.waiter()
+                tracer = self.record(target, "--force")
+                self.tell(target, command)
+                self.stop(tracer)
+                self.tell_promptly(target, "work 1000000")
+                tracer.send_signal(signal.SIGCONT)
+                self.detach(tracer)
+                self.assertIn(2000000 - self.dropped(), range(1, 5000))
+                self.assert_unharmed(target)
 
     def test_it_is_waited_for_if_the_user_says_so(self):
         target = self.waiter()
@@ -140,10 +151,8 @@ class Stopped(Case):
         self.assertEqual(self.dropped(), 0)
 
     def test_probes_in_c(self):
-        probes = self.save("probe.apc", 'probe thread { probe "t_plugged" in "waiter-1.so" { on_entry log($1); } }')
         target = self.waiter("load 1")
-        tracer = self.start_dowse("run", "-u", probes, "--pid", target.pid, cwd=self.folder)
-        self.assertIn("probing pid", tracer.stderr.readline())
+        tracer = self.probe_in_c(target)
         self.stop(tracer)
         self.tell_promptly(target, "unload 1", "use 100", "load 1")
         tracer.send_signal(signal.SIGCONT)
@@ -293,10 +302,8 @@ class StrictMemory(Case):
         self.assertEqual(*outputs)
 
     def test_probes_in_c(self):
-        probes = self.save("probe.apc", 'probe thread { probe "t_plugged" in "waiter-1.so" { on_entry log($1); } }')
         target = self.waiter()
-        tracer = self.start_dowse("run", "-u", probes, "--pid", target.pid, cwd=self.folder, **self.strict)
-        self.assertIn("probing pid", tracer.stderr.readline())
+        tracer = self.probe_in_c(target, **self.strict)
         self.tell(target, "use 2", "load 1", "call 1")
         self.detach(tracer)
         self.assertEqual(len(support.dowse("report", self.folder / "waiter.apd").stdout.splitlines()), 30)

@@ -21,7 +21,16 @@ struct abi_presence {
     uint32_t silence;        /* dozes since the last beat */
     uint32_t patience_spent; /* dozes */
     uint32_t is_bounded;     /* if not, programs wait for as long as dowse lives */
+    uint32_t spins_in_doze;  /* on this CPU; 0 until dowse has measured it */
 };
+
+/* A doze for a program that may make no system call. */
+static inline void abi_presence_spin(const volatile struct abi_presence *presence, const volatile uint32_t *word,
+                                     uint32_t value) {
+    enum { USUAL_SPINS = 30000 };
+    for (uint32_t spins = presence->spins_in_doze ?: USUAL_SPINS; spins > 0 && *word == value; spins--)
+        __builtin_ia32_pause(); /* x86-64 */
+}
 
 static inline bool abi_presence_is_lost(const volatile struct abi_presence *presence) {
     return presence->is_bounded && presence->patience_spent >= ABI_PATIENCE && presence->silence >= ABI_UTTER_SILENCE;

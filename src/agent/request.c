@@ -4,7 +4,7 @@
 #include <linux/futex.h>
 
 /* In dozes, even for a dowse that is there. Arming a large library takes it seconds. */
-enum { LONGEST_WAIT = 60000, SPINS_IN_A_DOZE = 20000 };
+enum { LONGEST_WAIT = 60000 };
 
 static void wake(uint32_t *word) {
     agent_syscall3(__NR_futex, (long)word, FUTEX_WAKE, INT32_MAX);
@@ -21,8 +21,7 @@ void agent_doze(uint32_t *word, uint32_t value) {
         agent_syscall(__NR_futex, (long)word, FUTEX_WAIT, value, (long)timeout, 0, 0);
         return;
     }
-    for (int i = 0; i < SPINS_IN_A_DOZE && LOAD(word) == value; i++)
-        __builtin_ia32_pause(); /* x86-64 */
+    abi_presence_spin(&agent_shared.presence, word, value);
 }
 
 /* Moving a sleeper to the futex that it is on changes nothing. */

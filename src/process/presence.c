@@ -42,10 +42,20 @@ static bool is_blocked(uint64_t idle_beats) {
            (status.state != 'D' || idle_beats >= BEATS_UNTIL_STUCK_ON_DISK);
 }
 
+/* A spin takes ten times as long on some CPUs as on others. */
+static uint32_t count_spins_in_doze(void) {
+    enum { SPINS = 5000 };
+    uint64_t start = clock_read(CLOCK_THREAD_CPUTIME_ID);
+    abi_presence_spin(&(struct abi_presence){.spins_in_doze = SPINS}, &(uint32_t){0}, 0);
+    return (uint32_t)(SPINS * MILLISECOND / MAX(clock_read(CLOCK_THREAD_CPUTIME_ID) - start, MICROSECOND));
+}
+
 static void show_life(struct abi_presence *presence, bool is_away) {
     uint32_t *sentinel = &presence->sentinel;
     if (!presence->has_sentinel)
         presence->has_sentinel = syscall(SYS_futex, sentinel, FUTEX_CMP_REQUEUE, 0, 1L, sentinel, 0) > 0;
+    if (presence->silence && !presence->spins_in_doze)
+        presence->spins_in_doze = count_spins_in_doze();
     __atomic_store_n(&presence->silence, is_away ? ABI_UTTER_SILENCE : 0, __ATOMIC_RELAXED);
 }
 

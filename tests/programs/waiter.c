@@ -3,10 +3,13 @@
 #define _GNU_SOURCE
 #include <assert.h>
 #include <dlfcn.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -51,6 +54,13 @@ static void *churn(void *unused) {
     return unused;
 }
 
+/* Probes make no system call under a new filter, whatever it allows. */
+static void install_filter(void) {
+    struct sock_filter allow = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
+    prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+    assert(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){1, &allow}) == 0);
+}
+
 /* The child takes over the input. */
 static void hand_over(int is_waited_for) {
     pid_t child = fork();
@@ -85,6 +95,8 @@ static void *serve(void *unused) {
             usleep(100000); /* for its parent to end */
             hand_over(0);
         }
+        if (IS("filter"))
+            install_filter();
         if (IS("exec"))
             execv(words[0], words);
         if (IS("churn") && (is_churning = n))

@@ -80,9 +80,11 @@ static long count_sleepers(uint32_t *word) {
     return is_filtered() ? -1 : system_call(SYS_futex, word, FUTEX_CMP_REQUEUE, 0, (void *)1);
 }
 
-/* A spin takes up to five times as long as it is asked to. */
 static void doze(uint32_t *word, uint32_t value) {
-    system_wait(word, value, is_filtered() ? MILLISECOND / 5 : MILLISECOND);
+    if (is_filtered())
+        abi_presence_spin(&runtime.control->presence, word, value);
+    else
+        system_wait(word, value, MILLISECOND);
 }
 
 bool system_await_dowse(uint32_t *word, uint32_t value) {
