@@ -73,7 +73,7 @@ class Arguments(live.TestCase):
 
     def test_restarted_interrupted_and_cancelled_calls(self):
         self.each_build('''
-            syscall::read:entry /arg2 == 1/ { self->reads = 1; printf("read\\n"); }
+            syscall::read:entry /arg2 == 1 && strstr(fds[arg0].fi_pathname, "pipe") != NULL/ { self->reads = 1; printf("read\\n"); }
             syscall::getsid:return { printf("getsid\\n"); }
             syscall::read:return /self->reads/ { printf("%d %d\\n", arg0, errno); self->reads = 0; }
             syscall::: { calls++; }''', ["read", "getsid", "1 0", "read", "getsid", "-1 4"], "blocked")
@@ -87,7 +87,7 @@ class Arguments(live.TestCase):
 
     def test_vtimestamp_leaves_out_waiting(self):
         self.each_build('''
-            syscall::read:entry /arg2 == 1/ { self->wall = timestamp; self->cpu = vtimestamp; }
+            syscall::read:entry /arg2 == 1 && strstr(fds[arg0].fi_pathname, "pipe") != NULL/ { self->wall = timestamp; self->cpu = vtimestamp; }
             syscall::read:return /self->wall/ {
                 printf("%d\\n", vtimestamp > self->cpu && vtimestamp - self->cpu < (timestamp - self->wall) / 2);
                 self->wall = 0; }''',
@@ -98,7 +98,7 @@ class Arguments(live.TestCase):
         result = support.run([self.public(support.DOWSE), "-q", "-n", script, "-c", self.public(program("syscalls.c"))],
                              **self.ordinary_user)
         self.assertEqual((result.returncode, result.stderr), (0, ""))
-        self.assertRegex(result.stdout, r"/no/such/file\s+libc.so.6`\w*openat\S+\s+syscalls`main\S+\s[^/]+syscalls`_start")
+        self.assertRegex(result.stdout, r"/no/such/file\s+(libc.so.6`\S+\s+)*libc.so.6`\w*openat\S+\s+syscalls`main\S+\s[^/]+syscalls`_start")
         self.assertIn("libc.so.6\n", result.stdout)
 
     def test_a_call_that_is_blocked_across_attach_and_detach(self):

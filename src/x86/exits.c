@@ -144,6 +144,14 @@ static const struct instruction *find_fall(const struct search *search, const st
     return has_frame && !restores_stack(piece_bytes(piece, last->address)) ? NULL : last;
 }
 
+/* Straight code that ends in a call, as glibc's __chk_fail does. */
+static bool never_returns(struct code *code, uint64_t address) {
+    const struct instruction *at = flow_instruction_at(code, address);
+    while (at && at->length && at->kind == INSTRUCTION_PLAIN)
+        at++;
+    return at && instruction_is_call(at) && (at->flags & IS_CODE) && !(at[1].flags & IS_CODE);
+}
+
 static void search_piece(struct search *search, const struct piece *piece) {
     const struct instruction *fall = find_fall(search, piece);
     for (const struct instruction *instruction = piece->instructions; instruction->length; instruction++) {
@@ -155,7 +163,9 @@ static void search_piece(struct search *search, const struct piece *piece) {
             continue;
         struct code_exit exit;
         bool leaves = describe(search, instruction, &exit);
-        /* A branch that leaves both ways has no one target. */
+        /* A branch that leaves both ways has no one target, unless there is no coming back from one of them. */
+        if (instruction == fall && leaves && never_returns(search->code, instruction_target(instruction)))
+            leaves = false;
         if (instruction == fall)
             exit = (struct code_exit){exit.address, leaves ? CODE_EXIT_INDIRECT : CODE_EXIT_FALL,
                                       leaves ? 0 : piece->limit};
