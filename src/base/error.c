@@ -17,11 +17,20 @@ static void format_into(char *field, size_t size, const char *suffix, const char
     text_free(&text);
 }
 
+static void add_limit_at_hand(struct error *err) {
+    int limit = strstr(err->message, "ulimit -") ? -1 : limit_at_hand();
+    size_t length = strlen(err->message);
+    if (limit >= 0)
+        snprintf(err->message + length, sizeof(err->message) - length,
+                 " (perhaps only because %s, which dowse has reached)", limit_describe(limit).text);
+}
+
 bool error_set(struct error *err, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
     format_into(err->message, sizeof(err->message), NULL, format, arguments);
     va_end(arguments);
+    add_limit_at_hand(err);
     err->remedy[0] = '\0';
     err->cause = 0;
     return false;
@@ -32,6 +41,7 @@ static void set_cause(struct error *err, int cause, int limit, const char *forma
     snprintf(reason, sizeof(reason), limit < 0 ? "%s" : "%s, and %s", strerror(cause),
              limit < 0 ? "" : limit_describe(limit).text);
     format_into(err->message, sizeof(err->message), reason, format, arguments);
+    add_limit_at_hand(err);
     snprintf(err->remedy, sizeof(err->remedy), "%s", limit < 0 ? "" : "raise that limit");
     err->cause = cause;
 }

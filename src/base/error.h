@@ -11,6 +11,7 @@ struct error {
     int cause;        /* an errno value, or 0 */
 };
 
+/* Running out of descriptors or memory makes much else seem missing or broken, so it adds a limit that is that near. */
 bool error_set(struct error *err, const char *format, ...) PRINTF_LIKE(2, 3);
 /* The message, then ": " and the text of `cause`, then any limit of dowse's that would explain it. */
 bool error_from_errno(struct error *err, int cause, const char *format, ...) PRINTF_LIKE(3, 4);

@@ -1,9 +1,12 @@
 #include "base/limits.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <stdbool.h>
 #include <stdio.h>
+#include <sys/mman.h>
 
 uint64_t limit_of(int resource) {
     struct rlimit limit;
@@ -35,4 +38,27 @@ int limit_behind(int cause) {
     else if (cause == EMFILE)
         resource = RLIMIT_NOFILE;
     return resource >= 0 && limit_of(resource) != UINT64_MAX ? resource : -1;
+}
+
+/* The kernel hands out the lowest descriptor that is free. */
+static bool is_short_of_descriptors(void) {
+    enum { FEW = 4 };
+    uint64_t limit = limit_of(RLIMIT_NOFILE);
+    for (int back = 1; limit <= INT_MAX && back <= FEW; back++)
+        if (fcntl((int)limit - back, F_GETFD) >= 0)
+            return true;
+    return false;
+}
+
+static bool is_short_of_memory(void) {
+    enum { LITTLE = 32 << 20 };
+    void *room = mmap(NULL, LITTLE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    return room == MAP_FAILED || munmap(room, LITTLE) != 0;
+}
+
+int limit_at_hand(void) {
+    const int saved_errno = errno, memory = limit_behind(ENOMEM);
+    int resource = is_short_of_descriptors() ? RLIMIT_NOFILE : memory >= 0 && is_short_of_memory() ? memory : -1;
+    errno = saved_errno;
+    return resource;
 }

@@ -12,5 +12,7 @@ const char *limit_name(int resource);
 struct limit_text {
     char text[64];
 } limit_describe(int resource);
+/* The limit on descriptors or on memory that dowse is right up against, or -1. */
+int limit_at_hand(void);
 /* The limit that is set and would explain this errno value, or -1. */
 int limit_behind(int cause);

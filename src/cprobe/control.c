@@ -1,6 +1,9 @@
 /* dowse's side of the control file. */
 #include "cprobe/run.h"
+#include "process/inject.h"
 #include "process/presence.h"
+#include "process/quiet.h"
+#include "process/time_namespace.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -37,6 +40,57 @@ void control_close(struct probe_run *run) {
     if (run->control)
         __atomic_store_n((uint32_t *)&run->control->owner, 0, __ATOMIC_RELEASE);
     memory_file_close(&run->control_file);
+}
+
+bool control_place(struct probe_run *run, struct error *err) {
+    struct control *control = run->control;
+    mapping_vector mappings = {0};
+    if (!process_mappings(&run->process, &run->arena, &mappings, err))
+        return false;
+    control->address = run->control_address =
+        quiet_addresses(&mappings, sizeof(*control) + run->log_count * run->log_size, err);
+    control->clock_offset = time_namespace_lag(run->process.pid);
+    control->locks_memory = run->facts.locks_memory;
+    return run->control_address != 0;
+}
+
+static bool map_windows(struct probe_run *run, const struct file_window *windows, size_t count, struct error *err) {
+    struct arena arena = {0};
+    struct hold hold = {0};
+    mapping_vector mappings = {0};
+    struct injector *injector = NULL;
+    if (hold_all(&hold, &run->process, run->notices, err) && process_mappings(&run->process, &arena, &mappings, err))
+        injector = inject_open(&hold, &mappings, err);
+    bool ok = injector &&
+              inject_map_shared(injector, run->control_file.descriptor, run->control_address, windows, count, err);
+    struct error ignored;
+    if (ok)
+        inject_advise(injector, run->control_address, sizeof(struct control), MADV_DONTDUMP, &ignored);
+    inject_close(injector);
+    hold_release(&hold);
+    arena_free(&arena);
+    return ok;
+}
+
+bool control_make_room(struct probe_run *run, const uint64_t sizes[CONTROL_ARRAYS], struct error *err) {
+    enum { SLACK = 32 << 10 };
+    static const uint64_t bounds[] = {offsetof(struct control, sites), offsetof(struct control, landings),
+                                      offsetof(struct control, locations), offsetof(struct control, symbols),
+                                      sizeof(struct control)};
+    struct file_window windows[CONTROL_ARRAYS];
+    uint64_t grown[CONTROL_ARRAYS];
+    size_t count = 0;
+    for (int i = 0; i < CONTROL_ARRAYS; i++) {
+        uint64_t mapped = grown[i] = run->mapped_sizes[i], most = bounds[i + 1] - bounds[i];
+        if (mapped && MIN(sizes[i], most) <= mapped)
+            continue;
+        grown[i] = MIN(most, align_up(sizes[i] + sizes[i] / 4 + SLACK, CONTROL_PAGE));
+        windows[count++] = (struct file_window){bounds[i] + mapped, grown[i] - mapped};
+    }
+    if (count && !map_windows(run, windows, count, err))
+        return false;
+    memcpy(run->mapped_sizes, grown, sizeof(grown));
+    return true;
 }
 
 uint32_t control_add_text(struct probe_run *run, const char *text) {

@@ -111,7 +111,8 @@ static bool is_in_handler(struct hold *hold, struct held_thread *thread, const m
 }
 
 /* A filter that is there already must allow the calls of dlopen and of the run-time library. */
-static bool check_filters(struct hold *hold, const mapping_vector *mappings, struct error *err) {
+static bool check_filters(struct control *control, struct hold *hold, const mapping_vector *mappings,
+                          struct error *err) {
 #define CALL(name)                                                                                                     \
     { SYS_##name, #name }
     static const struct {
@@ -127,6 +128,10 @@ static bool check_filters(struct hold *hold, const mapping_vector *mappings, str
     size_t allowed = 0;
     while (allowed < COUNT_OF(needed) && inject_allows(injector, needed[allowed].number))
         allowed++;
+    control->forbids_growing = !inject_allows(injector, SYS_mremap) || !inject_allows(injector, SYS_munlock) ||
+                               !inject_allows(injector, SYS_prlimit64);
+    control->forbids_prctl = !inject_allows(injector, SYS_prctl);
+    control->forbids_clock = !inject_allows(injector, SYS_clock_gettime);
     inject_close(injector);
     if (allowed == COUNT_OF(needed))
         return true;
@@ -143,7 +148,7 @@ static bool try_threads(struct probe_run *run, struct hold *hold, bool *is_sent,
             !(waits_for_the_outside(&thread->registers) || is_in_plain_code(run, thread->registers.rip)) ||
             is_in_handler(hold, thread, &mappings))
             continue;
-        ok = (run->is_patched || check_filters(hold, &mappings, err)) &&
+        ok = (run->is_patched || check_filters(run->control, hold, &mappings, err)) &&
              errand_send(&run->errand, hold, thread, &mappings, err);
         *is_sent = true;
     }

@@ -43,7 +43,8 @@ static bool create_one(struct probe_run *run, struct log_header *header, struct 
     int cause = posix_fallocate(file, 0, (off_t)run->log_size);
     if (cause) {
         error_from_errno(err, cause, "cannot make room for the log %s", path);
-        return error_remedy(err, "make it smaller with -s, or put it elsewhere with -d");
+        return error_remedy(err, "make it smaller with -s, or %s",
+                            cause == EFBIG ? "raise that limit" : "put it elsewhere with -d");
     }
     return file_write_all(file, header, sizeof(*header), err);
 }
@@ -116,7 +117,16 @@ void log_file_tend(struct probe_run *run) {
         return;
     header->last.nanoseconds = clock_now();
     header->last.time = header->counts_cycles ? cycles_read() : header->last.nanoseconds;
-    if (header->dropped && !run->has_told_of_full_log)
+    uint32_t refusal = run->control->log_refusal;
+    if (header->dropped && !run->has_told_of_full_log && refusal)
+        notice(
+            run->notices,
+            "the program cannot map more of %s, because of %s, so records are dropped\n  raise that limit, or log less",
+            run->log_path,
+            refusal == ABI_REFUSED_ADDRESS_LIMIT ? "its limit on address space (ulimit -v, RLIMIT_AS)"
+            : refusal == ABI_REFUSED_FILTER      ? "its seccomp filter"
+                                                 : "the limit that its own mappings set");
+    else if (header->dropped && !run->has_told_of_full_log)
         notice(run->notices, "%s is full, so logging has stopped; make it larger with -s, or a ring of files with -n",
                run->log_path);
     run->has_told_of_full_log |= header->dropped > 0;

@@ -81,6 +81,18 @@ static int compare_cursors(const void *a, const void *b) {
     return compare_u64(first->time, second->time) ?: compare_u64(first->sequence, second->sequence);
 }
 
+/* In the log's own unit. */
+static uint64_t time_of(const struct log_header *header, const char *record) {
+    uint64_t time = ((const struct log_record *)record)->time;
+    if (!(time & LOG_IN_NANOSECONDS))
+        return time;
+    uint64_t elapsed = MAX(time - LOG_IN_NANOSECONDS, header->first.nanoseconds) - header->first.nanoseconds;
+    if (header->last.nanoseconds <= header->first.nanoseconds)
+        return header->first.time + elapsed;
+    return header->first.time + (uint64_t)((unsigned __int128)elapsed * (header->last.time - header->first.time) /
+                                           (header->last.nanoseconds - header->first.nanoseconds));
+}
+
 static bool add_chunks(struct log_reader *reader, const char *path, uint64_t end, struct error *err) {
     const struct log_mapping *file = &reader->files.items[reader->files.count - 1];
     if (file->size < end || ((const struct log_header *)file->bytes)->wall_time != reader->header.wall_time)
@@ -92,7 +104,7 @@ static bool add_chunks(struct log_reader *reader, const char *path, uint64_t end
             reader->damaged++;
         else if (used >= sizeof(struct log_record))
             VECTOR_PUSH_IN(&reader->arena, &reader->heap,
-                           {((const struct log_record *)chunk->records)->time, chunk->sequence, chunk->records,
+                           {time_of(&reader->header, chunk->records), chunk->sequence, chunk->records,
                             chunk->records + used, chunk->tid});
     }
     return true;
@@ -171,7 +183,7 @@ bool log_reader_next(struct log_reader *reader, struct log_entry *entry) {
         reader->damaged += !size;
         first->at += size;
         if (size && (size_t)(first->end - first->at) >= sizeof(struct log_record))
-            first->time = ((const struct log_record *)first->at)->time;
+            first->time = time_of(&reader->header, first->at);
         else
             *first = reader->heap.items[--reader->heap.count];
         sift_down(reader);

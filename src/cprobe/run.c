@@ -5,6 +5,7 @@
 #include "process/ending.h"
 #include "process/find.h"
 #include "process/launch.h"
+#include "process/limits.h"
 #include "process/presence.h"
 #include "process/stops.h"
 
@@ -55,7 +56,7 @@ static bool prepare(struct probe_run *run, struct error *err) {
     bool is_fit = process_facts(&run->process, &run->facts, err) && load_scan_modules(run, &run->modules, err) &&
                   load_check_program(image_facts(run->modules.items[0].file->image), err);
     return (is_fit || error_wrap(err, "cannot probe %s in C", run->facts.name)) && open_libraries(run, err) &&
-           log_file_create(run, err);
+           log_file_create(run, err) && control_place(run, err);
 }
 
 static bool start_command(struct probe_run *run, struct error *err) {
@@ -91,6 +92,10 @@ static bool explain_failure(struct probe_run *run, struct error *err) {
         return error_remedy(
             err, "the libraries of %zu earlier attaches may have used up its spare thread-local storage; restart it",
             run->earlier_runs);
+    const char *limit = process_nearest_limit(&run->process, run->facts.locks_memory);
+    if (limit)
+        return error_remedy(
+            err, "they need about 4 MB and a descriptor: check its `%s`, and that it is the same user as dowse", limit);
     return error_remedy(err, "run dowse as the same user as the program, and in the same container");
 }
 

@@ -17,6 +17,8 @@ struct slot {
     address_vector lines;
 };
 
+enum control_array { CONTROL_SITES, CONTROL_LANDINGS, CONTROL_LOCATIONS, CONTROL_SYMBOLS, CONTROL_ARRAYS };
+
 struct probe_run {
     const struct cprobe_request *request;
     const struct notices *notices;
@@ -31,6 +33,8 @@ struct probe_run {
     size_t site_count, location_count;
     size_t earlier_runs; /* whose libraries the program still has */
     address_vector landings;
+    uint32_t landing_size, landings_used;                   /* of the set, whose places are not freed again */
+    uint64_t control_address, mapped_sizes[CONTROL_ARRAYS]; /* in the program */
     struct map told; /* notices that a library would repeat each time it is loaded */
     struct probe_library libraries[LIBRARY_LIMIT];
     struct memory_file runtime, control_file;
@@ -56,6 +60,10 @@ static inline const struct symbol_table *run_table(const struct probe_run *run) 
 /* control.c */
 bool control_open(struct probe_run *run, struct error *err);
 void control_close(struct probe_run *run);
+/* Says where the program is to map the control file and the log, and what its clock is. */
+bool control_place(struct probe_run *run, struct error *err);
+/* Maps at least this many bytes of each array in the program. */
+bool control_make_room(struct probe_run *run, const uint64_t sizes[CONTROL_ARRAYS], struct error *err);
 /* Returns the offset of a copy of `text`. */
 uint32_t control_add_text(struct probe_run *run, const char *text);
 /* A checked copy of the text at an offset that the program gave. */

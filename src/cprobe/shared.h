@@ -1,9 +1,10 @@
 /* cprobe/shared.h: all that dowse and the run-time library in the program share: the control file and the log.
- * The program can write to both, so dowse checks whatever it reads there. */
+ * The program can write to both, so dowse checks whatever it reads there.
+ * Address space counts against the program's limits, so it maps only as much of the large arrays as is in use. */
 #pragma once
 
-#include "abi/location.h"
 #include "abi/presence.h"
+#include "abi/shared.h"
 #include "cprobe/table.h"
 
 #include <pthread.h>
@@ -52,6 +53,7 @@
 #define CONTROL_PATH_MARK "<the path of dowse's control file goes here>"
 
 enum {
+    CONTROL_PAGE = 4096,
     LIBRARY_LIMIT = 32,
     LOG_FILE_LIMIT = 64,
     MODULE_LIMIT = 4096,
@@ -80,6 +82,10 @@ enum control_site_kind {
     AT_FORCED_UNWIND,
     AT_LOADER,
     AT_EXEC,
+    AT_LOCK_ALL, /* from here on, wrappers of system calls */
+    AT_SETRLIMIT,
+    AT_PRLIMIT,
+    AT_NAMESPACE,
     AT_PRCTL,
     AT_SYSCALL,
     AT_FIND_FRAME,
@@ -113,11 +119,12 @@ struct late_function {
     uint32_t slot, module, function, file;
 };
 
-/* The entries of the functions whose exits are armed are a set with linear probing, which changes while it is read. */
+/* The entries of the functions whose exits are armed are a set with linear probing, which changes while it is read.
+ * Its size is a power of two, and it starts at that index, so a larger one leaves the last to its readers. */
 enum { LANDING_FREE, LANDING_REMOVED };
 
-static inline uint32_t landing_place(uint64_t address, uint32_t tries) {
-    return (uint32_t)(address / 8 + tries) % LANDING_LIMIT;
+static inline uint32_t landing_place(uint32_t size, uint64_t address, uint32_t tries) {
+    return size + ((uint32_t)(address / 8 + tries) & (size - 1));
 }
 
 /* Text is given as an offset into `text`. */
@@ -152,7 +159,10 @@ struct control {
         uint32_t path, word_count, words; /* the words follow each other */
     } libraries[LIBRARY_LIMIT];
     uint32_t log_paths[LOG_FILE_LIMIT];
-    uint32_t site_count;
+    uint32_t site_count, landing_size;
+    uint64_t address;      /* where the program is to map this; each file of the log follows, at its full size */
+    uint64_t clock_offset; /* from the program's monotonic clock to dowse's */
+    bool locks_memory, forbids_growing, forbids_prctl, forbids_clock; /* the last three: by a seccomp filter */
     uint32_t module_count;
     struct {
         uint64_t start, frame_index; /* see abi/eh_frame.h; equal if there are none */
@@ -168,6 +178,7 @@ struct control {
     uint32_t loads_asked, loads_unanswered; /* the loader's changes, and those after which it did not wait */
     uint32_t children, forks, early_exits, lost_calls;
     uint32_t had_fatal_error;
+    uint32_t log_refusal;                 /* an abi_refusal: why the log's mapping could not grow */
     uint32_t filtered_execs, went_strict; /* under seccomp */
     uint64_t faults;                      /* uses of a `$` name that could not be read or changed */
     char exec_path[256];
@@ -181,12 +192,13 @@ struct control {
         uint32_t slot, line;
     } lines[TYPE_LIMIT];
     struct catalogue_entry catalogue[LOG_SITE_LIMIT];
-    char text[TEXT_LIMIT];
+    _Alignas(CONTROL_PAGE) char text[TEXT_LIMIT];
 
-    struct control_site sites[SITE_LIMIT];
-    uint64_t landings[LANDING_LIMIT];
-    struct abi_location locations[LOCATION_LIMIT];
-    _Alignas(8) char symbols[SYMBOLS_LIMIT];
+    /* dowse maps these for the program. */
+    _Alignas(CONTROL_PAGE) struct control_site sites[SITE_LIMIT];
+    _Alignas(CONTROL_PAGE) uint64_t landings[2 * LANDING_LIMIT];
+    _Alignas(CONTROL_PAGE) struct abi_location locations[LOCATION_LIMIT];
+    _Alignas(CONTROL_PAGE) char symbols[SYMBOLS_LIMIT];
 };
 
 /* Each file of a log is this header in a page, then chunks. Only the first file's header is kept up, and only that file
@@ -219,6 +231,9 @@ struct log_chunk {
     uint64_t sequence;
     char records[];
 };
+
+/* In a log that counts cycles, it marks a time in ns, from a program that may not read the cycle counter. */
+#define LOG_IN_NANOSECONDS (UINT64_C(1) << 63)
 
 /* Values follow, each padded to 8 bytes. A string ends with its NUL. */
 struct log_record {

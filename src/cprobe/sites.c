@@ -20,6 +20,10 @@ static const struct hook {
     {"_dl_find_object", "", "an exception that passes through a probe", AT_FIND_OBJECT, NULL},
     {"_dl_debug_state", "ld-linux", "libraries that are loaded later", AT_LOADER, "_r_debug"},
     {"execve", "libc.so", "a child or an exec", AT_EXEC, NULL},
+    {"mlockall", "libc.so", "a limit on memory", AT_LOCK_ALL, NULL},
+    {"setrlimit", "libc.so", "a limit on memory", AT_SETRLIMIT, NULL},
+    {"prlimit", "libc.so", "a limit on memory", AT_PRLIMIT, NULL},
+    {"setns", "libc.so", "a change of clocks", AT_NAMESPACE, NULL},
     {"prctl", "libc.so", "a seccomp filter", AT_PRCTL, NULL},
     {"syscall", "libc.so", "a seccomp filter", AT_SYSCALL, NULL},
 };
@@ -266,26 +270,53 @@ static bool has_room(const struct arming *arming) {
 }
 
 /* Puts `value` in the first place along the address's search that holds at most `most`, or the address itself. */
-static void set_landing(struct control *control, uint64_t address, uint64_t most, uint64_t value) {
-    for (uint32_t tries = 0; tries < LANDING_LIMIT; tries++) {
-        uint64_t *place = &control->landings[landing_place(address, tries)];
+static void set_landing(struct probe_run *run, uint64_t address, uint64_t most, uint64_t value) {
+    for (uint32_t tries = 0; tries < run->landing_size; tries++) {
+        uint64_t *place = &run->control->landings[landing_place(run->landing_size, address, tries)];
         if (*place <= most || *place == address) {
+            run->landings_used += *place == LANDING_FREE;
             __atomic_store_n(place, value, __ATOMIC_RELAXED);
             return;
         }
     }
 }
 
-static bool publish(const struct arming *arming, struct error *err) {
+static bool make_room(void *self, struct error *err) {
+    enum { FIRST_LANDING_SIZE = 1024 };
+    const struct arming *arming = self;
+    struct probe_run *run = arming->run;
+    uint32_t size = MAX(run->landing_size, FIRST_LANDING_SIZE);
+    while (size < LANDING_LIMIT && run->landings_used + arming->calls.landings.count >= size / 2)
+        size *= 2;
+    const uint64_t sizes[CONTROL_ARRAYS] = {
+        [CONTROL_SITES] =
+            (run->site_count + arming->sites.count + arming->calls.jumps.count) * sizeof(struct control_site),
+        [CONTROL_LANDINGS] = 2 * sizeof(uint64_t) * size,
+        [CONTROL_LOCATIONS] = (run->location_count + arming->locations.count) * sizeof(struct abi_location)};
+    if (!control_make_room(run, sizes, err))
+        return false;
+    if (size == run->landing_size)
+        return true;
+    run->landing_size = size;
+    run->landings_used = 0;
+    VECTOR_EACH (address, &run->landings)
+        set_landing(run, *address, LANDING_REMOVED, *address);
+    __atomic_store_n(&run->control->landing_size, size, __ATOMIC_RELEASE);
+    return true;
+}
+
+static bool publish(struct arming *arming, struct error *err) {
     struct probe_run *run = arming->run;
     if (!has_room(arming))
         return error_set(err, "there are too many places to probe");
+    if (!make_room(arming, err))
+        return false;
     for (size_t i = 0; i < arming->sites.count; i++)
         run->control->sites[run->site_count + i] = arming->sites.items[i];
     for (size_t i = 0; i < arming->locations.count; i++)
         run->control->locations[run->location_count + i] = arming->locations.items[i];
     VECTOR_EACH (address, &arming->calls.landings) {
-        set_landing(run->control, *address, LANDING_REMOVED, *address);
+        set_landing(run, *address, LANDING_REMOVED, *address);
         VECTOR_PUSH_IN(&run->arena, &run->landings, *address);
     }
     return true;
@@ -340,6 +371,8 @@ bool sites_arm(struct probe_run *run, struct error *err) {
                                   .notices = run->notices,
                                   .arena = &arming.arena,
                                   .owner = run->is_patched ? -1 : run->control_file.descriptor,
+                                  .make_room = make_room,
+                                  .self = &arming,
                                   .return_handler = control->gates[GATE_RETURN],
                                   .jump_handler = control->gates[GATE_OTHER],
                                   .return_guard = {control->guard_table, GUARD_HAS_CALLS}};
@@ -354,7 +387,7 @@ void sites_forget(struct probe_run *run, size_t module) {
     size_t kept = 0;
     VECTOR_EACH (address, &run->landings) {
         if (*address >= extent.start && *address < extent.end)
-            set_landing(run->control, *address, LANDING_FREE, LANDING_REMOVED);
+            set_landing(run, *address, LANDING_FREE, LANDING_REMOVED);
         else
             run->landings.items[kept++] = *address;
     }

@@ -96,6 +96,7 @@ bool symbol_table_publish(struct probe_run *run, struct error *err) {
         text_append(bytes, &empty, sizeof(empty));
         text_repeat(bytes, '\0', table_head_size(&empty) - sizeof(empty));
     }
+    const struct symbol_table old_head = *run_table(run);
     size_t head_size = table_head_size(run_table(run)), start = bytes->length;
     if (run->modules.count > run_table(run)->module_room)
         return error_set(err, "it has loaded more than %d libraries", LATER_MODULES);
@@ -105,6 +106,18 @@ bool symbol_table_publish(struct probe_run *run, struct error *err) {
         return error_set(err, "its symbols take more than %d MiB", SYMBOLS_LIMIT >> 20);
     if (bytes->length == start)
         return true;
+    /* At the start, the probes may ask for a slot for each function, and for names that are still to be loaded. */
+    uint64_t slots = old_size ? 0 : TYPE_LIMIT;
+    for (uint32_t id = 1; !old_size && id <= run_table(run)->module_count; id++)
+        slots += table_module(run_table(run), id)->function_count;
+    const uint64_t sizes[CONTROL_ARRAYS] = {
+        [CONTROL_SITES] = slots * sizeof(struct control_site), [CONTROL_SYMBOLS] = bytes->length};
+    if (!control_make_room(run, sizes, err)) {
+        text_truncate(bytes, old_size);
+        if (old_size)
+            *(struct symbol_table *)bytes->bytes = old_head;
+        return false;
+    }
     /* Probes may be reading it, so the count of modules goes last. */
     struct symbol_table *shared = (struct symbol_table *)run->control->symbols, head = *run_table(run);
     memcpy(run->control->symbols + start, bytes->bytes + start, bytes->length - start);

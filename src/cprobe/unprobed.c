@@ -124,5 +124,7 @@ void unprobed_tell_at_end(struct probe_run *run) {
         notice(run->notices, "%" PRIu64 " uses of a $ name had no value or no effect; only the first was shown",
                control->faults);
     if (control->errors)
-        notice(run->notices, "probes did not run in %u threads, for lack of memory", control->errors);
+        notice(run->notices,
+               "probes did not run in %u threads, for lack of memory; check the program's ulimits -v, -d and -l",
+               control->errors);
 }

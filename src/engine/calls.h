@@ -47,6 +47,8 @@ struct calls {
     struct patch_guard return_guard;
     uint32_t first_jump_site; /* the jumps are numbered from here */
     VECTOR(struct call_point) points;
+    bool (*make_room)(void *self, struct error *err); /* called once the jumps are known, before any patch */
+    void *self;
     /* Set by `calls_arm`. */
     VECTOR(struct call_jump) jumps;
     address_vector landings; /* the entries of the functions whose exits are armed */

@@ -41,3 +41,19 @@ bool process_blame_memory_limit(const struct process *process, struct error *err
     }
     return false;
 }
+
+const char *process_nearest_limit(const struct process *process, bool locks_memory) {
+    struct rlimit descriptors = {RLIM_INFINITY, RLIM_INFINITY};
+    pid_vector open = {0};
+    prlimit(process->pid, RLIMIT_NOFILE, NULL, &descriptors);
+    proc_list_numbers(proc_path(process->pid, "fd").text, &open);
+    bool has_no_descriptor = open.count >= descriptors.rlim_cur;
+    VECTOR_FREE(&open);
+    if (has_no_descriptor)
+        return "ulimit -n";
+    if (locks_memory && process_memory_limit(process, RLIMIT_MEMLOCK) != UINT64_MAX)
+        return "ulimit -l";
+    if (process_memory_limit(process, RLIMIT_AS) != UINT64_MAX)
+        return "ulimit -v";
+    return process_memory_limit(process, RLIMIT_DATA) != UINT64_MAX ? "ulimit -d" : NULL;
+}

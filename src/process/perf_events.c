@@ -3,6 +3,7 @@
 #include "process/perf_events.h"
 
 #include "base/clock.h"
+#include "base/limits.h"
 #include "process/hold.h"
 #include "process/time_namespace.h"
 #include "process/usage.h"
@@ -103,6 +104,8 @@ bool perf_events_open(struct perf_events *events, size_t sharers, struct error *
             events->ring_size /= 2; /* it is locked memory, of which a user has little */
         else if ((cause == EACCES || cause == EPERM) && events->sees_kernel)
             events->sees_kernel = false;
+        else if (cause == ENOMEM && limit_behind(cause) < 0)
+            return error_set(err, "`ulimit -l` leaves no room for their buffers");
         else
             return error_from_errno(err, cause, "perf_event_open");
     }

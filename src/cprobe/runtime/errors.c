@@ -1,6 +1,7 @@
 /* Messages. Variadic functions need vector registers. */
 #include "cprobe/runtime/runtime.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -31,4 +32,10 @@ void ap_Error(ap_SeverityT severity, const char *format, ...) {
         runtime.control->had_fatal_error = true;
         runtime.is_running = false;
     }
+}
+
+const char *limit_behind(int cause) {
+    if (cause == ENOMEM || cause == EAGAIN)
+        return cause == ENOMEM ? "; check its `ulimit -v`" : "; check its `ulimit -l`";
+    return cause == EMFILE ? "; check its `ulimit -n`" : "";
 }

@@ -4,6 +4,7 @@
 #include <link.h>
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 
 enum { MOST_WAITS = 60000 };
@@ -50,22 +51,41 @@ void event_exec(const char *path) {
 }
 
 /* libseccomp asks what the kernel supports by passing no filter. */
-void event_filter(const struct control_site *site, const struct frame *frame) {
-    const uint64_t *registers = frame->registers;
-    const uint64_t words[] = {SYS_prctl, registers[ABI_RDI], registers[ABI_RSI], registers[ABI_RDX],
-                              registers[ABI_RCX]};
-    const uint64_t *call = words + (site->kind == AT_SYSCALL); /* its number, then its arguments */
+static void note_filter(const uint64_t *call) {
     int number = (int)call[0], operation = (int)call[1];
     bool is_prctl = number == SYS_prctl && operation == PR_SET_SECCOMP, is_seccomp = number == SYS_seccomp;
     if ((!is_prctl && !is_seccomp) || !runtime.is_running)
         return;
     bool is_strict =
         is_prctl ? (int)call[2] == SECCOMP_MODE_STRICT : operation == SECCOMP_SET_MODE_STRICT && !(int)call[2];
-    if (is_strict || ((is_prctl || operation == SECCOMP_SET_MODE_FILTER) && call[3]))
+    if (is_strict || ((is_prctl || operation == SECCOMP_SET_MODE_FILTER) && call[3])) {
+        log_map_before_filter();
+        clock_before_filter();
         system_expect_filter();
+    }
     /* That mode forbids even reading the clock. */
     if (is_strict && !is_in_child()) {
         runtime.control->went_strict = true;
         runtime.is_running = false;
     }
+}
+
+void event_system_call(const struct control_site *site, const struct frame *frame) {
+    static const uint16_t numbers[] = {
+        [AT_LOCK_ALL] = SYS_mlockall, [AT_SETRLIMIT] = SYS_setrlimit, [AT_PRLIMIT] = SYS_prlimit64,
+        [AT_NAMESPACE] = SYS_setns,   [AT_PRCTL] = SYS_prctl,         [AT_SYSCALL] = 0};
+    const uint64_t *registers = frame->registers;
+    const uint64_t words[] = {numbers[site->kind], registers[ABI_RDI], registers[ABI_RSI], registers[ABI_RDX],
+                              registers[ABI_RCX]};
+    const uint64_t *call = words + (site->kind == AT_SYSCALL); /* its number, then its arguments */
+    int number = (int)call[0];
+    if (number == SYS_prctl && (int)call[1] == PR_SET_TSC && (int)call[2] == PR_TSC_SIGSEGV)
+        __atomic_store_n(&runtime.forbids_cycles, true, __ATOMIC_RELAXED);
+    else if (number == SYS_setns)
+        clock_before_namespace();
+    else if (number == SYS_mlockall || (number == SYS_setrlimit && (int)call[1] == RLIMIT_AS) ||
+             (number == SYS_prlimit64 && (int)call[2] == RLIMIT_AS && call[3]))
+        log_map_give_back();
+    else
+        note_filter(call);
 }

@@ -187,9 +187,10 @@ void fire_return(struct frame *frame) {
 
 static bool is_landing(uint64_t address) {
     uint64_t found = LANDING_REMOVED;
-    for (uint32_t tries = 0; found != LANDING_FREE && found != address; tries++)
-        found = __atomic_load_n(&runtime.control->landings[landing_place(address, tries)], __ATOMIC_RELAXED);
-    return found > LANDING_REMOVED;
+    uint32_t size = __atomic_load_n(&runtime.control->landing_size, __ATOMIC_ACQUIRE);
+    for (uint32_t tries = 0; found != LANDING_FREE && found != address && tries < size; tries++)
+        found = __atomic_load_n(&runtime.control->landings[landing_place(size, address, tries)], __ATOMIC_RELAXED);
+    return found == address && found > LANDING_REMOVED;
 }
 
 /* The call goes on if the jump lands in a function whose exits are armed. Otherwise it ends here, with no result. */
@@ -295,8 +296,8 @@ void fire_other(struct frame *frame) {
         site->kind == AT_LOADER ? event_loader(site) : event_exec(argument);
         return;
     }
-    if (site->kind == AT_PRCTL || site->kind == AT_SYSCALL) {
-        event_filter(site, frame);
+    if (site->kind >= AT_LOCK_ALL) {
+        event_system_call(site, frame);
         return;
     }
     if (!local.guards[GUARD_ALWAYS]) /* a child */

@@ -1,15 +1,6 @@
 /* log(): raw values into a chunk of the mapped file that only this thread fills. */
 #include "cprobe/runtime/runtime.h"
 
-#include <time.h>
-#include <unistd.h>
-
-void ap_GetTime(ap_TimeT *now) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    *now = time.tv_sec * 1000000000 + time.tv_nsec;
-}
-
 void ap_RegisterApdRingChangeCallback(void (*callback)(void)) {
     if (callback && runtime.callback_count < LIBRARY_LIMIT)
         runtime.callbacks[runtime.callback_count++] = callback;
@@ -21,6 +12,11 @@ void log_release(void) {
     local.chunk = NULL;
 }
 
+static bool is_mapped(const struct log_header *header, uint64_t sequence) {
+    uint64_t end = log_end_of(header, sequence);
+    return end <= __atomic_load_n(&runtime.log_mapped, __ATOMIC_SEQ_CST) || log_map_reach(end);
+}
+
 /* A ring passes over the chunks that threads are still filling. Sets `*has_moved` on entering another file. */
 static bool take_chunk(bool *has_moved) {
     struct log_header *header = runtime.logs[0];
@@ -29,8 +25,10 @@ static bool take_chunk(bool *has_moved) {
     for (uint64_t tries = 0; tries < in_file * files; tries++) {
         if (files == 1 && __atomic_load_n(&header->chunks_taken, __ATOMIC_RELAXED) >= in_file)
             break;
-        uint64_t sequence = __atomic_fetch_add(&header->chunks_taken, 1, __ATOMIC_RELAXED);
-        if (files == 1 && sequence >= in_file)
+        if (!is_mapped(header, __atomic_load_n(&header->chunks_taken, __ATOMIC_RELAXED)))
+            break;
+        uint64_t sequence = __atomic_fetch_add(&header->chunks_taken, 1, __ATOMIC_SEQ_CST);
+        if ((files == 1 && sequence >= in_file) || !is_mapped(header, sequence))
             break;
         struct log_chunk *chunk = (struct log_chunk *)((char *)runtime.logs[sequence / in_file % files] +
                                                        LOG_HEADER_SIZE + sequence % in_file * header->chunk_size);
@@ -80,10 +78,13 @@ static inline bool put_record(struct log_chunk *chunk, const struct ap_LogSite *
     struct log_record *record = (struct log_record *)start;
     record->site = site->number;
     record->size = (uint32_t)(at - start);
-    if (runtime.counts_cycles)
+    if (runtime.counts_cycles && !runtime.forbids_cycles) {
         record->time = __builtin_ia32_rdtsc(); /* x86-64 */
-    else
-        ap_GetTime((ap_TimeT *)&record->time);
+    } else {
+        ap_TimeT now;
+        ap_GetTime(&now);
+        record->time = (uint64_t)now | (runtime.counts_cycles ? LOG_IN_NANOSECONDS : 0);
+    }
     chunk->record_count++;
     __atomic_store_n(&chunk->used, chunk->used + record->size, __ATOMIC_RELEASE);
     return true;

@@ -7,8 +7,12 @@ static bool pool_grow(struct thread *thread, size_t size) {
     size = (size > POOL_STEP ? size : POOL_STEP) + DATA_ALIGNMENT;
     void **mapping = system_map(size, MEMORY_PLAIN);
     if (!mapping) {
+        static const char reason[] = "there is no memory left for the probes' data; check the program's `ulimit -v`, "
+                                     "`ulimit -d` and `ulimit -l`";
+        if (runtime.control && runtime.control->step == STEP_LOADING)
+            return fail("%s", reason);
         floats_keep(thread);
-        ap_Error(ap_FatalSev, "there is no memory left for the probes' data");
+        ap_Error(ap_FatalSev, "%s", reason);
         return false;
     }
     mapping[0] = thread->mappings;

@@ -13,6 +13,7 @@
 #define ALWAYS_INLINE __attribute__((always_inline)) static inline
 
 enum { NO_SLOT = INT32_MAX, SIZE_CLASSES = 40, FLOAT_AREA_SIZE = 4096, STACK_POINTER = 7 };
+enum { ADDRESS_SHARE = 32 }; /* of a limit on address space, the log or a reserve takes one part in this many */
 enum { SMALLEST_BLOCK = 128, DATA_ALIGNMENT = 64 };
 
 /* What gates.S saves, then what the trampoline pushed. Registers are in DWARF's order, with the flags in the
@@ -121,8 +122,11 @@ struct runtime {
     uint32_t threads_lock;
     pthread_key_t key;
     struct log_header *logs[LOG_FILE_LIMIT];
+    uint64_t log_mapped; /* bytes, through the files in turn */
     uint32_t chunk_room;
+    uint64_t clock_offset;
     bool counts_cycles;
+    bool forbids_cycles; /* a thread would be killed for reading the cycle counter */
     void (*callbacks[LIBRARY_LIMIT])(void);
 };
 
@@ -154,6 +158,8 @@ void gate_find_object(void);
 
 /* errors.c: gives dowse the reason why the probes cannot start, and returns false. */
 __attribute__((format(printf, 1, 2))) bool fail(const char *format, ...);
+/* To follow the text of an errno value: the limit that may be behind it, or "". */
+const char *limit_behind(int cause);
 
 /* libraries.c */
 bool library_adopt(const struct ap_Library *library, int argc, char **argv);
@@ -184,6 +190,14 @@ void system_sleep(long nanoseconds);
 void system_fence_all(void);
 void system_lock(uint32_t *lock);
 void system_unlock(uint32_t *lock);
+/* The program's RLIMIT_AS; UINT64_MAX if it has none, or that cannot be known. */
+uint64_t system_address_limit(void);
+/* Lengthens the mapping [start, end) where it is, outside the program's locked memory. */
+bool system_extend(char *start, char *end, size_t more);
+void system_populate(void *start, size_t size);
+bool system_forbids_cycles(void);
+/* 0 under a filter. */
+uint64_t system_time(void);
 /* Zeroed, or NULL. */
 void *system_map(size_t size, enum memory_kind kind);
 void system_unmap(void *block, size_t size, enum memory_kind kind);
@@ -196,8 +210,8 @@ static inline bool is_in_child(void) {
 /* Waits while dowse probes what has been loaded. */
 void event_loader(const struct control_site *site);
 void event_exec(const char *path);
-/* At prctl() or syscall(), which may install a seccomp filter. */
-void event_filter(const struct control_site *site, const struct frame *frame);
+/* At a call that may install a seccomp filter, limit the program's memory, or change its clocks. */
+void event_system_call(const struct control_site *site, const struct frame *frame);
 
 /* floats.c */
 void floats_detect(void);
@@ -268,6 +282,30 @@ void thread_end(void *state);
 void thread_disown(void);
 /* No probe fires any more: ends what is active in every thread. */
 void threads_finish(void);
+
+/* clock.c */
+/* Before a thread first reads the time: it may have given up the cycle counter while nobody watched. */
+void clock_check_cycles(void);
+void clock_before_filter(void);
+void clock_before_namespace(void);
+
+/* log_map.c: how much of the log is mapped. */
+static inline uint64_t log_file_size(const struct log_header *header) {
+    return LOG_HEADER_SIZE + (uint64_t)header->chunks_in_file * header->chunk_size;
+}
+
+/* Where this chunk ends, counting through the files and on into a ring's later rounds. */
+static inline uint64_t log_end_of(const struct log_header *header, uint64_t sequence) {
+    return (sequence / header->chunks_in_file + 1) * LOG_HEADER_SIZE + (sequence + 1) * header->chunk_size;
+}
+
+bool log_map_open(void);
+/* Once the probes are known to log. */
+void log_map_warm(void);
+/* Whether the log is mapped up to this many bytes, or could be made so. */
+bool log_map_reach(uint64_t size);
+void log_map_give_back(void);
+void log_map_before_filter(void);
 
 /* log.c */
 void log_release(void);

@@ -7,7 +7,6 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 static volatile char control_path[] = CONTROL_PATH_MARK;
@@ -15,19 +14,31 @@ static struct thread program = {.running = &program.spare_running};
 
 struct runtime runtime = {.program = &program};
 
-static void *map_file(const char *path) {
+/* Only up to the large arrays, which dowse maps after it. */
+static struct control *map_control(const char *path) {
+    const size_t size = offsetof(struct control, sites);
+    uint64_t address = 0;
     int file = open(path, O_RDWR | O_CLOEXEC);
-    struct stat facts;
     if (file < 0)
         return NULL;
-    void *bytes = fstat(file, &facts) == 0
-                      ? mmap(NULL, (size_t)facts.st_size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0)
+    void *bytes = pread(file, &address, sizeof(address), offsetof(struct control, address)) == sizeof(address)
+                      ? mmap((void *)address, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0)
                       : MAP_FAILED;
     close(file);
-    if (bytes == MAP_FAILED)
-        return NULL;
-    madvise(bytes, (size_t)facts.st_size, MADV_DONTDUMP);
-    return bytes;
+    return bytes == MAP_FAILED ? NULL : bytes;
+}
+
+static void unmap_between(const void *start, const void *end) {
+    uintptr_t first = ((uintptr_t)start + CONTROL_PAGE - 1) / CONTROL_PAGE * CONTROL_PAGE;
+    if (first < (uintptr_t)end)
+        munmap((void *)first, (uintptr_t)end - first);
+}
+
+/* Nothing is added to these once the probes run. */
+static void trim_control(void) {
+    const struct control *control = runtime.control;
+    unmap_between(control->catalogue + control->catalogue_count, control->text);
+    unmap_between(control->text + control->text_size, control->sites);
 }
 
 static bool ask(enum control_step question) {
@@ -105,36 +116,15 @@ static void restore_environment(size_t length) {
         entry[0] = entry[1];
 }
 
-static bool open_logs(void) {
-    const struct control *control = runtime.control;
-    for (uint32_t i = control->log_count; i-- > 0;)
-        if (!(runtime.logs[i] = map_file(control->text + control->log_paths[i])))
-            return fail("the program cannot map the log: %s", strerror(errno));
-    runtime.chunk_room = control->log_count ? runtime.logs[0]->chunk_size - (uint32_t)sizeof(struct log_chunk) : 0;
-    runtime.counts_cycles = control->log_count && runtime.logs[0]->counts_cycles;
-    return true;
-}
-
-/* The first write to a page of a file costs microseconds, so take those faults before the program runs. */
-static void warm_logs(void) {
-    enum { POPULATE_WRITE = 23, MOST_WARMED = 64 << 20 };
-    const struct control *control = runtime.control;
-    size_t left = control->catalogue_count ? MOST_WARMED : 0;
-    for (uint32_t i = 0; left && i < control->log_count; i++) {
-        size_t size = LOG_HEADER_SIZE + (size_t)runtime.logs[0]->chunks_in_file * runtime.logs[0]->chunk_size;
-        size = size < left ? size : left;
-        madvise(runtime.logs[i], size, POPULATE_WRITE);
-        left -= size;
-    }
-}
-
 static bool prepare(void) {
     struct control *control = runtime.control;
     /* glibc would load the unwinder only once a thread exits, too late for its hooks. */
     dlopen("libgcc_s.so.1", RTLD_NOW);
-    if (!open_logs() || !libraries_load() || !ask(STEP_WANTS_SYMBOLS))
+    if ((uintptr_t)control != control->address)
+        return fail("the program has taken the addresses that dowse chose; run dowse again");
+    if (!log_map_open() || !libraries_load() || !ask(STEP_WANTS_SYMBOLS))
         return false;
-    warm_logs();
+    log_map_warm();
     runtime.symbols = (const struct symbol_table *)control->symbols;
     runtime.may_instrument = true;
     if (objects_instrument())
@@ -155,7 +145,7 @@ static uint64_t first_stack_size(void) {
 
 __attribute__((constructor)) static void start(void) {
     int saved_errno = errno;
-    struct control *control = runtime.control = control_path[0] == '/' ? map_file((const char *)control_path) : NULL;
+    struct control *control = runtime.control = control_path[0] == '/' ? map_control((const char *)control_path) : NULL;
     if (!control)
         return;
     if (control->launched_pid)
@@ -164,6 +154,8 @@ __attribute__((constructor)) static void start(void) {
     if (control->launched_pid && control->launched_pid != (uint32_t)getpid())
         return;
     floats_detect();
+    runtime.clock_offset = control->clock_offset;
+    clock_check_cycles();
     runtime.pid = (uint32_t)getpid();
     runtime.first_stack_size = first_stack_size();
     local.is_barred = true;
@@ -175,6 +167,7 @@ __attribute__((constructor)) static void start(void) {
     control->gates[GATE_FIND_OBJECT] = (uintptr_t)gate_find_object;
     control->finish = (uintptr_t)detach;
     if (prepare()) {
+        trim_control();
         pthread_atfork(NULL, NULL, silence_child);
         atexit(finish);
         __atomic_store_n(&control->step, STEP_RUNNING, __ATOMIC_RELEASE);

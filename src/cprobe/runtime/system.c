@@ -6,9 +6,11 @@
 #include <linux/membarrier.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 
-enum { PAGE = 4096, LARGEST_ERRNO = 4095, RESERVE_SIZE = 256 << 20, NANOSECONDS_IN_SPIN = 10, MILLISECOND = 1000000 };
+enum { PAGE = 4096, LARGEST_ERRNO = 4095, RESERVE_SIZE = 32 << 20, NANOSECONDS_IN_SPIN = 10, MILLISECOND = 1000000 };
 
 struct spare {
     struct spare *next;
@@ -121,6 +123,47 @@ void system_unlock(uint32_t *lock) {
     __atomic_store_n(lock, 0, __ATOMIC_RELEASE);
 }
 
+static bool may_grow(void) {
+    return !is_filtered() && !runtime.control->forbids_growing;
+}
+
+uint64_t system_address_limit(void) {
+    struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
+    if (may_grow())
+        system_call(SYS_prlimit64, NULL, RLIMIT_AS, 0, &limit);
+    return limit.rlim_cur;
+}
+
+bool system_extend(char *start, char *end, size_t more) {
+    if (!may_grow())
+        return false;
+    system_call(SYS_munlock, start, end - start, 0, NULL);
+    return system_call(SYS_mremap, end - PAGE, PAGE, PAGE + (long)more, NULL) > 0;
+}
+
+void system_populate(void *start, size_t size) {
+    enum { POPULATE_WRITE = 23 };
+    if (!is_filtered())
+        system_call(SYS_madvise, start, (long)size, POPULATE_WRITE, NULL);
+}
+
+/* If its threads cannot be asked, the kernel's clock is the safe one. */
+bool system_forbids_cycles(void) {
+    int mode = PR_TSC_ENABLE;
+    if (runtime.control->forbids_prctl)
+        return !runtime.control->forbids_clock;
+    if (!is_filtered())
+        system_call(SYS_prctl, (void *)PR_GET_TSC, (long)&mode, 0, NULL);
+    return mode == PR_TSC_SIGSEGV;
+}
+
+uint64_t system_time(void) {
+    struct timespec time = {0};
+    if (!is_filtered() && !runtime.control->forbids_clock)
+        system_call(SYS_clock_gettime, (void *)CLOCK_MONOTONIC, (long)&time, 0, NULL);
+    return (uint64_t)time.tv_sec * 1000 * MILLISECOND + (uint64_t)time.tv_nsec;
+}
+
 static void *take_reserved(struct reserve *reserve, size_t size) {
     struct spare **link = &reserve->spares;
     while (*link && (*link)->size != size)
@@ -172,9 +215,11 @@ void system_expect_filter(void) {
     static uint32_t lock;
     system_lock(&lock);
     if (!is_filtered()) {
+        uint64_t share = system_address_limit() / ADDRESS_SHARE / MEMORY_KINDS / PAGE * PAGE;
+        size_t size = share < RESERVE_SIZE ? share : RESERVE_SIZE;
         for (enum memory_kind kind = 0; kind < MEMORY_KINDS; kind++) {
-            reserves[kind].room = system_map(RESERVE_SIZE, kind);
-            reserves[kind].left = reserves[kind].room ? RESERVE_SIZE : 0;
+            reserves[kind].room = system_map(size, kind);
+            reserves[kind].left = reserves[kind].room ? size : 0;
         }
         is_parent = system_map(sizeof(*is_parent), MEMORY_WIPED_IN_CHILD);
         if (is_parent)

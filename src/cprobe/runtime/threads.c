@@ -45,6 +45,7 @@ static struct thread *thread_create(void) {
     thread->guards[GUARD_ALWAYS] = 2;
     thread->errno_at = &errno;
     thread->tid = system_tid();
+    clock_check_cycles();
     thread->stack = stack_find_own();
     local.room = (struct stack_span){thread->stack.bottom + ACTION_STACK, thread->stack.top};
     thread->running = claim_running(thread);

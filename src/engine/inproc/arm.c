@@ -333,6 +333,8 @@ static bool arm(struct target_plan plan, struct hold *hold, struct error *err) {
     struct hold own = {0};
     hold = hold ? hold : &own;
     bool ok = make_plan(&plan, err) && commit(&plan, hold, err);
+    if (!ok)
+        target_forestall(plan.target);
     hold_release(hold);
     if (ok)
         plan_report_refusals(&plan);

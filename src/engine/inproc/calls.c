@@ -196,7 +196,8 @@ bool calls_arm(struct calls *calls, struct error *err) {
             module->patches = patch_plan(&plan.arena, module_file_code(module->loaded->module.file),
                                          module->points.items, module->points.count, NULL);
     }
-    bool ok = (calls->points.count == 0 && calls->owner < 0) || commit(calls, &plan, err);
+    bool ok = (calls->points.count == 0 && calls->owner < 0) ||
+              (calls->make_room(calls->self, err) && commit(calls, &plan, err));
     for (size_t i = 0; i < calls->points.count; i++) {
         struct call_point *wanted = &calls->points.items[i];
         const char *refusal = wanted->refusal ? NULL : plans[wanted->module]->points.items[places[i]].refusal;

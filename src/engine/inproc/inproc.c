@@ -293,7 +293,7 @@ static int inproc_stop(struct engine *engine) {
     collector->is_congested = NULL;
     sampler_drain(inproc);
     sampler_close(inproc);
-    store_stop(&inproc->store);
+    targets_silence(inproc);
     /* A thread that waits for room finishes its record once this has made some. */
     collector_drain(collector, true);
     if (inproc->layout.waits_for_buffer) {

@@ -141,6 +141,9 @@ bool target_attach(struct inproc *inproc, struct target *target, struct error *e
 bool targets_check(struct inproc *inproc);
 /* Whether a child that is to be followed has yet to ask, as when a daemon forks and its parent ends at once. */
 bool targets_expect_child(struct inproc *inproc);
+/* Kills a command that has yet to start, and that would run untraced if it were let go or its probes fell silent. */
+void target_forestall(const struct target *target);
+void targets_silence(struct inproc *inproc);
 void targets_detach(struct inproc *inproc);
 void targets_close(struct inproc *inproc);
 

@@ -310,15 +310,23 @@ static void detach_children(struct inproc *inproc) {
     VECTOR_FREE(&pids);
 }
 
-void targets_detach(struct inproc *inproc) {
-    /* A command that has yet to start would do so as soon as the probes fell silent. */
+void target_forestall(const struct target *target) {
+    if (target->is_launched && !target->has_run)
+        launch_kill(&target->process);
+}
+
+void targets_silence(struct inproc *inproc) {
     VECTOR_EACH (target, &inproc->targets)
-        if ((*target)->is_launched && !(*target)->has_run)
-            launch_kill(&(*target)->process);
+        target_forestall(*target);
+    if (inproc->store.bytes)
+        store_stop(&inproc->store);
+}
+
+void targets_detach(struct inproc *inproc) {
+    targets_silence(inproc);
     if (!inproc->store.bytes || inproc->is_detached)
         return;
     inproc->is_detached = true;
-    store_stop(&inproc->store);
     bool may_have_forked = false;
     VECTOR_EACH (target, &inproc->targets) {
         may_have_forked |= (*target)->region && !(*target)->is_launched;
