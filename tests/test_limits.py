@@ -98,10 +98,21 @@ class AddressSpace(LimitCase):
         self.assertIn("ulimit -v", self.said)
         self.assertGreater(len(self.logged()), 10000)
 
+    def test_a_program_that_is_near_its_limit_keeps_the_rest(self):
+        commands = ["space=1000000", "allocate=980000", "events=800000", "allocate=10000"]
+        self.assertEqual(self.traced(f"{EVENT} {{ seen[arg0] = 1; }}", *commands), ["ok"])
+        self.assertIn("ulimit -v", self.said)
+        self.assertEqual(self.probed(*commands), ["ok", "800000"])
+        self.assertIn("ulimit -v", self.said)
+
     def test_waiting_for_room_ends_where_the_pool_cannot_grow(self):
         script = f'{EVENT} {{ @[arg0] = count(); printf("%d\\n", arg0); }} END {{ trunc(@); }}'
         words = self.traced(script, "space=32000", "events=200000", arguments=["-x", "bufpolicy=wait"])
         self.assertEqual(len(words) - 1 + self.drops(""), 200000)
+        script = f'{EVENT} {{ {" ".join(["tracemem(alloca(8), 60000);"] * 10)} }}'
+        self.assertEqual(self.traced(script, "space=1000000", "allocate=980000", "events=10", arguments=["-x", "bufpolicy=wait"]),
+                         ["ok"])
+        self.assertEqual(self.drops(""), 10)
 
     def test_a_later_filter_finds_room_made_for_it(self):
         words = self.traced(FILL, f"filter={MREMAP}", "stacks=12", "events=50000")

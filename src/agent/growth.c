@@ -4,15 +4,17 @@
 #include "agent/agent.h"
 
 #include <linux/errno.h>
+#include <linux/mman.h>
 #include <linux/resource.h>
 
 enum {
     LEAST_STEP = 64 << 10,
     PAUSE = 255,
-    /* Under a limit on address space, all parts together keep to one in this many of its bytes. Those that a thread
-     * cannot fire without may go on to twice that. */
+    /* Under a limit on address space, all parts together keep to one in this many of its bytes, and grow only while as
+     * much again is free. Those that a thread cannot fire without may go on to twice that, regardless. */
     SHARE = 32,
     LEAST_SHARE = 2 * ABI_MEGABYTE,
+    ALWAYS_SPARED = ABI_MEGABYTE,
 };
 
 #define NO_LIMIT UINT64_MAX
@@ -24,12 +26,24 @@ static OUT_OF_LINE uint64_t limit_on(long resource) {
     return limits[0];
 }
 
-static bool is_within_share(enum abi_part part, uint64_t step, uint64_t limit) {
+/* The kernel tells how much is left only by granting it. */
+static bool has_room_for(uint64_t size) {
+    if (!agent_may_call(__NR_mmap) || !agent_may_call(__NR_munmap))
+        return true;
+    long room = agent_syscall(__NR_mmap, 0, (long)size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (room >= 0)
+        agent_syscall3(__NR_munmap, room, (long)size, 0);
+    return room != -ENOMEM;
+}
+
+static bool can_spare(enum abi_part part, uint64_t step, uint64_t limit) {
     uint64_t size = step;
     for (const struct abi_extent *extent = agent_config.extents; extent < agent_config.extents + ABI_PARTS; extent++)
         size += LOAD(&extent->end) - extent->start;
     uint64_t share = limit / SHARE > LEAST_SHARE ? limit / SHARE : LEAST_SHARE;
-    return size <= (part == ABI_PART_CONTEXTS || part == ABI_PART_PENDING ? 2 * share : share);
+    if (part == ABI_PART_CONTEXTS || part == ABI_PART_PENDING)
+        return size <= 2 * share;
+    return size <= ALWAYS_SPARED || (size <= share && has_room_for(step + share));
 }
 
 /* Without changing anything: the kernel says EFAULT if the old range is not all in one mapping, before it finds that
@@ -44,7 +58,7 @@ static uint32_t take_step(enum abi_part part, uint64_t end, uint64_t next) {
     if (!agent_may_call(__NR_mremap))
         return ABI_REFUSED_FILTER;
     uint64_t limit = limit_on(RLIMIT_AS);
-    if (!is_within_share(part, next - end, limit))
+    if (limit != NO_LIMIT && !can_spare(part, next - end, limit))
         return ABI_REFUSED_ADDRESS_LIMIT;
     /* After mlockall(), what is added would be pinned, and charged to the program. */
     uint64_t start = agent_config.extents[part].start, last_page = end - ABI_PAGE;

@@ -39,8 +39,10 @@ static OUT_OF_LINE bool wait_for_room(struct abi_context *context, uint64_t size
     agent_start_waiting(context);
     while (!found && !(LOAD(&agent_shared.owner) & ABI_OWNER_DIED) && !LOAD(&agent_shared.abandoned)) {
         uint32_t drained = LOAD(&agent_shared.drained);
+        /* If it has no backlog, it is the pool that cannot grow, and no wait would end that. */
+        bool has_backlog = context->written != LOAD(&context->consumed);
         found = find_room(context, size);
-        if (!found && !agent_await_dowse(&agent_shared.drained, drained))
+        if (!found && (!has_backlog || !agent_await_dowse(&agent_shared.drained, drained)))
             break;
     }
     agent_stop_waiting(context);

@@ -53,6 +53,14 @@ static uint64_t share_of(uint32_t index, uint64_t size) {
     return size < before + LOG_HEADER_SIZE ? LOG_HEADER_SIZE : least(size - before, whole);
 }
 
+/* The log keeps to its share, and grows only while as much again is free. The kernel tells that only by granting it. */
+static bool can_spare(uint64_t size, uint64_t step, uint64_t limit) {
+    if (limit == UINT64_MAX || size <= STEP)
+        return true;
+    uint64_t share = limit / ADDRESS_SHARE;
+    return size <= share + STEP && system_has_room(step + share);
+}
+
 /* Returns 0, or the abi_refusal. */
 static uint32_t grow(uint64_t size) {
     uint64_t total = log_file_size(runtime.logs[0]) * runtime.control->log_count, limit = system_address_limit();
@@ -64,7 +72,7 @@ static uint32_t grow(uint64_t size) {
             continue;
         if (runtime.is_filtered)
             return ABI_REFUSED_FILTER;
-        if (size > limit / ADDRESS_SHARE + STEP || !system_extend(start, start + sizes[i], wanted - sizes[i]))
+        if (!can_spare(size, wanted - sizes[i], limit) || !system_extend(start, start + sizes[i], wanted - sizes[i]))
             return limit == UINT64_MAX ? ABI_REFUSED_NO_ROOM : ABI_REFUSED_ADDRESS_LIMIT;
         sizes[i] = wanted;
     }

@@ -192,6 +192,7 @@ void system_lock(uint32_t *lock);
 void system_unlock(uint32_t *lock);
 /* The program's RLIMIT_AS; UINT64_MAX if it has none, or that cannot be known. */
 uint64_t system_address_limit(void);
+bool system_has_room(size_t size);
 /* Lengthens the mapping [start, end) where it is, outside the program's locked memory. */
 bool system_extend(char *start, char *end, size_t more);
 void system_populate(void *start, size_t size);

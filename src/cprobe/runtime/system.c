@@ -134,6 +134,14 @@ uint64_t system_address_limit(void) {
     return limit.rlim_cur;
 }
 
+bool system_has_room(size_t size) {
+    long room =
+        system_call(SYS_mmap, NULL, (long)size, PROT_NONE, (void *)(MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE));
+    if (room >= 0)
+        system_call(SYS_munmap, (void *)room, (long)size, 0, NULL);
+    return room != -ENOMEM;
+}
+
 bool system_extend(char *start, char *end, size_t more) {
     if (!may_grow())
         return false;
