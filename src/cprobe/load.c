@@ -144,7 +144,7 @@ static bool try_threads(struct probe_run *run, struct hold *hold, bool *is_sent,
     mapping_vector mappings = {0};
     bool ok = process_mappings(&run->process, &arena, &mappings, err), may_try = ok && loader_is_at_rest(run);
     VECTOR_EACH (thread, &hold->threads) {
-        if (!may_try || *is_sent || thread->pending_signal ||
+        if (!may_try || *is_sent || thread->pending_signal || thread->is_mid_transfer ||
             !(waits_for_the_outside(&thread->registers) || is_in_plain_code(run, thread->registers.rip)) ||
             is_in_handler(hold, thread, &mappings))
             continue;

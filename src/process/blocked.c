@@ -1,18 +1,30 @@
 #include "process/blocked.h"
 
+#include "base/clock.h"
 #include "process/proc.h"
+#include "process/tracee.h"
 
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
+#include <sys/xattr.h>
+#include <unistd.h>
 
-struct call {
-    int64_t number;
-    uint64_t arguments[6];
-};
+struct call call_in(const struct user_regs_struct *r) {
+    return (struct call){(int64_t)r->orig_rax, {r->rdi, r->rsi, r->rdx, r->r10, r->r8, r->r9}};
+}
+
+void call_load(const struct call *call, struct user_regs_struct *r) {
+    unsigned long long *const places[] = {&r->rdi, &r->rsi, &r->rdx, &r->r10, &r->r8, &r->r9};
+    r->orig_rax = (uint64_t)call->number;
+    for (size_t i = 0; i < COUNT_OF(places); i++)
+        *places[i] = call->arguments[i];
+}
 
 static uint64_t vector_size(const struct process *process, uint64_t address, uint64_t count) {
     struct iovec pieces[IOV_MAX];
@@ -35,71 +47,96 @@ static bool waits_for_all(uint64_t flags) {
     return (flags & (MSG_WAITALL | MSG_DONTWAIT)) == MSG_WAITALL;
 }
 
-/* How many bytes a call means to move before it returns, if it can be cut part of the way; else 0. */
-static uint64_t transfer_size(const struct process *process, const struct call *call) {
+uint64_t blocked_transfer_size(const struct process *process, const struct call *call) {
     const uint64_t *arguments = call->arguments;
-    uint64_t sent = 0;
     switch (call->number) {
     case SYS_recvfrom:
         return waits_for_all(arguments[3]) ? arguments[2] : 0;
     case SYS_recvmsg:
         return waits_for_all(arguments[2]) ? message_size(process, arguments[1]) : 0;
     case SYS_write:
-        sent = arguments[2];
-        break;
+        return arguments[2];
     case SYS_writev:
-        sent = vector_size(process, arguments[1], arguments[2]);
-        break;
+        return vector_size(process, arguments[1], arguments[2]);
+    case SYS_pwritev2:
+        return arguments[5] & RWF_NOWAIT ? 0 : vector_size(process, arguments[1], arguments[2]);
     case SYS_sendto:
-        sent = arguments[3] & MSG_DONTWAIT ? 0 : arguments[2];
-        break;
+        return arguments[3] & MSG_DONTWAIT ? 0 : arguments[2];
     case SYS_sendmsg:
-        sent = arguments[2] & MSG_DONTWAIT ? 0 : message_size(process, arguments[1]);
-        break;
+        return arguments[2] & MSG_DONTWAIT ? 0 : message_size(process, arguments[1]);
+    case SYS_sendfile:
+        return arguments[3];
+    case SYS_splice:
+        return arguments[4];
     default:
-        break;
+        return 0;
     }
-    return sent;
+}
+
+static bool find_descriptor(const struct call *call, struct channel *channel) {
+    *channel = (struct channel){.descriptor = (int)call->arguments[call->number == SYS_splice ? 2 : 0]};
+    switch (call->number) {
+    case SYS_read:
+    case SYS_readv:
+    case SYS_recvfrom:
+    case SYS_recvmsg:
+    case SYS_recvmmsg:
+    case SYS_accept:
+    case SYS_accept4:
+        channel->is_input = true;
+        return true;
+    case SYS_write:
+    case SYS_writev:
+    case SYS_pwritev2:
+    case SYS_sendto:
+    case SYS_sendmsg:
+    case SYS_sendmmsg:
+    case SYS_sendfile:
+    case SYS_splice:
+    case SYS_connect:
+        return true;
+    default:
+        return false;
+    }
+}
+
+static mode_t file_type(pid_t tid, int descriptor) {
+    char entry[32];
+    struct stat file;
+    snprintf(entry, sizeof(entry), "fd/%d", descriptor);
+    return stat(proc_path(tid, entry).text, &file) == 0 ? file.st_mode & S_IFMT : 0;
 }
 
 static enum disturbance classify(const struct process *process, pid_t tid, const struct call *call) {
     struct proc_status status;
-    switch (call->number) {
-    case SYS_vfork:
-    case SYS_clone:
-    case SYS_clone3:
+    struct channel channel;
+    if (call->number == SYS_vfork || call->number == SYS_clone || call->number == SYS_clone3)
         /* Job control may have stopped it on its way out of the call. */
         return proc_status(tid, &status) && status.state == 'D' ? DISTURBS_VFORK : DISTURBS_NOTHING;
-    case SYS_epoll_wait:
-    case SYS_epoll_pwait:
-    case SYS_epoll_pwait2:
-    case SYS_rt_sigtimedwait:
-    case SYS_semtimedop:
-    case SYS_io_getevents:
-    case SYS_io_uring_enter:
-        return DISTURBS_TIMEOUT;
-    case SYS_recvfrom:
-    case SYS_recvmsg:
-        return transfer_size(process, call) > 1 ? DISTURBS_TRANSFER : DISTURBS_NOTHING;
-    default:
-        return transfer_size(process, call) > PIPE_BUF ? DISTURBS_TRANSFER : DISTURBS_NOTHING;
-    }
+    if (blocked_transfer_size(process, call) > 1)
+        return DISTURBS_TRANSFER;
+    if (find_descriptor(call, &channel))
+        return file_type(tid, channel.descriptor) == S_IFSOCK ? DISTURBS_WAIT : DISTURBS_NOTHING;
+    return tracee_stop_breaks((uint64_t)call->number) ? DISTURBS_WAIT : DISTURBS_NOTHING;
 }
 
 /* The file holds "running", "-1 SP PC", or "NUMBER ARGUMENTS... SP PC". */
-enum disturbance blocked_disturbance(const struct process *process, pid_t tid) {
+enum disturbance blocked_disturbance(const struct process *process, pid_t tid, struct call *call) {
     struct text text = {0};
+    struct call found = {.number = -1};
     enum disturbance disturbance = DISTURBS_NOTHING;
     if (!proc_read(tid, "syscall", &text) || text.length == 0 || string_ends_with(text.bytes, " 0x0\n")) {
         disturbance = DISTURBS_UNKNOWN;
     } else if (text.bytes[0] != 'r' && text.bytes[0] != '-') {
         char *next = NULL;
-        struct call call = {.number = strtoll(text.bytes, &next, 10)};
-        for (size_t i = 0; i < COUNT_OF(call.arguments); i++)
-            call.arguments[i] = strtoull(next, &next, 16);
-        disturbance = classify(process, tid, &call);
+        found.number = strtoll(text.bytes, &next, 10);
+        for (size_t i = 0; i < COUNT_OF(found.arguments); i++)
+            found.arguments[i] = strtoull(next, &next, 16);
+        disturbance = classify(process, tid, &found);
     }
     text_free(&text);
+    if (call)
+        *call = found;
     return disturbance;
 }
 
@@ -115,14 +152,33 @@ static bool is_blocking(pid_t tid, int descriptor) {
     return blocking;
 }
 
-void blocked_report_cut(const struct hold *hold, const struct held_thread *thread) {
-    const struct user_regs_struct *r = &thread->registers; /* x86-64 */
-    struct call call = {(int64_t)r->orig_rax, {r->rdi, r->rsi, r->rdx, r->r10, r->r8, r->r9}};
-    if ((int64_t)r->rax <= 0)
+/* Where the socket cannot be borrowed, its protocol's name still tells whether it is a stream. */
+static void describe_socket(const struct process *process, pid_t tid, struct channel *channel) {
+    int socket = (int)syscall(SYS_pidfd_getfd, process->pidfd, channel->descriptor, 0), type = 0;
+    if (socket < 0) {
+        char entry[32], protocol[32] = "";
+        snprintf(entry, sizeof(entry), "fd/%d", channel->descriptor);
+        getxattr(proc_path(tid, entry).text, "system.sockprotoname", protocol, sizeof(protocol) - 1);
+        channel->is_stream = !channel->is_input || strstr(protocol, "TCP") || strstr(protocol, "STREAM");
         return;
-    uint64_t size = transfer_size(hold->process, &call);
-    if (r->rax < size && is_blocking(thread->tid, (int)r->rdi))
-        notice(hold->notices,
-               "stopping thread %d cut a transfer on its descriptor %d short, at %llu of %lu bytes, as Ctrl-Z would",
-               thread->tid, (int)r->rdi, r->rax, size);
+    }
+    struct timeval timeout = {0};
+    getsockopt(socket, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){sizeof(type)});
+    getsockopt(socket, SOL_SOCKET, channel->is_input ? SO_RCVTIMEO : SO_SNDTIMEO, &timeout,
+               &(socklen_t){sizeof(timeout)});
+    close(socket);
+    channel->is_stream = type == SOCK_STREAM;
+    channel->timeout = (uint64_t)MIN(timeout.tv_sec, INT32_MAX) * SECOND + (uint64_t)timeout.tv_usec * MICROSECOND;
+}
+
+bool blocked_channel(const struct process *process, pid_t tid, const struct call *call, struct channel *channel) {
+    if (!find_descriptor(call, channel))
+        return false;
+    mode_t type = is_blocking(tid, channel->descriptor) ? file_type(tid, channel->descriptor) : 0;
+    bool stops_at_full_pipe = call->number == SYS_sendfile || call->number == SYS_splice;
+    if (type == S_IFSOCK)
+        describe_socket(process, tid, channel);
+    else
+        channel->is_stream = type == S_IFCHR || (type == S_IFIFO && !stops_at_full_pipe);
+    return true;
 }

@@ -1,18 +1,37 @@
-/* process/blocked.h: what a stop would do to the system call that a thread is in. Private to this folder. */
+/* process/blocked.h: the system call that a thread is in, and what a stop does to it. Private to this folder. x86-64 */
 #pragma once
 
 #include "process/hold.h"
 
+struct call {
+    int64_t number;
+    uint64_t arguments[6];
+};
+
+struct call call_in(const struct user_regs_struct *registers);
+void call_load(const struct call *call, struct user_regs_struct *registers);
+
 /* From the least harm to the most. */
 enum disturbance {
     DISTURBS_NOTHING,
-    DISTURBS_TIMEOUT,  /* its timeout starts again */
-    DISTURBS_TRANSFER, /* a transfer may come back short */
+    DISTURBS_WAIT,     /* it may fail with EINTR, which has to be mended */
+    DISTURBS_TRANSFER, /* it may come back short, which has to be mended */
     DISTURBS_VFORK,    /* it cannot stop until its child execs or exits */
     DISTURBS_UNKNOWN,  /* it has ended, or is a worker of the kernel's */
 };
 
-/* Looks without stopping the thread. */
-enum disturbance blocked_disturbance(const struct process *process, pid_t tid);
-/* Tells the user if stopping this thread cut a transfer short. */
-void blocked_report_cut(const struct hold *hold, const struct held_thread *thread);
+/* Looks without stopping the thread. `call` may be NULL. */
+enum disturbance blocked_disturbance(const struct process *process, pid_t tid, struct call *call);
+/* How many bytes a call means to move before it returns, if it can be cut part of the way; else 0. */
+uint64_t blocked_transfer_size(const struct process *process, const struct call *call);
+
+/* The descriptor that a call reads or writes. */
+struct channel {
+    int descriptor;
+    bool is_input;
+    bool is_stream;   /* a blocking pipe, terminal or stream socket, which is short only for a reason */
+    uint64_t timeout; /* a blocking socket's, or 0 */
+};
+
+/* False if the call has none. */
+bool blocked_channel(const struct process *process, pid_t tid, const struct call *call, struct channel *channel);

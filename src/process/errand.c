@@ -179,12 +179,12 @@ bool errand_is_done(const struct errand *errand, const struct process *process, 
 void errand_find_all(const struct process *process, const mapping_vector *mappings, errand_trace_vector *errands) {
     VECTOR_EACH (mapping, mappings) {
         char bytes[TELLING_BYTES];
-        uint64_t is_done = 0;
+        struct errand_data data;
         if (mapping->executable && !mapping->writable && !mapping->path[0] &&
             process_read(process, mapping->end - PAGE, bytes, sizeof(bytes)) &&
             memcmp(bytes, errand_code, sizeof(bytes)) == 0 &&
-            process_read(process, mapping->end + offsetof(struct errand_data, is_done), &is_done, sizeof(is_done)))
-            VECTOR_PUSH(errands,
-                        {mapping->end - PAGE, mapping->end + offsetof(struct errand_data, resume), is_done != 0});
+            process_read(process, mapping->end, &data, offsetof(struct errand_data, text)))
+            VECTOR_PUSH(errands, {mapping->end - PAGE, mapping->end + offsetof(struct errand_data, resume),
+                                  data.resume_stack, data.is_done != 0});
     }
 }

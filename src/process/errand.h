@@ -21,9 +21,10 @@ bool errand_is_done(const struct errand *errand, const struct process *process, 
 
 /* What an errand has left in a process, whichever dowse sent it. */
 struct errand_trace {
-    uint64_t code; /* its page */
-    uint64_t exit; /* where it keeps the address that the thread goes back to */
-    bool is_done;  /* the function has returned; the thread may still be in `code` */
+    uint64_t code;          /* its page */
+    uint64_t exit;          /* where it keeps the address that the thread goes back to */
+    uint64_t stack_pointer; /* that it goes back with */
+    bool is_done;           /* the function has returned; the thread may still be in `code` */
 };
 
 typedef VECTOR(struct errand_trace) errand_trace_vector;

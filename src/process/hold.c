@@ -1,7 +1,8 @@
 #include "process/hold.h"
 
 #include "base/clock.h"
-#include "process/blocked.h"
+#include "process/mend.h"
+#include "process/parking.h"
 #include "process/proc.h"
 #include "process/reaper.h"
 #include "process/refusal.h"
@@ -15,7 +16,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define TRANSFER_PATIENCE (100 * MILLISECOND)
 #define TRACER_PATIENCE (250 * MILLISECOND) /* the other tracer may be a dowse, about to let go */
 #define STOP_PATIENCE (3 * SECOND)
 #define RETRY_INTERVAL (200 * MICROSECOND)
@@ -29,31 +29,28 @@ static bool does_not_stop(pid_t tid, const char *reason, struct error *err) {
 /* A thread that is seized cannot be let go until it has stopped, so one that cannot stop is best left alone. */
 static enum disturbance await_good_moment(const struct process *process, pid_t tid, uint64_t start) {
     for (;; clock_sleep(RETRY_INTERVAL)) {
-        enum disturbance disturbance = blocked_disturbance(process, tid);
-        bool passes = disturbance == DISTURBS_VFORK || disturbance == DISTURBS_TRANSFER;
-        if (!passes || clock_now() - start > (disturbance == DISTURBS_VFORK ? STOP_PATIENCE : TRANSFER_PATIENCE))
+        enum disturbance disturbance = blocked_disturbance(process, tid, NULL);
+        if (disturbance != DISTURBS_VFORK || clock_now() - start > STOP_PATIENCE)
             return disturbance;
     }
 }
 
-static bool waits_for_vfork(pid_t tid, struct error *err) {
-    return does_not_stop(tid, "it is waiting for a child that it made with vfork", err);
-}
-
-/* Leaves out the threads whose wait a stop breaks. They get EINTR if dowse dies before it has mended that, so they are
- * stopped last, when no other thread delays the mending. */
-static bool choose_first(const struct process *process, pid_vector *tids, struct error *err) {
+/* Waits until the threads can stop, and parks those whose calls that would break. */
+static bool make_ready(const struct hold *hold, const pid_vector *tids, struct error *err) {
     uint64_t start = clock_now();
-    size_t kept = 0;
-    VECTOR_EACH (tid, tids) {
-        enum disturbance disturbance = await_good_moment(process, *tid, start);
+    pid_vector fragile = {0};
+    bool ok = true;
+    for (size_t i = 0; i < tids->count && ok; i++) {
+        enum disturbance disturbance = await_good_moment(hold->process, tids->items[i], start);
         if (disturbance == DISTURBS_VFORK)
-            return waits_for_vfork(*tid, err);
-        if (disturbance != DISTURBS_TIMEOUT)
-            tids->items[kept++] = *tid;
+            ok = does_not_stop(tids->items[i], "it is waiting for a child that it made with vfork", err);
+        if (disturbance == DISTURBS_WAIT || disturbance == DISTURBS_TRANSFER)
+            VECTOR_PUSH(&fragile, tids->items[i]);
     }
-    tids->count = kept;
-    return true;
+    if (ok)
+        parking_move(hold->process, &fragile, hold->notices);
+    VECTOR_FREE(&fragile);
+    return ok;
 }
 
 /* Adds the thread to the hold, unless it has ended. */
@@ -89,6 +86,7 @@ static bool stop_seized(struct hold *hold, size_t first, struct error *err) {
     uint64_t deadline = clock_now() + STOP_PATIENCE;
     bool ok = true, loaded = false;
     size_t kept = first;
+    struct mender mender = {.process = hold->process, .notices = hold->notices};
     for (size_t i = first; i < hold->threads.count; i++) {
         struct held_thread thread = hold->threads.items[i];
         enum stop_kind kind = tracee_settle(hold, thread.tid, deadline, &loaded);
@@ -99,7 +97,7 @@ static bool stop_seized(struct hold *hold, size_t first, struct error *err) {
         if (kind != STOP_CLEAN)
             continue;
         if (tracee_capture(&thread))
-            blocked_report_cut(hold, &thread);
+            mend_thread(&mender, &thread, NULL);
         hold->threads.items[kept++] = thread;
     }
     hold->threads.count = kept;
@@ -177,7 +175,7 @@ bool hold_all(struct hold *hold, const struct process *process, const struct not
     stops_defer();
     pid_vector tids = {0};
     proc_list_threads(process->pid, &tids);
-    bool ok = process_is_alive(process) ? choose_first(process, &tids, err) : refusal_ended(err);
+    bool ok = process_is_alive(process) ? make_ready(hold, &tids, err) : refusal_ended(err);
     struct reaper reaper = {0};
     ok = ok && stop_every_thread(hold, &tids, &reaper, err);
     reaper_stop(&reaper);
@@ -191,7 +189,7 @@ static pid_t least_disturbed(const struct process *process) {
     pid_t best = process->pid;
     enum disturbance least = DISTURBS_UNKNOWN;
     for (size_t i = 0; i < tids.count && least != DISTURBS_NOTHING; i++) {
-        enum disturbance disturbance = blocked_disturbance(process, tids.items[i]);
+        enum disturbance disturbance = blocked_disturbance(process, tids.items[i], NULL);
         if (disturbance < least) {
             least = disturbance;
             best = tids.items[i];
@@ -206,9 +204,8 @@ static bool stop_one(struct hold *hold, pid_t tid, struct error *err) {
     snprintf(entry, sizeof(entry), "task/%d", tid);
     if (access(proc_path(hold->process->pid, entry).text, F_OK) != 0)
         return true; /* it has ended, or the traced program named a thread that is not its own */
-    if (await_good_moment(hold->process, tid, clock_now()) == DISTURBS_VFORK)
-        return waits_for_vfork(tid, err);
-    return stop_threads(hold, &(pid_vector){.items = &tid, .count = 1}, err);
+    const pid_vector tids = {.items = &tid, .count = 1};
+    return make_ready(hold, &tids, err) && stop_threads(hold, &tids, err);
 }
 
 bool hold_one(struct hold *hold, const struct process *process, pid_t tid, const struct notices *notices,
@@ -236,6 +233,8 @@ uint64_t hold_resume_address(const struct held_thread *thread) {
 
 void hold_release(struct hold *hold) {
     size_t killed = 0;
+    VECTOR_EACH (thread, &hold->threads)
+        mend_timeout(hold->process, thread);
     VECTOR_EACH (thread, &hold->threads)
         if (!tracee_request(PTRACE_DETACH, thread->tid, 0, (uint64_t)thread->pending_signal))
             hold->threads.items[killed++] = *thread;

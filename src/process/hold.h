@@ -1,8 +1,8 @@
 /* process/hold.h: holds threads still with ptrace, for as short a time as possible.
- * If dowse is killed at any instant, the threads run on as they would have. No signal is lost, a wait that the stop
- * broke is restarted, and a process that job control had stopped stays stopped.
- * One gap cannot be closed: a stop ends epoll_wait and a few others with EINTR, which dowse undoes as soon as the
- * thread has stopped. If dowse is killed in between, the program sees that EINTR, as it would after Ctrl-Z. */
+ * If dowse is killed at any instant, the threads run on as they would have. No signal is lost, a wait or a transfer
+ * that the stop broke goes on, and a process that job control had stopped stays stopped.
+ * One gap remains, for a thread that begins such a call just as it is stopped, or that parking.h may not move: if dowse
+ * is killed before it has mended the call, the program sees what it would after Ctrl-Z. */
 #pragma once
 
 #include "process/process.h"
@@ -12,7 +12,9 @@
 struct held_thread {
     pid_t tid;
     struct user_regs_struct registers;
-    int pending_signal; /* it was about to be delivered, and will be on release */
+    int pending_signal;   /* it was about to be delivered, and will be on release */
+    uint64_t deadline;    /* of its wait, if dowse keeps that; else 0 */
+    bool is_mid_transfer; /* whatever call its registers show */
 };
 
 struct hold {
@@ -22,10 +24,9 @@ struct hold {
     bool defers_stops; /* of dowse itself, which would leave the threads held */
 };
 
-/* Stops every thread, those being born too. Waits briefly for a large blocked write or MSG_WAITALL to end, and says so
- * if it cuts one. A debugger's hold gets the cause and the remedy, with `err->cause` EBUSY; a process that has ended,
- * ESRCH. A thread that cannot stop, such as a vfork parent, makes it give up after a bounded time,
- * with ETIMEDOUT; a process caught in an exec, with EAGAIN. */
+/* Stops every thread, those being born too. A debugger's hold gets the cause and the remedy, with `err->cause` EBUSY; a
+ * process that has ended, ESRCH. A thread that cannot stop, such as a vfork parent, makes it give up after a bounded
+ * time, with ETIMEDOUT; a process caught in an exec, with EAGAIN. */
 bool hold_all(struct hold *hold, const struct process *process, const struct notices *notices, struct error *err);
 /* Stops one thread: `tid`, or if that is 0 the one that it disturbs least. */
 bool hold_one(struct hold *hold, const struct process *process, pid_t tid, const struct notices *notices,

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "process/hold.h"
 #include "process/proc.h"
+#include "process/sequel.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -52,12 +53,25 @@ static bool parse_blocked(const char *line, struct snapshot *snapshot) {
     return snapshot->registers[ABI_RIP] != 0;
 }
 
+/* A thread that is finishing a call for dowse is shown in that call. */
+static void see_through_sequel(const struct process *process, struct snapshot *snapshot) {
+    uint64_t *registers = snapshot->registers;
+    struct sequel_header header;
+    if (snapshot->syscall < 0 || sequel_place_of(process, registers[ABI_RIP]) != SEQUEL_AFTER_CALL ||
+        !process_read(process, registers[ABI_RSP], &header, sizeof(header)))
+        return;
+    snapshot->syscall = header.call.number;
+    registers[ABI_RIP] = header.pc;
+    registers[ABI_RSP] = header.sp;
+}
+
 bool snapshot_blocked(const struct process *process, pid_t tid, struct snapshot *snapshot) {
     struct text before = {0}, after = {0};
     begin(process, tid, snapshot);
     bool is_blocked =
         proc_read_of_thread(process->pid, tid, "syscall", &before) && parse_blocked(text_string(&before), snapshot);
     if (is_blocked) {
+        see_through_sequel(process, snapshot);
         copy_stack(process, snapshot);
         /* If it woke meanwhile, the copy may be of another stack. */
         if (!proc_read_of_thread(process->pid, tid, "syscall", &after) ||

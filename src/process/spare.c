@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "process/mappings.h"
+#include "process/sequel.h"
 #include "process/stub.h"
 
 #include <elf.h>
@@ -41,10 +42,9 @@ static uint64_t unused_tail(const struct process *process, const struct mapping 
     return 0;
 }
 
-static bool has_mark(const struct process *process, uint64_t address) {
+static bool has_mark(const struct process *process, uint64_t address, const char *mark) {
     char bytes[STUB_SHORT_SIZE];
-    return process_read(process, address, bytes, sizeof(bytes)) &&
-           memmem(bytes, sizeof(bytes), STUB_MARK, sizeof(STUB_MARK));
+    return process_read(process, address, bytes, sizeof(bytes)) && memmem(bytes, sizeof(bytes), mark, strlen(mark) + 1);
 }
 
 static bool is_any_stub_running(const struct hold *hold, const mapping_vector *mappings) {
@@ -56,14 +56,19 @@ static bool is_any_stub_running(const struct hold *hold, const mapping_vector *m
     return is_running;
 }
 
-static uint64_t find_in(const struct process *process, const mapping_vector *mappings, const struct mapping *code,
-                        bool unmarked) {
+static uint64_t room_in(const struct process *process, const mapping_vector *mappings, const struct mapping *code) {
     if (!code->executable || !code->readable || code->writable || code->shared)
         return 0;
     const struct mapping *start = find_start(mappings, code);
-    uint64_t tail = start ? unused_tail(process, start, code) : 0;
+    return start ? unused_tail(process, start, code) : 0;
+}
+
+static uint64_t find_in(const struct process *process, const mapping_vector *mappings, const struct mapping *code,
+                        bool unmarked) {
+    uint64_t tail = room_in(process, mappings, code);
     for (uint64_t back = STUB_SHORT_SIZE; back <= tail; back += STUB_SHORT_SIZE)
-        if (!unmarked || !has_mark(process, code->end - back))
+        if (!has_mark(process, code->end - back, SEQUEL_MARK) &&
+            (!unmarked || !has_mark(process, code->end - back, STUB_MARK)))
             return code->end - back;
     return 0;
 }
@@ -81,7 +86,29 @@ static uint64_t find_first(const struct process *process, const mapping_vector *
 
 uint64_t spare_find(const struct hold *hold, const mapping_vector *mappings) {
     uint64_t address = find_first(hold->process, mappings, false);
-    if (address && has_mark(hold->process, address) && is_any_stub_running(hold, mappings))
+    if (address && has_mark(hold->process, address, STUB_MARK) && is_any_stub_running(hold, mappings))
         return find_first(hold->process, mappings, true);
+    return address;
+}
+
+/* The place that other stubs come to last, in a tail that has room for one of them too. */
+static uint64_t last_place_in(const struct process *process, const mapping_vector *mappings,
+                              const struct mapping *code) {
+    uint64_t places = code ? room_in(process, mappings, code) / STUB_SHORT_SIZE : 0;
+    uint64_t address = places > 1 ? code->end - places * STUB_SHORT_SIZE : 0;
+    return address && !has_mark(process, address, STUB_MARK) ? address : 0;
+}
+
+uint64_t spare_find_lasting(const struct process *process, const mapping_vector *mappings, uint64_t pc) {
+    uint64_t address = 0;
+    VECTOR_EACH (mapping, mappings)
+        if (string_equals(mapping->path, "[vdso]"))
+            address = last_place_in(process, mappings, mapping);
+    address = address ?: last_place_in(process, mappings, mapping_at(mappings, pc));
+    VECTOR_EACH (mapping, mappings) /* the executable, the loader or the C library */
+        if (!address &&
+            (mapping->inode == mappings->items->inode || string_starts_with(path_basename(mapping->path), "ld-") ||
+             string_starts_with(path_basename(mapping->path), "libc.so")))
+            address = last_place_in(process, mappings, mapping);
     return address;
 }

@@ -12,8 +12,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* The kernel's own results for an interrupted call, which only a tracer sees. */
-enum { RESTART_SYS = 512, RESTART_NO_INTR = 513, RESTART_NO_HANDLER = 514, RESTART_BLOCK = 516 };
 enum { GET_RSEQ_CONFIGURATION = 0x420f, SYSCALL_LENGTH = 2, SYSCALL_TRAP = SIGTRAP | 0x80 };
 
 #define NAP MILLISECOND
@@ -123,15 +121,13 @@ enum stop_kind tracee_settle(const struct hold *hold, pid_t tid, uint64_t deadli
     }
 }
 
-/* The calls that a mere stop ends with EINTR, having done nothing: see signal(7). The socket calls do so only when the
- * socket has a timeout. */
-static bool is_broken_by_a_stop(uint64_t number) {
+bool tracee_stop_breaks(uint64_t number) {
     static const uint16_t numbers[] = {
-        SYS_epoll_wait, SYS_epoll_pwait,  SYS_epoll_pwait2,   SYS_rt_sigtimedwait, SYS_semop,
-        SYS_semtimedop, SYS_io_getevents, SYS_io_uring_enter, SYS_accept,          SYS_accept4,
-        SYS_connect,    SYS_recvfrom,     SYS_recvmsg,        SYS_recvmmsg,        SYS_sendto,
-        SYS_sendmsg,    SYS_sendmmsg,     SYS_read,           SYS_readv,           SYS_preadv2,
-        SYS_write,      SYS_writev,       SYS_pwritev2,       SYS_sendfile,        SYS_splice,
+        SYS_epoll_wait,   SYS_epoll_pwait,    SYS_epoll_pwait2, SYS_rt_sigtimedwait, SYS_semop,    SYS_semtimedop,
+        SYS_io_getevents, SYS_io_uring_enter, SYS_accept,       SYS_accept4,         SYS_connect,  SYS_recvfrom,
+        SYS_recvmsg,      SYS_recvmmsg,       SYS_sendto,       SYS_sendmsg,         SYS_sendmmsg, SYS_read,
+        SYS_readv,        SYS_preadv2,        SYS_write,        SYS_writev,          SYS_pwritev2, SYS_sendfile,
+        SYS_splice,       SYS_io_pgetevents,
     };
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         if (numbers[i] == number)
@@ -144,7 +140,7 @@ bool tracee_capture(struct held_thread *thread) {
     struct user_regs_struct *registers = &thread->registers;
     if (!tracee_request(PTRACE_GETREGS, thread->tid, 0, (uintptr_t)registers))
         return false;
-    if ((int64_t)registers->rax != -EINTR || !is_broken_by_a_stop(registers->orig_rax))
+    if ((int64_t)registers->rax != -EINTR || !tracee_stop_breaks(registers->orig_rax))
         return true;
     /* Should a handler run after all, the kernel turns this back into EINTR. */
     registers->rax = (uint64_t)-RESTART_NO_HANDLER;
@@ -172,8 +168,8 @@ enum breakage tracee_breakage(const struct user_regs_struct *registers) {
 }
 
 /* x86-64 */
-uint64_t tracee_mask_of_call(const struct process *process, const struct user_regs_struct *registers) {
-    uint64_t call = registers->orig_rax, address = 0, mask = 0;
+uint64_t tracee_mask_address(const struct process *process, const struct user_regs_struct *registers) {
+    uint64_t call = registers->orig_rax, address = 0;
     if (call == SYS_rt_sigsuspend)
         address = registers->rdi;
     else if (call == SYS_ppoll)
@@ -182,6 +178,11 @@ uint64_t tracee_mask_of_call(const struct process *process, const struct user_re
         address = registers->r8;
     else if (call == SYS_pselect6 && !process_read(process, registers->r9, &address, sizeof(address)))
         return 0;
+    return address;
+}
+
+uint64_t tracee_mask_of_call(const struct process *process, const struct user_regs_struct *registers) {
+    uint64_t address = tracee_mask_address(process, registers), mask = 0;
     return address && process_read(process, address, &mask, sizeof(mask)) ? mask : 0;
 }
 

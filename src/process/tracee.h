@@ -11,6 +11,9 @@
 /* Were one of these raised while it is blocked, the kernel would reset the program's handler for it. */
 #define FAULT_SIGNALS (SIGNAL_BIT(SIGSYS) | SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGILL))
 
+/* The kernel's own results for an interrupted call, which only a tracer sees. */
+enum { RESTART_SYS = 512, RESTART_NO_INTR = 513, RESTART_NO_HANDLER = 514, RESTART_BLOCK = 516 };
+
 /* Whether a signal handler would end the thread's system call with EINTR. */
 enum breakage { BROKEN_NEVER, BROKEN_WITHOUT_RESTART_FLAG, BROKEN_ALWAYS };
 
@@ -42,6 +45,9 @@ struct stop tracee_wait(const struct hold *hold, pid_t tid, uint64_t deadline);
 void tracee_resume_to_clean_stop(pid_t tid, int signal);
 /* Passes signals on until the thread, already interrupted, is in a clean stop. Sets `*loaded` if it met an exec. */
 enum stop_kind tracee_settle(const struct hold *hold, pid_t tid, uint64_t deadline, bool *loaded);
+/* Whether a mere stop ends that call with EINTR, having done nothing: see signal(7). The socket calls do so only when
+ * the socket has a timeout. */
+bool tracee_stop_breaks(uint64_t number);
 /* Fills in the registers of a thread in a clean stop, and arranges for a wait that the stop broke to restart. */
 bool tracee_capture(struct held_thread *thread);
 /* The registers as they will be once the kernel has rewound an interrupted system call. */
@@ -49,6 +55,8 @@ struct user_regs_struct tracee_rewound(const struct user_regs_struct *registers)
 enum breakage tracee_breakage(const struct user_regs_struct *registers);
 /* The signals that a call such as ppoll was told to block while it waits. */
 uint64_t tracee_mask_of_call(const struct process *process, const struct user_regs_struct *registers);
+/* Where they are; 0 if it was told none. */
+uint64_t tracee_mask_address(const struct process *process, const struct user_regs_struct *registers);
 /* For a thread that is about to be sent elsewhere: the kernel aborts a restartable sequence only if it finds the thread
  * inside it. Changes only `thread->registers`. */
 void tracee_abort_restartable_sequence(const struct process *process, struct held_thread *thread);

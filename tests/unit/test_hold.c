@@ -230,7 +230,7 @@ static void keep_notice(void *text, const char *notice) {
     text_append_string(text, notice);
 }
 
-static void a_cut_write_is_reported(void **state) {
+static void a_cut_write_goes_on(void **state) {
     (void)state;
     struct child child;
     struct hold hold;
@@ -241,7 +241,11 @@ static void a_cut_write_is_reported(void **state) {
     AWAIT(thread_state(child.pid) == 'S');
     MUST(hold_all(&hold, &child.process, &notices, &err), err);
     hold_release(&hold);
-    assert_non_null(strstr(text_string(&said), "of 1048576 bytes"));
+    assert_string_equal(text_string(&said), "");
+    static char bytes[1 << 16];
+    for (ssize_t got = 0; got < 1 << 20;)
+        got += read(child.board->pipe[0], bytes, sizeof(bytes));
+    AWAIT(child.board->count == 1 << 20);
     text_free(&said);
     kill(child.pid, SIGKILL);
     child_wait(&child);
@@ -409,7 +413,7 @@ int main(void) {
         cmocka_unit_test(the_status_of_a_child_killed_while_held_survives),
         cmocka_unit_test(a_process_whose_main_thread_has_ended_can_be_held),
         cmocka_unit_test(a_debugger_is_named),
-        cmocka_unit_test(a_cut_write_is_reported),
+        cmocka_unit_test(a_cut_write_goes_on),
         cmocka_unit_test(signal_frames_lead_to_the_interrupted_stack),
         cmocka_unit_test(an_exec_from_another_thread_is_followed),
         cmocka_unit_test(an_exec_during_the_hold_is_not_held_up),

@@ -1,0 +1,337 @@
+#include "process/mend.h"
+
+#include "base/clock.h"
+#include "process/proc.h"
+#include "process/sequel.h"
+#include "process/tracee.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <poll.h>
+#include <sys/ptrace.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define PARKING_TIME (80 * MILLISECOND)
+
+/* The most that the kernel moves in one call. */
+static const uint64_t TRANSFER_LIMIT = INT_MAX & ~4095;
+
+/* A call that was cut, as the program sees it. */
+struct cut {
+    struct user_regs_struct registers;
+    struct call call;
+    uint64_t done, deadline;
+    bool was_in_sequel;
+};
+
+static bool set_registers(struct held_thread *thread, const struct user_regs_struct *registers) {
+    thread->registers = *registers;
+    return tracee_request(PTRACE_SETREGS, thread->tid, 0, (uintptr_t)registers);
+}
+
+static uint64_t time_until(uint64_t deadline) {
+    return deadline - MIN(deadline, clock_now());
+}
+
+static bool is_unfinished(const struct user_regs_struct *registers) {
+    return tracee_breakage(registers) != BROKEN_NEVER;
+}
+
+static struct cut unwind(const struct user_regs_struct *registers, const struct sequel_header *header) {
+    struct cut cut = {*registers, header->call, header->total, header->deadline, true};
+    call_load(&header->call, &cut.registers);
+    cut.registers.rip = cut.registers.rcx = header->pc;
+    cut.registers.rsp = header->sp;
+    cut.registers.rbx = header->rbx;
+    cut.registers.rax = cut.done ?: (uint64_t)-RESTART_NO_HANDLER;
+    return cut;
+}
+
+/* Whether ppoll is safe to add: it has no seccomp filter beyond those that dowse lives with. */
+static bool may_poll(pid_t tid) {
+    struct proc_status its, ours;
+    return proc_status(tid, &its) &&
+           (!its.seccomp_mode || (proc_status(gettid(), &ours) && ours.seccomp_mode == its.seccomp_mode &&
+                                  its.seccomp_filters == ours.seccomp_filters));
+}
+
+static void add_step(struct sequel *sequel, struct call call, int64_t expected) {
+    sequel->steps[sequel->step_count++] = (struct sequel_step){.call = call, .minus_expected = -expected};
+}
+
+static void add_last_step(struct sequel *sequel, struct call call) {
+    add_step(sequel, call, -SEQUEL_LAST);
+}
+
+static uint64_t add_timespec(struct sequel *sequel, uint64_t length) {
+    struct timespec time = clock_timespec(length);
+    return sequel_add_data(sequel, &time, sizeof(time));
+}
+
+/* Any handler ends this wait. Without it SA_RESTART would restart a call that has yet to move a byte of the rest. */
+static void add_readiness(struct sequel *sequel, const struct channel *channel, uint64_t patience) {
+    struct pollfd wanted = {channel->descriptor, channel->is_input ? POLLIN : POLLOUT, 0};
+    uint64_t list = sequel_add_data(sequel, &wanted, sizeof(wanted));
+    add_step(sequel, (struct call){SYS_ppoll, {list, 1, channel->timeout ? add_timespec(sequel, patience) : 0}}, 1);
+    sequel->steps[sequel->step_count - 1].if_expected = -1;
+    sequel->steps[sequel->step_count - 1].otherwise = sequel->header.total ? 0 : -EAGAIN;
+}
+
+static struct call with_pieces(struct sequel *sequel, struct call call, uint64_t pieces, uint64_t count) {
+    if (call.number != SYS_sendmsg && call.number != SYS_recvmsg) {
+        call.arguments[1] = pieces;
+        call.arguments[2] = count;
+        return call;
+    }
+    /* The address and the control data went with the first bytes. */
+    struct msghdr message = {.msg_iov = (void *)pieces, .msg_iovlen = count};
+    call.arguments[1] = sequel_add_data(sequel, &message, sizeof(message));
+    call.arguments[2] &= ~(uint64_t)MSG_FASTOPEN;
+    return call;
+}
+
+/* The program's own list serves from the first piece that is untouched. */
+static bool add_rest_of_pieces(struct sequel *sequel, const struct process *process, const struct cut *cut) {
+    struct msghdr message = {.msg_iov = (void *)cut->call.arguments[1], .msg_iovlen = cut->call.arguments[2]};
+    bool is_message = cut->call.number == SYS_sendmsg || cut->call.number == SYS_recvmsg;
+    if (is_message && !process_read(process, cut->call.arguments[1], &message, sizeof(message)))
+        return false;
+    struct iovec piece;
+    uint64_t next = (uintptr_t)message.msg_iov, left = message.msg_iovlen, skipped = cut->done;
+    for (;; skipped -= piece.iov_len) {
+        if (left-- == 0 || !process_read(process, next, &piece, sizeof(piece)))
+            return false;
+        next += sizeof(piece);
+        if (skipped < piece.iov_len)
+            break;
+    }
+    piece = (struct iovec){(void *)((uintptr_t)piece.iov_base + skipped), piece.iov_len - skipped};
+    struct call first = with_pieces(sequel, cut->call, sequel_add_data(sequel, &piece, sizeof(piece)), 1);
+    add_step(sequel, first, left ? (int64_t)piece.iov_len : -SEQUEL_LAST);
+    if (left)
+        add_last_step(sequel, with_pieces(sequel, cut->call, next, left));
+    return true;
+}
+
+static bool add_rest_of_transfer(struct sequel *sequel, const struct process *process, const struct cut *cut) {
+    struct call call = cut->call;
+    uint64_t *arguments = call.arguments, rest = MIN(blocked_transfer_size(process, &call), TRANSFER_LIMIT) - cut->done;
+    if (call.number == SYS_sendfile) {
+        arguments[3] = rest;
+    } else if (call.number == SYS_splice) { /* it moves what the pipe holds, and waits for no more */
+        arguments[4] = rest;
+        arguments[5] |= SPLICE_F_NONBLOCK;
+    } else if (call.number == SYS_write || call.number == SYS_sendto || call.number == SYS_recvfrom) {
+        arguments[1] += cut->done;
+        arguments[2] = rest;
+        arguments[3] &= ~(uint64_t)MSG_FASTOPEN;
+    } else {
+        return add_rest_of_pieces(sequel, process, cut);
+    }
+    add_last_step(sequel, call);
+    return true;
+}
+
+static void add_rest_of_wait(struct sequel *sequel, const struct process *process, struct call call, uint64_t left) {
+    struct timeout timeout = timeout_of(process, &call);
+    uint64_t *argument = &call.arguments[timeout.argument], ring[RING_WORDS];
+    if (timeout.form == TIMEOUT_MILLISECONDS) {
+        *argument = timeout_in_milliseconds(left);
+    } else if (timeout.form == TIMEOUT_TIMESPEC) {
+        *argument = add_timespec(sequel, left);
+    } else if (timeout.form == TIMEOUT_RING && process_read(process, *argument, ring, sizeof(ring))) {
+        ring[RING_TIMEOUT_WORD] = add_timespec(sequel, left);
+        *argument = sequel_add_data(sequel, ring, sizeof(ring));
+    }
+    add_last_step(sequel, call);
+}
+
+static bool has_mapping(const struct process *process, uint64_t address, const char *const *names) {
+    struct arena arena = {0};
+    mapping_vector mappings = {0};
+    struct error ignored;
+    bool has_it = false;
+    process_mappings(process, &arena, &mappings, &ignored);
+    VECTOR_EACH (mapping, &mappings)
+        for (const char *const *name = names; *name; name++)
+            has_it |= (!address || (address >= mapping->start && address < mapping->end)) &&
+                      string_starts_with(path_basename(mapping->path), *name);
+    arena_free(&arena);
+    return has_it;
+}
+
+/* A C library's wrapper, and any that returns at once, has no further use for its arguments. */
+static bool can_shorten_in_place(struct mender *mender, const struct cut *cut) {
+    static const char *const libraries[] = {"libc.so", "libc-2", "ld-musl", NULL};
+    enum { RETURN = 0xc3 };
+    uint8_t next = 0;
+    uint64_t pc = cut->registers.rip;
+    if (timeout_of(mender->process, &cut->call).form != TIMEOUT_MILLISECONDS)
+        return false;
+    if (pc != mender->wrapper && ((process_read(mender->process, pc, &next, 1) && next == RETURN) ||
+                                  has_mapping(mender->process, pc, libraries)))
+        mender->wrapper = pc;
+    return pc == mender->wrapper;
+}
+
+/* An older glibc cancels a thread by unwinding from where it is, and a sequel has no unwind tables. Skipped
+ * destructors would be worse than a late timeout. */
+static bool may_be_unwound(struct mender *mender) {
+    static const char *const libraries[] = {"libstdc++.so", "libc++.so", NULL};
+    if (!mender->has_destructors) {
+        pid_vector tids = {0};
+        proc_list_threads(mender->process->pid, &tids);
+        mender->has_destructors = tids.count > 1 && has_mapping(mender->process, 0, libraries) ? 1 : -1;
+        VECTOR_FREE(&tids);
+    }
+    return mender->has_destructors > 0;
+}
+
+static uint64_t add_parking(struct sequel *sequel, const struct process *process, const struct cut *cut) {
+    uint64_t length = cut->deadline ? MIN(time_until(cut->deadline), PARKING_TIME) : PARKING_TIME;
+    uint64_t mask = tracee_mask_of_call(process, &cut->registers);
+    uint64_t mask_address =
+        tracee_mask_address(process, &cut->registers) ? sequel_add_data(sequel, &mask, sizeof(mask)) : 0;
+    add_step(sequel, (struct call){SYS_ppoll, {0, 0, add_timespec(sequel, length), mask_address, sizeof(mask)}}, 0);
+    sequel->header.starts_parked = true;
+    return length;
+}
+
+static bool write_sequel(struct mender *mender, struct held_thread *thread, const struct cut *cut,
+                         const struct channel *channel) {
+    const struct process *process = mender->process;
+    const struct user_regs_struct *own = &cut->registers;
+    struct sequel sequel = {.header = {own->rip, own->rsp, own->rbx, cut->done, cut->call, cut->deadline}};
+    bool polls = may_poll(thread->tid), has_own_timeout = timeout_of(process, &cut->call).form != TIMEOUT_NONE;
+    sequel.header.is_needed = cut->done || (cut->deadline && (has_own_timeout || polls) &&
+                                            !can_shorten_in_place(mender, cut) && !may_be_unwound(mender));
+    if (!sequel.header.is_needed && !(mender->parks && polls))
+        return false;
+    uint64_t parked = mender->parks && polls ? add_parking(&sequel, process, cut) : 0;
+    uint64_t left = cut->deadline ? time_until(cut->deadline - parked) : channel->timeout;
+    if (polls && (cut->done || (cut->deadline && channel->timeout)))
+        add_readiness(&sequel, channel, left);
+    if (cut->done && !add_rest_of_transfer(&sequel, process, cut))
+        return false;
+    if (!cut->done && cut->deadline)
+        add_rest_of_wait(&sequel, process, cut->call, left);
+    else if (!cut->done)
+        add_last_step(&sequel, cut->call);
+    struct user_regs_struct registers = *own;
+    mender->routine = mender->routine ?: sequel_install(process, own->rip);
+    thread->is_mid_transfer = cut->done > 0;
+    thread->deadline = sequel.header.is_needed ? cut->deadline : 0;
+    return mender->routine && sequel_write(&sequel, process, mender->routine, &registers) &&
+           set_registers(thread, &registers);
+}
+
+static void wait_on_in_place(struct mender *mender, struct held_thread *thread, const struct cut *cut) {
+    if (cut->was_in_sequel)
+        set_registers(thread, &cut->registers);
+    thread->deadline = cut->deadline && can_shorten_in_place(mender, cut) ? cut->deadline : 0;
+    mend_timeout(mender->process, thread);
+}
+
+/* The first part of a message has overwritten the size of its buffer for control data, which the rest would need. */
+static bool wants_control_data(const struct process *process, const struct call *call) {
+    struct msghdr message;
+    return call->number == SYS_recvmsg &&
+           (!process_read(process, call->arguments[1], &message, sizeof(message)) || message.msg_control);
+}
+
+static void carry_on(struct mender *mender, struct held_thread *thread, struct cut *cut, const struct sleep *sleep) {
+    const struct process *process = mender->process;
+    struct channel channel = {0};
+    uint64_t size = MIN(blocked_transfer_size(process, &cut->call), TRANSFER_LIMIT);
+    if (cut->done && cut->done >= size)
+        return;
+    blocked_channel(process, thread->tid, &cut->call, &channel);
+    if (cut->done && !channel.is_stream)
+        return;
+    bool only_peeks =
+        channel.is_input && size && (cut->call.arguments[cut->call.number == SYS_recvmsg ? 2 : 3] & MSG_PEEK);
+    /* The old sequel is about to be written over. */
+    if (cut->was_in_sequel || (only_peeks && cut->done)) {
+        cut->done = only_peeks ? 0 : cut->done;
+        cut->registers.rax = cut->done ?: (uint64_t)-RESTART_NO_HANDLER;
+        set_registers(thread, &cut->registers);
+    }
+    uint64_t length = cut->call.number == SYS_connect ? 0 : channel.timeout ?: timeout_of(process, &cut->call).length;
+    if (!cut->deadline && length)
+        cut->deadline = (sleep && timeout_is_same_sleep(thread->tid, sleep) ? sleep->since : clock_now()) + length;
+    if (!(cut->done && wants_control_data(process, &cut->call)) && write_sequel(mender, thread, cut, &channel))
+        return;
+    if (!cut->done)
+        wait_on_in_place(mender, thread, cut);
+    else
+        notice(mender->notices,
+               "stopping thread %d cut a transfer on its descriptor %d short, at %lu of %lu bytes, as Ctrl-Z would",
+               thread->tid, channel.descriptor, cut->done, size);
+}
+
+static void mend_in_sequel(struct mender *mender, struct held_thread *thread, bool is_before_call) {
+    struct user_regs_struct registers = thread->registers;
+    struct sequel_header header;
+    if (!process_read(mender->process, registers.rsp, &header, sizeof(header)))
+        return;
+    struct cut cut = unwind(&registers, &header);
+    struct call step = call_in(&registers);
+    bool is_waiting = is_before_call || is_unfinished(&registers);
+    thread->is_mid_transfer = header.total > 0;
+    thread->deadline = is_waiting ? header.deadline : 0;
+    /* Leaving the parking takes one write of the registers, so dowse may die at any instant. */
+    if (header.starts_parked && sequel_is_at_first_step(&registers) && is_waiting && !mender->parks) {
+        if (!header.is_needed)
+            wait_on_in_place(mender, thread, &cut);
+        else if (sequel_skip_step(mender->process, &registers))
+            set_registers(thread, &registers);
+    } else if (is_waiting && mender->parks) {
+        carry_on(mender, thread, &cut, NULL);
+    } else if (!is_waiting && (int64_t)registers.rax > 0 &&
+               registers.rax < blocked_transfer_size(mender->process, &step)) {
+        cut.done += registers.rax;
+        cut.deadline = 0;
+        carry_on(mender, thread, &cut, NULL);
+    }
+}
+
+void mend_thread(struct mender *mender, struct held_thread *thread, const struct sleep *sleep) {
+    struct user_regs_struct registers = thread->registers;
+    enum sequel_place place = sequel_place_of(mender->process, registers.rip);
+    struct cut cut = {registers, call_in(&registers), .done = (int64_t)registers.rax > 0 ? registers.rax : 0};
+    bool was_broken = (int64_t)registers.rax == -RESTART_NO_HANDLER && tracee_stop_breaks(registers.orig_rax);
+    if (place == SEQUEL_LEAVING) {
+        sequel_finish_leaving(mender->process, &registers);
+        set_registers(thread, &registers);
+    } else if (place == SEQUEL_BEFORE_CALL || place == SEQUEL_AFTER_CALL) {
+        mend_in_sequel(mender, thread, place == SEQUEL_BEFORE_CALL);
+    } else if (place == SEQUEL_OUTSIDE && (cut.done || (was_broken && mender->parks))) {
+        carry_on(mender, thread, &cut, sleep);
+    } else if (place == SEQUEL_OUTSIDE && was_broken) { /* it has only just begun, or it would have been parked */
+        uint64_t length = timeout_of(mender->process, &cut.call).length;
+        cut.deadline = length ? clock_now() + length : 0;
+        wait_on_in_place(mender, thread, &cut);
+    }
+}
+
+void mend_timeout(const struct process *process, struct held_thread *thread) {
+    struct user_regs_struct registers = thread->registers;
+    if (!thread->deadline || !is_unfinished(&registers))
+        return;
+    struct call call = call_in(&registers);
+    struct timeout timeout = timeout_of(process, &call);
+    if (timeout.form == TIMEOUT_NONE && (call.number == SYS_epoll_wait || call.number == SYS_epoll_pwait))
+        timeout = (struct timeout){.form = TIMEOUT_MILLISECONDS, .argument = 3};
+    uint64_t left = time_until(thread->deadline);
+    struct timespec time = clock_timespec(left);
+    if (timeout.form == TIMEOUT_MILLISECONDS) {
+        call.arguments[timeout.argument] = timeout_in_milliseconds(left);
+        call_load(&call, &registers);
+        set_registers(thread, &registers);
+    } else if (timeout.form != TIMEOUT_NONE) { /* it is a sequel's own */
+        process_write(process, timeout.address, &time, sizeof(time));
+    }
+}

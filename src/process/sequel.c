@@ -1,0 +1,129 @@
+#include "process/sequel.h"
+
+#include "process/mappings.h"
+#include "process/spare.h"
+#include "process/stub.h"
+#include "process/tracee.h"
+
+#include <errno.h>
+#include <stddef.h>
+
+enum { RED_ZONE = 128 };
+
+/* rsp points to the header, and rbx to the step. No instruction changes the flags. */
+__asm__(".pushsection .rodata\n"
+        "sequel_code:\n"
+        "1: mov (%rbx), %rax; mov 8(%rbx), %rdi; mov 16(%rbx), %rsi; mov 24(%rbx), %rdx\n"
+        "mov 32(%rbx), %r10; mov 40(%rbx), %r8; mov 48(%rbx), %r9\n"
+        "sequel_before: syscall\n"
+        "sequel_after: mov %rax, %rcx; bswap %rcx; movzbl %cl, %ecx; jrcxz 2f\n"
+        "mov 24(%rsp), %rcx; jrcxz 4f; xchg %rcx, %rax; jmp 4f\n"
+        "3: movslq 64(%rbx), %rcx; lea (%rax, %rcx), %rax; mov %rax, 24(%rsp); lea 72(%rbx), %rbx; jmp 1b\n"
+        "2: mov 56(%rbx), %rcx; lea (%rcx, %rax), %rcx; mov 24(%rsp), %rdx; lea (%rax, %rdx), %rax; jrcxz 3b\n"
+        "movslq 68(%rbx), %rcx; lea (%rax, %rcx), %rax\n"
+        "4: mov 40(%rsp), %rdi; mov 48(%rsp), %rsi; mov 56(%rsp), %rdx\n"
+        "mov 64(%rsp), %r10; mov 72(%rsp), %r8; mov 80(%rsp), %r9; mov 16(%rsp), %rbx; mov (%rsp), %rcx\n"
+        "sequel_leaving: mov 8(%rsp), %rsp; jmp *%rcx\n"
+        ".org sequel_code + 144, 0xcc\n"
+        ".asciz \"" SEQUEL_MARK "\"\n"
+        ".popsection\n");
+
+_Static_assert(STUB_SHORT_SIZE == 144 + sizeof(SEQUEL_MARK) && offsetof(struct sequel_header, call.arguments) == 40 &&
+                   sizeof(struct sequel_step) == 72,
+               "the routine knows these");
+
+extern const char sequel_code[] __attribute__((visibility("hidden")));
+extern const char sequel_before[] __attribute__((visibility("hidden")));
+extern const char sequel_after[] __attribute__((visibility("hidden")));
+extern const char sequel_leaving[] __attribute__((visibility("hidden")));
+
+static uint64_t offset_of(const char *label) {
+    return (uintptr_t)label - (uintptr_t)sequel_code;
+}
+
+static uint64_t data_address(const struct sequel *sequel) {
+    return align_down(sequel->header.sp - RED_ZONE, sizeof(uint64_t)) - sequel->data_words * sizeof(uint64_t);
+}
+
+uint64_t sequel_add_data(struct sequel *sequel, const void *bytes, size_t size) {
+    sequel->data_words += align_up(size, sizeof(uint64_t)) / sizeof(uint64_t);
+    memcpy(sequel->data + SEQUEL_DATA_WORDS - sequel->data_words, bytes, size);
+    return data_address(sequel);
+}
+
+static void enter_step(const struct sequel_step *step, uint64_t address, uint64_t routine,
+                       struct user_regs_struct *registers) {
+    call_load(&step->call, registers);
+    registers->rax = (uint64_t)-RESTART_NO_HANDLER;
+    registers->rbx = address;
+    registers->rip = routine + offset_of(sequel_after);
+}
+
+bool sequel_write(const struct sequel *sequel, const struct process *process, uint64_t routine,
+                  struct user_regs_struct *registers) {
+    struct text frame = {0};
+    text_append(&frame, &sequel->header, sizeof(sequel->header));
+    text_append(&frame, sequel->steps, sequel->step_count * sizeof(*sequel->steps));
+    uint64_t address = data_address(sequel) - frame.length;
+    text_append(&frame, sequel->data + SEQUEL_DATA_WORDS - sequel->data_words, sequel->data_words * sizeof(uint64_t));
+    /* This call respects a guard page, where /proc would write through it. */
+    struct iovec from = {frame.bytes, frame.length}, to = {(void *)address, frame.length};
+    ssize_t written = process_vm_writev(process->pid, &from, 1, &to, 1, 0);
+    bool ok = written == (ssize_t)frame.length ||
+              (written < 0 && errno != EFAULT && process_write(process, address, frame.bytes, frame.length));
+    text_free(&frame);
+    if (ok) {
+        enter_step(sequel->steps, address + sizeof(sequel->header), routine, registers);
+        registers->rsp = address;
+    }
+    return ok;
+}
+
+uint64_t sequel_install(const struct process *process, uint64_t pc) {
+    struct arena arena = {0};
+    mapping_vector mappings = {0};
+    struct error ignored;
+    uint64_t address =
+        process_mappings(process, &arena, &mappings, &ignored) ? spare_find_lasting(process, &mappings, pc) : 0;
+    arena_free(&arena);
+    bool is_there = address && (sequel_place_of(process, address) != SEQUEL_OUTSIDE ||
+                                process_write(process, address, sequel_code, STUB_SHORT_SIZE));
+    return is_there ? address : 0;
+}
+
+/* Spare bytes are counted back from the end of a page. */
+static uint64_t routine_at(uint64_t pc) {
+    return pc + (PAGE_BYTES - pc % PAGE_BYTES - 1) % STUB_SHORT_SIZE + 1 - STUB_SHORT_SIZE;
+}
+
+enum sequel_place sequel_place_of(const struct process *process, uint64_t pc) {
+    char bytes[STUB_SHORT_SIZE];
+    uint64_t offset = pc - routine_at(pc);
+    if (!process_read(process, routine_at(pc), bytes, sizeof(bytes)) || memcmp(bytes, sequel_code, sizeof(bytes)) != 0)
+        return SEQUEL_OUTSIDE;
+    if (offset == offset_of(sequel_before) || offset == offset_of(sequel_after))
+        return offset == offset_of(sequel_before) ? SEQUEL_BEFORE_CALL : SEQUEL_AFTER_CALL;
+    return offset >= offset_of(sequel_leaving) ? SEQUEL_LEAVING : SEQUEL_BETWEEN;
+}
+
+bool sequel_skip_step(const struct process *process, struct user_regs_struct *registers) {
+    struct sequel_step next;
+    uint64_t address = registers->rbx + sizeof(next);
+    if (!process_read(process, address, &next, sizeof(next)))
+        return false;
+    enter_step(&next, address, routine_at(registers->rip), registers);
+    return true;
+}
+
+bool sequel_is_at_first_step(const struct user_regs_struct *registers) {
+    return registers->rbx == registers->rsp + sizeof(struct sequel_header);
+}
+
+void sequel_finish_leaving(const struct process *process, struct user_regs_struct *registers) {
+    uint64_t sp = registers->rsp;
+    if (registers->rip - routine_at(registers->rip) == offset_of(sequel_leaving) &&
+        !process_read(process, sp + offsetof(struct sequel_header, sp), &sp, sizeof(sp)))
+        return;
+    registers->rsp = sp;
+    registers->rip = registers->rcx;
+}
