@@ -5,7 +5,7 @@ import signal
 import time
 
 import live
-from support import DOWSE, need, program
+from support import DOWSE, dowse, need, program, run
 
 SCRIPT = "syscall:::return, pid$target:libc:*write*:return { fired++; }"
 TRANSFERS = [("write", "pipe"), ("write", "terminal"), ("writev", "pipe"), ("writev", "tcp"), ("send", "unix"),
@@ -76,3 +76,53 @@ class Blocked(live.TestCase):
                 if outcome == "whole":
                     self.move(target, ".")
                 self.assertEqual(live.read_line(target).split()[0], outcome)
+
+
+class ProbesInC(live.TestCase):
+    def compiled(self, text):
+        self.save("p.apc", text)
+        self.assertEqual(dowse("cc", "p.apc", cwd=self.folder).returncode, 0)
+        return self.folder / "p.so"
+
+    def probe(self, probes, target):
+        tracer = self.start_dowse("run", "-u", probes, "--pid", target.pid, cwd=self.folder)
+        self.addCleanup(tracer.kill)
+        return tracer
+
+    def test_a_long_action_makes_no_timeout_late(self):
+        probes = self.compiled("""#include <sys/select.h>
+        probe program { on_entry select(0, 0, 0, 0, &(struct timeval){1, 200000}); }""")
+        targets = {wait: self.start(program("transfers.c"), wait, preexec_fn=live.allow_tracing)
+                   for wait in ("select", "epoll_wait", "sigtimedwait", "sleep")}
+        for target in targets.values():
+            live.read_line(target)
+            self.probe(probes, target)
+        for wait, target in targets.items():
+            outcome, milliseconds = live.read_line(target).split()
+            self.assertEqual((wait, outcome, 1995 <= int(milliseconds) < 3150), (wait, "timeout", True), milliseconds)
+
+    def test_attaching_uses_up_no_thread_local_storage(self):
+        """With next to none to spare, a library that needs some must still load after many attaches."""
+        probes = self.compiled('probe thread { int calls; probe "answer" { on_exit $return = ++calls + 100; } }')
+        self.save("greedy.c", "__thread char room[SIZE] __attribute__((tls_model(\"initial-exec\"))); char *at(void) { return room; }")
+        self.save("host.c", r"""#include <dlfcn.h>
+        #include <pthread.h>
+        #include <stdio.h>
+        __attribute__((noinline)) long answer(void) { long one = 1; __asm__ volatile("" : "+r"(one)); return one; }
+        static void *tell(void *unused) { printf("%ld\n", answer()); fflush(stdout); return unused; }
+        int main(void) {
+            for (pthread_t thread; getchar() != EOF; pthread_join(thread, tell(NULL)))
+                pthread_create(&thread, NULL, tell, NULL);
+            puts(dlopen("./greedy.so", RTLD_NOW) ? "loaded" : dlerror());
+        }""")
+        run(["cc", "-shared", "-fPIC", "-DSIZE=1200", "greedy.c", "-o", "greedy.so"], cwd=self.folder).check_returncode()
+        run(["cc", "-pthread", "host.c", "-o", "host", "-ldl"], cwd=self.folder).check_returncode()
+        target = self.start("./host", cwd=self.folder, preexec_fn=live.allow_tracing)
+        for attach in range(16):
+            tracer = self.probe(probes, target)
+            self.assertIn("probing pid", tracer.stderr.readline())
+            print(end="?", file=target.stdin, flush=True)
+            self.assertEqual([live.read_line(target), live.read_line(target)], ["101", "101"])
+            tracer.send_signal(signal.SIGKILL if attach % 4 == 0 else signal.SIGINT)
+            tracer.wait(live.PATIENCE)
+        self.assertEqual(target.communicate()[0], "loaded\n")

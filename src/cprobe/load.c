@@ -65,6 +65,7 @@ static bool waits_for_the_outside(const struct user_regs_struct *registers) {
     case SYS_pselect6:
     case SYS_epoll_wait:
     case SYS_epoll_pwait:
+    case SYS_epoll_pwait2:
     case SYS_nanosleep:
     case SYS_clock_nanosleep:
     case SYS_restart_syscall:
@@ -139,19 +140,36 @@ static bool check_filters(struct control *control, struct hold *hold, const mapp
     return error_remedy(err, "start the program with dowse run, or trace it with a D script");
 }
 
+/* A worker that waits for a condition has the least to lose: signals go to the main thread, and it expects to be woken
+ * for nothing. */
+static struct held_thread *choose_thread(const struct probe_run *run, struct hold *hold,
+                                         const mapping_vector *mappings) {
+    struct held_thread *chosen = NULL;
+    VECTOR_EACH (thread, &hold->threads) {
+        bool is_idle_worker = thread->tid != run->process.pid && thread->registers.orig_rax == SYS_futex;
+        if ((chosen && !is_idle_worker) || thread->pending_signal || thread->is_mid_transfer ||
+            !(waits_for_the_outside(&thread->registers) || is_in_plain_code(run, thread->registers.rip)) ||
+            is_in_handler(hold, thread, mappings))
+            continue;
+        if (is_idle_worker)
+            return thread;
+        chosen = thread;
+    }
+    return chosen;
+}
+
 static bool try_threads(struct probe_run *run, struct hold *hold, bool *is_sent, struct error *err) {
     struct arena arena = {0};
     mapping_vector mappings = {0};
-    bool ok = process_mappings(&run->process, &arena, &mappings, err), may_try = ok && loader_is_at_rest(run);
-    VECTOR_EACH (thread, &hold->threads) {
-        if (!may_try || *is_sent || thread->pending_signal || thread->is_mid_transfer ||
-            !(waits_for_the_outside(&thread->registers) || is_in_plain_code(run, thread->registers.rip)) ||
-            is_in_handler(hold, thread, &mappings))
-            continue;
-        ok = (run->is_patched || check_filters(run->control, hold, &mappings, err)) &&
-             errand_send(&run->errand, hold, thread, &mappings, err);
-        *is_sent = true;
+    bool ok = process_mappings(&run->process, &arena, &mappings, err);
+    struct held_thread *thread = ok && loader_is_at_rest(run) ? choose_thread(run, hold, &mappings) : NULL;
+    *is_sent = thread != NULL;
+    if (thread && !run->is_patched) {
+        ok = check_filters(run->control, hold, &mappings, err);
+        if (ok)
+            thread_storage_reuse(run, hold, &mappings);
     }
+    ok = ok && (!thread || errand_send(&run->errand, hold, thread, &mappings, err));
     arena_free(&arena);
     return ok;
 }

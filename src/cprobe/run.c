@@ -237,7 +237,6 @@ static void run_close(struct probe_run *run) {
         memory_file_close(&run->libraries[i].file);
     if (run->request->command && !run->has_ended)
         launch_kill(&run->process);
-    ending_finish(&(ending_vector){0});
     process_close(&run->process);
     VECTOR_FREE(&run->modules);
     module_files_close(&run->files);

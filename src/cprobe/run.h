@@ -83,6 +83,9 @@ uint64_t load_libc_function(const struct probe_run *run, const char *name);
 /* preload.c: as `launch`, with the run-time library to be loaded. */
 bool preload_launch(struct probe_run *run, struct hold *hold, struct error *err);
 
+/* thread_storage.c: with every thread held, before the libraries are loaded. */
+void thread_storage_reuse(struct probe_run *run, const struct hold *hold, const mapping_vector *mappings);
+
 /* symbol_table.c: adds the modules that it lacks, for the program and in the log. */
 bool symbol_table_publish(struct probe_run *run, struct error *err);
 

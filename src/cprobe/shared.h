@@ -146,10 +146,38 @@ enum control_step {
     STEP_FAILED,
 };
 
+struct stack_span {
+    uint64_t bottom, top;
+};
+
+/* All the thread-local storage of the run-time library. */
+struct local {
+    struct thread *thread; /* gates.S knows this offset */
+    const uint32_t *guards;
+    struct stack_span room; /* the part of the thread's own stack where actions may run */
+    char *side_stack;       /* for elsewhere; NULL until it is needed */
+    uint64_t left_at;       /* while that is in use: the program's stack pointer */
+    struct log_chunk *chunk;
+    bool is_barred; /* no probe fires in this thread */
+    uint32_t last_child;
+    uint64_t spare[8]; /* for the probes of later runs */
+};
+
+/* What a later run needs in order to take that storage over. */
+struct storage_use {
+    uint64_t mark;
+    int64_t offset;                        /* from the thread pointer */
+    uint64_t first_guards;                 /* those that a new thread starts with */
+    uint64_t libraries[LIBRARY_LIMIT + 1]; /* an address in each, or 0 */
+};
+
+#define STORAGE_MARK (UINT64_C(0x646f777365000000) + sizeof(struct local))
+
 struct control {
     pthread_mutex_t owner; /* robust, and held by dowse: the kernel marks its first word when dowse dies */
     uint32_t errors;
     uint32_t step;
+    struct storage_use storage;
     struct abi_presence presence;
     char failure[1024];
 
@@ -159,6 +187,8 @@ struct control {
         uint32_t path, word_count, words; /* the words follow each other */
     } libraries[LIBRARY_LIMIT];
     uint32_t log_paths[LOG_FILE_LIMIT];
+    uint32_t launched_pid;   /* 0 after an attach */
+    uint32_t preload_length; /* of what dowse put before the rest of LD_PRELOAD */
     uint32_t site_count, landing_size;
     uint64_t address;      /* where the program is to map this; each file of the log follows, at its full size */
     uint64_t clock_offset; /* from the program's monotonic clock to dowse's */
@@ -172,8 +202,6 @@ struct control {
     /* From the program. */
     uint64_t gates[GATES], finish;
     int32_t guard_table;
-    uint32_t launched_pid;   /* 0 after an attach */
-    uint32_t preload_length; /* of what dowse put before the rest of LD_PRELOAD */
     uint32_t slot_count, late_count, line_count, variable_count, type_count, catalogue_count, text_size;
     uint32_t loads_asked, loads_unanswered; /* the loader's changes, and those after which it did not wait */
     uint32_t children, forks, early_exits, lost_calls;

@@ -84,5 +84,4 @@ void ending_finish(ending_vector *endings) {
         hold_release_stragglers();
     }
     VECTOR_FREE(endings);
-    witness_stop();
 }

@@ -19,5 +19,5 @@ typedef VECTOR(struct ending) ending_vector;
 
 /* Takes the step that is due. Call it often, until the command has ended. */
 void ending_advance(struct ending *ending);
-/* Returns once they have all ended, and leaves them unreaped. Call it last even if there are none. */
+/* Returns once they have all ended, and leaves them unreaped. */
 void ending_finish(ending_vector *endings);

@@ -1,9 +1,11 @@
 /* The errand takes two pages, which stay: its code, then its data. So does a stack, if it needs one. x86-64 */
 #include "process/errand.h"
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "process/guards.h"
 #include "process/inject.h"
+#include "process/mend.h"
 #include "process/proc.h"
 #include "process/refusal.h"
 #include "process/tracee.h"
@@ -32,23 +34,37 @@ struct errand_data {
     uint64_t interrupting; /* the deferred signals that would have ended its system call */
     uint64_t sparing_flag; /* unless their action has this flag */
     uint64_t pending, action[4];
-    char text[PAGE - 16 * sizeof(uint64_t)];
+    /* The errand's time comes off the timeout of the thread's wait. */
+    uint64_t timeout_unit;    /* in nanoseconds, of its smaller part; 0 if it has none */
+    uint64_t timeout_address; /* of its seconds and that part; 0 if it is all in r10 */
+    uint64_t deadline;        /* at first its length */
+    struct timespec now;
+    char text[PAGE - 21 * sizeof(uint64_t)];
 };
 
 /* The mask of XSAVE asks for x87, SSE, AVX and AVX-512, which fit in the page that it takes of the stack. */
 __asm__(".pushsection .rodata\n"
         "errand_code:\n"
         ".set .Ldata, errand_code + 4096\n"
+        ".macro read_clock\n mov $1, %edi; lea .Ldata+152(%rip), %rsi; mov $228, %eax; syscall\n"
+        "imul $1000000000, (%rsi), %rax; add 8(%rsi), %rax\n .endm\n"
         "mov .Ldata+48(%rip), %rsp; pushfq; cld\n"
         ".irp r, rax, rbx, rcx, rdx, rsi, rdi, rbp, r8, r9, r10, r11, r12\n push %\\r\n .endr\n"
         "mov %rsp, %rbp; sub $4096, %rsp; and $-64, %rsp\n"
         "lea 512(%rsp), %rdi; xor %eax, %eax; mov $64, %ecx; rep stosb\n"
         "mov $0xe7, %eax; xor %edx, %edx; xsave64 (%rsp); fninit\n"
-        "call *.Ldata+24(%rip); mov %rax, %rbx; mov (%rax), %r12d\n"
-        "lea .Ldata+128(%rip), %rdi; mov .Ldata+32(%rip), %rsi; call *.Ldata+16(%rip)\n"
+        "cmpq $0, .Ldata+128(%rip); je 3f; read_clock; add %rax, .Ldata+144(%rip)\n"
+        "3: call *.Ldata+24(%rip); mov %rax, %rbx; mov (%rax), %r12d\n"
+        "lea .Ldata+168(%rip), %rdi; mov .Ldata+32(%rip), %rsi; call *.Ldata+16(%rip)\n"
         "mov %rax, .Ldata(%rip); movq $1, .Ldata+8(%rip); mov %r12d, (%rbx)\n"
+        /* What is left of the timeout, rounded up to its unit */
+        "mov .Ldata+128(%rip), %rbx; test %rbx, %rbx; jz 5f; read_clock\n"
+        "neg %rax; xor %edx, %edx; add .Ldata+144(%rip), %rax; cmovs %rdx, %rax; lea -1(%rax, %rbx), %rax\n"
+        "mov .Ldata+136(%rip), %rdi; test %rdi, %rdi; jnz 4f; div %rbx; mov %rax, 16(%rbp); jmp 5f\n"
+        "4: mov $1000000000, %ecx; div %rcx; mov %rax, (%rdi); mov %rdx, %rax; xor %edx, %edx; div %rbx\n"
+        "mov %rax, 8(%rdi)\n"
         /* rt_sigpending, then rt_sigaction for each of `interrupting` that has come */
-        "mov .Ldata+72(%rip), %rbx; test %rbx, %rbx; jz 2f\n"
+        "5: mov .Ldata+72(%rip), %rbx; test %rbx, %rbx; jz 2f\n"
         "lea .Ldata+88(%rip), %rdi; mov $8, %esi; mov $127, %eax; syscall; and .Ldata+88(%rip), %rbx\n"
         "1: bsf %rbx, %rdi; jz 2f; btr %rdi, %rbx; inc %edi\n"
         "xor %esi, %esi; lea .Ldata+96(%rip), %rdx; mov $8, %r10d; mov $13, %eax; syscall\n"
@@ -125,6 +141,28 @@ static uint64_t signals_that_interrupt(const struct process *process, const stru
     return ~(WORK_SIGNALS | child | tracee_mask_of_call(process, registers));
 }
 
+/* The kernel has put what is left of a select's or a ppoll's timeout in the program's own variable. The other timeouts
+ * that may be changed are those that dowse keeps, and the rest run to a deadline. */
+static void describe_timeout(const struct process *process, const struct held_thread *thread,
+                             struct errand_data *data) {
+    struct call call = call_in(&thread->registers);
+    if (tracee_breakage(&thread->registers) == BROKEN_NEVER)
+        return;
+    if (call.number == SYS_select || call.number == SYS_pselect6) {
+        uint64_t parts[2], unit = call.number == SYS_select ? MICROSECOND : 1;
+        if (!process_read(process, call.arguments[4], parts, sizeof(parts)) || parts[0] > INT32_MAX)
+            return;
+        data->timeout_unit = unit;
+        data->timeout_address = call.arguments[4];
+        data->deadline = parts[0] * SECOND + parts[1] * unit;
+    } else if (thread->deadline || call.number == SYS_ppoll) {
+        struct timeout timeout = timeout_of(process, &call);
+        data->timeout_unit = timeout.form == TIMEOUT_MILLISECONDS ? MILLISECOND : timeout.form != TIMEOUT_NONE;
+        data->timeout_address = timeout.address;
+        data->deadline = timeout.length;
+    }
+}
+
 bool errand_send(struct errand *errand, struct hold *hold, struct held_thread *thread, const mapping_vector *mappings,
                  struct error *err) {
     if (!__builtin_cpu_supports("avx"))
@@ -140,7 +178,9 @@ bool errand_send(struct errand *errand, struct hold *hold, struct held_thread *t
               inject_map(injector, &code, 2UL * PAGE, PROT_READ | PROT_EXEC, err) &&
               inject_protect(injector, code + PAGE, PAGE, PROT_READ | PROT_WRITE, err);
     bool may_ask = inject_allows(injector, SYS_rt_sigpending) && inject_allows(injector, SYS_rt_sigaction);
+    bool may_time = inject_allows(injector, SYS_clock_gettime);
     inject_close(injector);
+    mend_timeout(hold->process, thread);
     uint64_t deferred = signals_to_defer(hold, thread, mask);
     uint64_t interrupting = may_ask ? deferred & signals_that_interrupt(hold->process, &thread->registers) : 0;
     enum breakage breakage = tracee_breakage(&thread->registers);
@@ -155,6 +195,8 @@ bool errand_send(struct errand *errand, struct hold *hold, struct held_thread *t
                                .signal_mask = mask,
                                .interrupting = interrupting,
                                .sparing_flag = breakage == BROKEN_ALWAYS ? 0 : SA_RESTART};
+    if (may_time)
+        describe_timeout(hold->process, thread, &data);
     memcpy(data.text, errand->text, MIN(strlen(errand->text), sizeof(data.text) - 1));
     if (!ok)
         return false;

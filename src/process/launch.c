@@ -186,7 +186,8 @@ static bool start(struct plan *plan, struct process *process, struct hold *hold,
     last_words_remember_child(pid);
     close(channel[1]);
     process->pid = MAX(pid, 0);
-    witness_start();
+    if (ok)
+        witness_start();
     ok = ok && run_to_exec(plan, hold, channel[0], err) && process_open(process, pid, err);
     witness_await();
     close(channel[0]);
@@ -210,8 +211,12 @@ bool launch(const struct launch_request *request, const struct notices *notices,
 bool launch_reap(const struct process *process, int *status) {
     /* waitpid() alone would also collect a stop of a child that is held. */
     siginfo_t info = {0};
-    return process->pid > 0 && waitid(P_PID, (id_t)process->pid, &info, WEXITED | WNOHANG | WNOWAIT) == 0 &&
-           info.si_pid != 0 && info.si_code != CLD_TRAPPED && waitpid(process->pid, status, WNOHANG) == process->pid;
+    bool is_reaped = process->pid > 0 && waitid(P_PID, (id_t)process->pid, &info, WEXITED | WNOHANG | WNOWAIT) == 0 &&
+                     info.si_pid != 0 && info.si_code != CLD_TRAPPED &&
+                     waitpid(process->pid, status, WNOHANG) == process->pid;
+    if (is_reaped)
+        witness_stop();
+    return is_reaped;
 }
 
 void launch_kill(const struct process *process) {
@@ -234,4 +239,5 @@ void launch_kill(const struct process *process) {
         while (reaped < 0 ? errno == EINTR : WIFSTOPPED(status));
     }
     VECTOR_FREE(&tids);
+    witness_stop();
 }

@@ -46,6 +46,7 @@ static const struct program program = {
 
 /* A global, since the process group is the whole of dowse's. */
 static struct {
+    size_t users;
     pid_t pid, parent;
     pid_t shares_memory; /* the kernel clears it at the exec */
     _Alignas(16) char stack[STACK_SIZE];
@@ -76,7 +77,7 @@ __attribute__((no_sanitize("address"))) static int become_witness(void *unused) 
 }
 
 void witness_start(void) {
-    if (witness.pid > 0)
+    if (witness.users++ > 0)
         return;
     sigset_t all, previous;
     sigfillset(&all);
@@ -98,6 +99,8 @@ bool witness_has_had(int signal) {
 }
 
 void witness_stop(void) {
+    if (witness.users == 0 || --witness.users > 0)
+        return;
     if (witness.pid > 0 && kill(witness.pid, SIGKILL) == 0)
         while (waitpid(witness.pid, NULL, __WALL) < 0 && errno == EINTR)
             continue;

@@ -5,7 +5,7 @@
 
 #include <stdbool.h>
 
-/* Begins to start it, unless there is one. It ends with the calling thread at the latest. */
+/* Begins to start it, unless there is one. It ends once each start has had its stop, or with the calling thread. */
 void witness_start(void);
 /* Waits until it no longer shares dowse's memory. */
 void witness_await(void);

@@ -88,8 +88,8 @@ static void a_held_command_is_found_and_can_be_killed(void **state) {
     MUST(start("sleep 100", &process, &hold, &err), err);
     pid_vector found = {0};
     find_descendants(getpid(), &found);
-    assert_int_equal(found.count, 1);
-    assert_memory_equal(found.items, &process.pid, sizeof(pid_t));
+    assert_int_equal(found.count, 2); /* with the witness */
+    assert_true(found.items[0] == process.pid || found.items[1] == process.pid);
     assert_int_equal(find_thread(process.pid, process.pid), process.pid);
     assert_int_equal(find_thread(process.pid, getpid()), 0);
     launch_kill(&process);

@@ -33,16 +33,15 @@ void event_loader(const struct control_site *site) {
 
 /* A child of vfork or posix_spawn shares this memory, and may try several paths. One of fork is counted already. */
 void event_exec(const char *path) {
-    static __thread uint32_t last_child __attribute__((tls_model("initial-exec")));
     struct control *control = runtime.control;
     if (!runtime.is_running)
         return;
     uint32_t pid = system_pid();
     if (runtime.is_filtered)
         __atomic_fetch_add(&control->filtered_execs, 1, __ATOMIC_RELAXED);
-    if (pid != runtime.pid && pid != last_child)
+    if (pid != runtime.pid && pid != local.last_child)
         __atomic_fetch_add(&control->children, 1, __ATOMIC_RELAXED);
-    last_child = pid;
+    local.last_child = pid;
     /* The kernel checks the pointer. */
     if (pid != runtime.pid || !system_has_file(path))
         return;

@@ -70,6 +70,7 @@ static bool load_library(uint32_t index) {
     if (!handle)
         return fail("cannot load %s: %s", argv[0], dlerror());
     const struct ap_Library *library = dlsym(handle, "ap_Library");
+    control->storage.libraries[index + 1] = (uintptr_t)library;
     if (!library || !library_adopt(library, (int)argc, argv))
         return fail("%s was built by another version of dowse; run dowse cc again", argv[0]);
     for (struct ap_ProbeType **type = library->types; type < library->types_end && runtime.logs[0]; type++)

@@ -62,10 +62,6 @@ struct borrowed {
     bool is_register, is_signed;
 };
 
-struct stack_span {
-    uint64_t bottom, top;
-};
-
 struct instance_list {
     struct ap_ProbeInstance *first, *last;
 };
@@ -91,16 +87,6 @@ struct thread {
     char *room, *room_end;
     struct borrowed borrowed[VARIABLE_LIMIT];
     _Alignas(64) char floats[FLOAT_AREA_SIZE];
-};
-
-struct local {
-    struct thread *thread; /* gates.S knows this offset */
-    const uint32_t *guards;
-    struct stack_span room; /* the part of the thread's own stack where actions may run */
-    char *side_stack;       /* for elsewhere; NULL until it is needed */
-    uint64_t left_at;       /* while that is in use: the program's stack pointer */
-    struct log_chunk *chunk;
-    bool is_barred; /* no probe fires in this thread */
 };
 
 struct runtime {
@@ -276,6 +262,7 @@ static inline void action_run(struct thread *thread, ap_ProbeActionT action, voi
 
 /* threads.c */
 /* Sends a thread that has no state yet to the gate of every entry. */
+void threads_claim_storage(void);
 void threads_prepare(void);
 /* Gives the calling thread its state, and starts its thread probes. NULL if no probe may fire in it. */
 struct thread *thread_begin(void);

@@ -61,6 +61,7 @@ static void finish(void) {
     if (!may_finish() || __atomic_exchange_n(&has_begun, true, __ATOMIC_ACQ_REL))
         return;
     threads_finish();
+    pthread_key_delete(runtime.key);
     instances_close_all(&program);
     __atomic_store_n(&runtime.control->step, STEP_FINISHED, __ATOMIC_RELEASE);
 }
@@ -153,6 +154,7 @@ __attribute__((constructor)) static void start(void) {
     /* A library's constructor may have started another program while LD_PRELOAD was still dowse's. */
     if (control->launched_pid && control->launched_pid != (uint32_t)getpid())
         return;
+    threads_claim_storage();
     floats_detect();
     runtime.clock_offset = control->clock_offset;
     clock_check_cycles();

@@ -5,9 +5,19 @@
 
 enum { FINISH_PATIENCE_MS = 500, ACTION_STACK = 48 << 10 /* what printf may take, with a guard page */ };
 
-static uint32_t first_guards[GUARD_SLOTS + SITE_LIMIT / 2];
+static uint32_t own_guards[GUARD_SLOTS + SITE_LIMIT / 2];
+static uint32_t *first_guards = own_guards;
 
-__thread struct local local = {.guards = first_guards};
+__thread struct local local = {.guards = own_guards};
+
+void threads_claim_storage(void) {
+    struct storage_use *use = &runtime.control->storage;
+    first_guards = use->first_guards ? (uint32_t *)use->first_guards : own_guards;
+    *use = (struct storage_use){STORAGE_MARK,
+                                (char *)&local - (char *)__builtin_thread_pointer(),
+                                (uintptr_t)first_guards,
+                                {(uintptr_t)threads_claim_storage}};
+}
 
 void threads_prepare(void) {
     for (uint32_t word = GUARD_ALWAYS; word < GUARD_SLOTS + runtime.slot_count; word++)
