@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "process/proc.h"
+#include "process/sequel.h"
 #include "process/tracee.h"
 
 #include <fcntl.h>
@@ -132,7 +133,10 @@ enum disturbance blocked_disturbance(const struct process *process, pid_t tid, s
         found.number = strtoll(text.bytes, &next, 10);
         for (size_t i = 0; i < COUNT_OF(found.arguments); i++)
             found.arguments[i] = strtoull(next, &next, 16);
-        disturbance = classify(process, tid, &found);
+        strtoull(next, &next, 16);
+        bool is_mid_call =
+            found.number == SYS_ppoll && sequel_place_of(process, strtoull(next, NULL, 16)) != SEQUEL_OUTSIDE;
+        disturbance = is_mid_call ? DISTURBS_TRANSFER : classify(process, tid, &found);
     }
     text_free(&text);
     if (call)

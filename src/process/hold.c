@@ -27,24 +27,27 @@ static bool does_not_stop(pid_t tid, const char *reason, struct error *err) {
 }
 
 /* A thread that is seized cannot be let go until it has stopped, so one that cannot stop is best left alone. */
-static enum disturbance await_good_moment(const struct process *process, pid_t tid, uint64_t start) {
+static enum disturbance await_good_moment(const struct process *process, pid_t tid, uint64_t start, struct call *call) {
     for (;; clock_sleep(RETRY_INTERVAL)) {
-        enum disturbance disturbance = blocked_disturbance(process, tid, NULL);
+        enum disturbance disturbance = blocked_disturbance(process, tid, call);
         if (disturbance != DISTURBS_VFORK || clock_now() - start > STOP_PATIENCE)
             return disturbance;
     }
 }
 
-/* Waits until the threads can stop, and parks those whose calls that would break. */
-static bool make_ready(const struct hold *hold, const pid_vector *tids, struct error *err) {
+/* Waits until the threads can stop, and parks those whose calls that would break. One that shows as running may have
+ * been woken in the middle of such a call. */
+static bool make_ready(const struct hold *hold, const pid_vector *tids, bool parks_running, struct error *err) {
     uint64_t start = clock_now();
     pid_vector fragile = {0};
     bool ok = true;
     for (size_t i = 0; i < tids->count && ok; i++) {
-        enum disturbance disturbance = await_good_moment(hold->process, tids->items[i], start);
+        struct call call;
+        enum disturbance disturbance = await_good_moment(hold->process, tids->items[i], start, &call);
+        bool is_running = disturbance == DISTURBS_NOTHING && call.number < 0;
         if (disturbance == DISTURBS_VFORK)
             ok = does_not_stop(tids->items[i], "it is waiting for a child that it made with vfork", err);
-        if (disturbance == DISTURBS_WAIT || disturbance == DISTURBS_TRANSFER)
+        if (disturbance == DISTURBS_WAIT || disturbance == DISTURBS_TRANSFER || (is_running && parks_running))
             VECTOR_PUSH(&fragile, tids->items[i]);
     }
     if (ok)
@@ -175,7 +178,7 @@ bool hold_all(struct hold *hold, const struct process *process, const struct not
     stops_defer();
     pid_vector tids = {0};
     proc_list_threads(process->pid, &tids);
-    bool ok = process_is_alive(process) ? make_ready(hold, &tids, err) : refusal_ended(err);
+    bool ok = process_is_alive(process) ? make_ready(hold, &tids, true, err) : refusal_ended(err);
     struct reaper reaper = {0};
     ok = ok && stop_every_thread(hold, &tids, &reaper, err);
     reaper_stop(&reaper);
@@ -205,7 +208,7 @@ static bool stop_one(struct hold *hold, pid_t tid, struct error *err) {
     if (access(proc_path(hold->process->pid, entry).text, F_OK) != 0)
         return true; /* it has ended, or the traced program named a thread that is not its own */
     const pid_vector tids = {.items = &tid, .count = 1};
-    return make_ready(hold, &tids, err) && stop_threads(hold, &tids, err);
+    return make_ready(hold, &tids, false, err) && stop_threads(hold, &tids, err);
 }
 
 bool hold_one(struct hold *hold, const struct process *process, pid_t tid, const struct notices *notices,

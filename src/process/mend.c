@@ -32,8 +32,21 @@ static bool set_registers(struct held_thread *thread, const struct user_regs_str
     return tracee_request(PTRACE_SETREGS, thread->tid, 0, (uintptr_t)registers);
 }
 
+/* Never 0, which some calls take for no timeout. */
 static uint64_t time_until(uint64_t deadline) {
-    return deadline - MIN(deadline, clock_now());
+    return deadline - MIN(deadline - 1, clock_now());
+}
+
+/* A timeout in memory must be a sequel's own. */
+static void set_timeout(const struct process *process, struct user_regs_struct *registers, uint64_t deadline) {
+    struct call call = call_in(registers);
+    struct timeout timeout = deadline ? timeout_of(process, &call) : (struct timeout){0};
+    struct timespec left = clock_timespec(time_until(deadline));
+    if (timeout.form == TIMEOUT_MILLISECONDS)
+        call.arguments[timeout.argument] = timeout_in_milliseconds(time_until(deadline));
+    else if (timeout.form != TIMEOUT_NONE)
+        process_write(process, timeout.address, &left, sizeof(left));
+    call_load(&call, registers);
 }
 
 static bool is_unfinished(const struct user_regs_struct *registers) {
@@ -222,10 +235,11 @@ static bool write_sequel(struct mender *mender, struct held_thread *thread, cons
         add_last_step(&sequel, cut->call);
     struct user_regs_struct registers = *own;
     mender->routine = mender->routine ?: sequel_install(process, own->rip);
+    if (!mender->routine || !sequel_write(&sequel, process, mender->routine, &registers))
+        return false;
     thread->is_mid_transfer = cut->done > 0;
-    thread->deadline = sequel.header.is_needed ? cut->deadline : 0;
-    return mender->routine && sequel_write(&sequel, process, mender->routine, &registers) &&
-           set_registers(thread, &registers);
+    thread->deadline = cut->deadline;
+    return set_registers(thread, &registers);
 }
 
 static void wait_on_in_place(struct mender *mender, struct held_thread *thread, const struct cut *cut) {
@@ -284,10 +298,12 @@ static void mend_in_sequel(struct mender *mender, struct held_thread *thread, bo
     thread->deadline = is_waiting ? header.deadline : 0;
     /* Leaving the parking takes one write of the registers, so dowse may die at any instant. */
     if (header.starts_parked && sequel_is_at_first_step(&registers) && is_waiting && !mender->parks) {
-        if (!header.is_needed)
+        if (!header.is_needed) {
             wait_on_in_place(mender, thread, &cut);
-        else if (sequel_skip_step(mender->process, &registers))
+        } else if (sequel_skip_step(mender->process, &registers)) {
+            set_timeout(mender->process, &registers, thread->deadline); /* it had left the parking out */
             set_registers(thread, &registers);
+        }
     } else if (is_waiting && mender->parks) {
         carry_on(mender, thread, &cut, NULL);
     } else if (!is_waiting && (int64_t)registers.rax > 0 &&
@@ -321,17 +337,6 @@ void mend_timeout(const struct process *process, struct held_thread *thread) {
     struct user_regs_struct registers = thread->registers;
     if (!thread->deadline || !is_unfinished(&registers))
         return;
-    struct call call = call_in(&registers);
-    struct timeout timeout = timeout_of(process, &call);
-    if (timeout.form == TIMEOUT_NONE && (call.number == SYS_epoll_wait || call.number == SYS_epoll_pwait))
-        timeout = (struct timeout){.form = TIMEOUT_MILLISECONDS, .argument = 3};
-    uint64_t left = time_until(thread->deadline);
-    struct timespec time = clock_timespec(left);
-    if (timeout.form == TIMEOUT_MILLISECONDS) {
-        call.arguments[timeout.argument] = timeout_in_milliseconds(left);
-        call_load(&call, &registers);
-        set_registers(thread, &registers);
-    } else if (timeout.form != TIMEOUT_NONE) { /* it is a sequel's own */
-        process_write(process, timeout.address, &time, sizeof(time));
-    }
+    set_timeout(process, &registers, thread->deadline);
+    set_registers(thread, &registers);
 }
