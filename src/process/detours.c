@@ -83,3 +83,7 @@ bool hold_detours(const struct hold *hold, const mapping_vector *mappings, const
     VECTOR_FREE(&destinations);
     return has_stub;
 }
+
+bool hold_is_finishing_call(const struct hold *hold, uint64_t pc) {
+    return sequel_place_of(hold->process, pc) != SEQUEL_OUTSIDE;
+}

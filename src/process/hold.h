@@ -57,6 +57,8 @@ void hold_signal_frames(const struct hold *hold, const mapping_vector *mappings,
  * whose system calls may be still to come. */
 bool hold_detours(const struct hold *hold, const mapping_vector *mappings, const address_vector *frames,
                   address_vector *exits);
+/* Whether the address is in the routine that finishes a call which a stop cut. That calls nothing, and stays. */
+bool hold_is_finishing_call(const struct hold *hold, uint64_t pc);
 /* Whether any held thread's program counter, or any word on the live part of its stack, lies in one of the ranges:
  * `bounds` holds sorted starts and ends in turn. */
 bool hold_refers_to(const struct hold *hold, const mapping_vector *mappings, const address_vector *bounds);

@@ -182,7 +182,7 @@ static bool is_in_use(const piece_vector *pieces, const resume_vector *resumes, 
     bool is_in_vdso = false;
     VECTOR_EACH (resume, resumes) {
         const struct mapping *mapping = mapping_at(mappings, resume->pc);
-        is_in_vdso |= mapping && string_equals(mapping->path, "[vdso]");
+        is_in_vdso |= mapping && string_equals(mapping->path, "[vdso]") && !hold_is_finishing_call(hold, resume->pc);
     }
     VECTOR_EACH (piece, pieces) {
         if (piece->is_region) {
