@@ -49,7 +49,7 @@ void agent_on_event_entry(struct abi_frame *frame) {
     agent_proc_entry(frame, number);
 }
 
-/* At a struct code_cancellable_call, whose bits are the site's `destination`. The call returns inside the stub. */
+/* At a struct code_cancellable_call, whose bits are the site's `destination`. */
 void agent_on_cancellable_entry(struct abi_frame *frame) {
     const struct abi_site *site = agent_site(frame);
     const uint64_t *stack = (const uint64_t *)frame->rsp - !(site->flags & ABI_SITE_NO_FRAME);
@@ -58,7 +58,7 @@ void agent_on_cancellable_entry(struct abi_frame *frame) {
         return;
     struct abi_context *thread = site->flags & ABI_SITE_REMEMBERS ? agent_thread() : NULL;
     if (thread)
-        agent_open_call(thread, (uint64_t)stack)->what = number;
+        agent_open_call(thread, frame->rsp)->what = number;
     fire_entry(frame, number, (const uint64_t[]){frame->rdx, frame->rcx, frame->r8, frame->r9, stack[1], stack[2]});
 }
 

@@ -41,7 +41,7 @@ void code_cancellable_calls(struct code *code, const struct code_syscall *found,
             if ((call->kind == INSTRUCTION_CALL || call->kind == INSTRUCTION_JUMP) && instruction_target(call) == stub)
                 VECTOR_PUSH(calls,
                             {call->address, piece->body->is_stray ? SIZE_MAX : (size_t)(piece->body - code->bodies),
-                             call->kind == INSTRUCTION_JUMP, cancelled_bits(code, syscall)});
+                             call->kind == INSTRUCTION_JUMP, cancelled_bits(code, syscall), instruction_end(call)});
         }
     }
 }

@@ -79,6 +79,7 @@ struct code_cancellable_call {
     size_t function;
     bool is_jump;
     uint32_t cancelled_bits; /* if the flag has any of these, no system call is made */
+    uint64_t returns_to;     /* unless it is a jump */
 };
 
 typedef VECTOR(struct code_cancellable_call) code_cancellable_vector;

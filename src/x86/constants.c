@@ -81,6 +81,11 @@ static bool trace_ways_in(struct trace *trace, struct visit visit) {
 }
 
 static int syscall_number(struct code *code, const struct instruction *syscall) {
+    static const uint8_t musl_exit[] = {0x31, 0xc0, 0xb0, SYS_exit,
+                                        0x0f, 0x05, 0xf4}; /* xor, mov to %al, syscall, hlt */
+    const uint8_t *around = module_bytes(code, syscall->address - 4, sizeof(musl_exit));
+    if (around && memcmp(around, musl_exit, sizeof(musl_exit)) == 0)
+        return SYS_exit;
     struct trace trace = {.code = code};
     /* In an opaque body every instruction counts as entered, which is for the safety of patches alone. */
     if (module_piece_at(code, syscall->address)->body->is_opaque)

@@ -113,21 +113,32 @@ static bool add_clone(const struct syscall_plan *syscalls, const struct code_sys
            add_point(syscalls, syscall, true, site, plan_gate(ABI_AGENT_EVENT_RETURN_GATE), err);
 }
 
+/* In musl's stub there is no room after the `syscall`. Other ways to this place find no open call, and fire nothing. */
+static bool add_return_in_caller(const struct syscall_plan *syscalls, const struct code_cancellable_call *call,
+                                 struct error *err) {
+    struct patch_point point = {call->returns_to, call->function, .moment = PATCH_BEFORE};
+    struct point_use use = {
+        .kind = USE_HOOK, .hook = "the return of a system call", .site.syscall = CODE_SYSCALL_UNKNOWN};
+    return plan_add_point(syscalls->plan, syscalls->module, point, use, plan_gate(ABI_AGENT_EVENT_RETURN_GATE), err);
+}
+
 static bool add_cancellable(const struct syscall_plan *syscalls, const struct code_syscall *syscall, bool has_return,
                             struct error *err) {
     code_cancellable_vector calls = {0};
     code_cancellable_calls(module_file_code(syscalls->module->loaded->module.file), syscall, &calls);
-    bool ok = true;
+    bool ok = true, returns_in_stub = false;
     VECTOR_EACH (call, &calls) {
         struct code_syscall stand_in = {call->address, call->function, .number = CODE_SYSCALL_UNKNOWN};
         struct abi_site site = {.flags =
                                     (has_return ? ABI_SITE_REMEMBERS : 0) | (call->is_jump ? ABI_SITE_NO_FRAME : 0),
                                 .destination = call->cancelled_bits};
-        ok = ok && add_point(syscalls, &stand_in, false, site, plan_gate(ABI_AGENT_CANCELLABLE_ENTRY_GATE), err);
+        ok = ok && add_point(syscalls, &stand_in, false, site, plan_gate(ABI_AGENT_CANCELLABLE_ENTRY_GATE), err) &&
+             (!has_return || call->is_jump || add_return_in_caller(syscalls, call, err));
+        returns_in_stub |= has_return && call->is_jump;
     }
     VECTOR_FREE(&calls);
-    return ok && (!has_return || add_point(syscalls, syscall, true, (struct abi_site){0},
-                                           plan_gate(ABI_AGENT_EVENT_RETURN_GATE), err));
+    return ok && (!returns_in_stub || add_point(syscalls, syscall, true, (struct abi_site){0},
+                                                plan_gate(ABI_AGENT_EVENT_RETURN_GATE), err));
 }
 
 static bool add_syscall(const struct syscall_plan *syscalls, const struct code_syscall *syscall, struct error *err) {

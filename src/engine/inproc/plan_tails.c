@@ -107,6 +107,18 @@ static void resolve_slot(struct target_plan *plan, const struct module *module, 
         add_landing(plan, tail, 0);
 }
 
+/* Before 2.34, glibc's malloc and realloc leave through a hook the first time, and that comes back to them. */
+static void add_hook(struct target_plan *plan, struct function_place from, struct tail_jump *tail) {
+    const struct module *module = &from.loaded->module;
+    const char *name = from.function->names[0].shown;
+    if (!string_equals(name, "malloc") && !string_equals(name, "realloc"))
+        return;
+    uint64_t hook = image_symbol(module->file->image, arena_printf(&plan->arena, "__%s_hook", name));
+    uint64_t first = hook ? image_pointer(module->file->image, hook) : 0;
+    if (first)
+        add_landing(plan, tail, first + module->bias);
+}
+
 /* Go moves its stacks, so a stack pointer does not name a frame there. */
 static bool can_land(const struct function_place *place) {
     return place->plan && place->function && !place->function->is_go && !place->function->hazard &&
@@ -128,6 +140,8 @@ static void follow(struct target_plan *plan, struct function_place from, place_v
             add_landing(plan, tail, tail->destination);
         }
         plan->target->has_computed_tails |= tail->landings.count == 0;
+        if (exit->kind == CODE_EXIT_INDIRECT)
+            add_hook(plan, from, tail);
         VECTOR_EACH (place, &tail->landings) {
             if (!can_land(place) || function->depth >= DEEPEST_TAIL)
                 continue;
