@@ -6,7 +6,7 @@ override PREFIX := $(patsubst ~/%,$(HOME)/%,$(PREFIX))
 # A build that was made without the page, for want of Node.js, tries again after this.
 RETRY_PAGE = [ -s $(BUILD)/page/assets.inc ] || rm -rf $(BUILD)/page
 
-.PHONY: all page demo test test-guest bench lint install install-dtrace deb clean
+.PHONY: all page demo test test-guest test-matrix test-programs bench lint install install-dtrace deb clean
 all: $(BUILD)/build.ninja
 	@ninja -C $(BUILD)
 
@@ -39,6 +39,18 @@ test-guest:
 	@scripts/packages guest
 	@$(MAKE) --no-print-directory all
 	@python3 tests/guest.py --build $(BUILD) $(ONLY)
+
+# Other C libraries, compilers and kernels. ONLY picks cells, as in `make test-matrix ONLY="sid go"`.
+test-matrix:
+	@scripts/packages guest
+	@$(MAKE) --no-print-directory all
+	@python3 tests/matrix.py --build $(BUILD) $(ONLY)
+
+# Debian's servers, runtimes and tools, with everything armed. ONLY picks some, as in `make test-programs ONLY=nginx`.
+test-programs:
+	@scripts/packages guest
+	@$(MAKE) --no-print-directory all
+	@python3 tests/matrix.py --build $(BUILD) programs $(if $(ONLY),--tests $(addprefix Debian_,$(ONLY)))
 
 bench:
 	@scripts/packages bench || echo "Carrying on with the peers that are installed."

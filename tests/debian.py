@@ -15,6 +15,10 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "dows
 KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 
 
+class Unavailable(Exception):
+    pass
+
+
 def is_made(folder):
     return folder.exists() and folder.with_name(f"{folder.name}.done").exists()
 
@@ -37,7 +41,7 @@ def make_once(folder, fill):
 def mirror():
     found = subprocess.check_output(["apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian"], text=True).split()
     if not found:
-        raise SystemExit("apt knows no mirror of Debian: add one to its sources, and run apt-get update")
+        raise Unavailable("apt knows no mirror of Debian: add one to its sources, and run apt-get update")
     return found[0]
 
 
@@ -71,6 +75,12 @@ class Suite:
         folder = Path(tempfile.mkdtemp(dir=self.state))
         self.apt("get", "-qq", "download", *packages, cwd=folder)
         return sorted(folder.glob("*.deb"))
+
+    def download_missing(self, packages):
+        """Returns the files of these packages and of what they need, less what this machine has."""
+        shutil.copy("/var/lib/dpkg/status", self.state / "status")
+        self.apt("get", "-qq", "--download-only", "--no-upgrade", "install", *packages)
+        return sorted(self.state.glob("cache/archives/*.deb"))
 
 
 @contextlib.contextmanager

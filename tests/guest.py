@@ -135,6 +135,20 @@ def boot(kernel, command, kernel_arguments="", accelerated=False):
         return 1 if status is None else status
 
 
+def build_programs(build, names):
+    """Compiling is far quicker out here. A test whose program cannot be built says so itself."""
+    script = "import contextlib, support, sys\nfor name in sys.argv[1:]:\n with contextlib.suppress(Exception): support.program(name)"
+    subprocess.check_call([sys.executable, "-c", script, *names], cwd=TESTS, env={**os.environ, "DOWSE_BUILD": str(build)})
+
+
+def run(kernel, build, command, kernel_arguments="", emulates=False):
+    settings = {"PATH": os.environ["PATH"], "TMPDIR": "/run/tmp", "DOWSE_BUILD": build, "DOWSE_DISK": "/run/disk",
+                "DOWSE_TEST_PATIENCE": 600, "DOWSE_GUEST": 1, "PYTHONPATH": TESTS, "XDG_CACHE_HOME": debian.CACHE.parent}
+    exports = "".join(f"export {name}={shlex.quote(str(value))}\n" for name, value in settings.items())
+    script = f"{exports}cd {shlex.quote(os.getcwd())}\nuname -r\n{command}\n"
+    return boot(fetch_kernel(kernel), script, kernel_arguments, has_kvm() and not emulates)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, default=TESTS.parent / "build")
@@ -145,17 +159,10 @@ def main():
     parser.add_argument("tests", nargs="*", default=["test_kernel", "test_kernel_language"], help="unittest names")
     arguments = parser.parse_args()
     build = arguments.build.resolve()
-    os.environ["DOWSE_BUILD"] = str(build)
-    import support  # it reads that variable
-
-    for name in [] if arguments.command else PROGRAMS:  # compiling is quicker out here
-        support.program(name)
+    if not arguments.command:
+        build_programs(build, PROGRAMS)
     command = arguments.command or shlex.join(["python3", "-B", "-m", "unittest", "-v", *arguments.tests])
-    settings = {"PATH": os.environ["PATH"], "TMPDIR": "/run/tmp", "DOWSE_BUILD": build, "DOWSE_DISK": "/run/disk",
-                "DOWSE_TEST_PATIENCE": 600, "DOWSE_GUEST": 1, "PYTHONPATH": TESTS}
-    exports = "".join(f"export {name}={shlex.quote(str(value))}\n" for name, value in settings.items())
-    script = f"{exports}cd {shlex.quote(os.getcwd())}\nuname -r\n{command}\n"
-    return boot(fetch_kernel(arguments.kernel), script, arguments.append, has_kvm() and not arguments.emulate)
+    return run(arguments.kernel, build, command, arguments.append, arguments.emulate)
 
 
 if __name__ == "__main__":

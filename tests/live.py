@@ -75,7 +75,7 @@ def changed_code(pid):
         for *numbers, path in mappings:
             start, end, mapped_offset = (int(number, 16) for number in numbers)
             file = Path(path).read_bytes()
-            for offset, size in code_segments(file):
+            for offset, size in code_segments(file) if file.startswith(b"\x7fELF") else []:
                 low, high = max(offset, mapped_offset), min(offset + size, mapped_offset + end - start)
                 if low < high and os.pread(memory.fileno(), high - low, start + low - mapped_offset) != file[low:high]:
                     changed.append(path)

@@ -109,9 +109,9 @@ def flatten(suite):
         yield from flatten(item) if isinstance(item, unittest.TestSuite) else [item]
 
 
-def find_jobs(build, words, with_slow=True):
+def find_jobs(build, words, left_out, with_slow=True):
     def selected(name):
-        return not words or any(word in name for word in words)
+        return (not words or any(word in name for word in words)) and not any(word in name for word in left_out)
 
     for source in sorted(TESTS.glob("unit/*.c")):
         if selected(f"unit/{source.stem}"):
@@ -178,15 +178,16 @@ def main():
     parser.add_argument("--sanitized", type=Path, metavar="BUILD",
                         help="a build with DOWSE_SANITIZE to test as well, except in classes that set `slow = True`")
     parser.add_argument("--jobs", "-j", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--without", action="append", default=[], metavar="WORD", help="leave out the tests whose names hold this")
     parser.add_argument("words", nargs="*", help="run only the tests whose names hold one of these")
     arguments = parser.parse_args()
     build = arguments.build.resolve()
-    jobs = list(find_jobs(build, arguments.words))
+    jobs = list(find_jobs(build, arguments.words, arguments.without))
     if not jobs:
         parser.error(f"no test's name holds {' or '.join(arguments.words)}")
     if arguments.sanitized:
         jobs += [dataclasses.replace(job, label="sanitized ")
-                 for job in find_jobs(arguments.sanitized.resolve(), arguments.words, with_slow=False)]
+                 for job in find_jobs(arguments.sanitized.resolve(), arguments.words, arguments.without, with_slow=False)]
     return summarise(run_jobs(jobs, max(arguments.jobs, 1), build / "test-times.json"))
 
 

@@ -70,7 +70,7 @@ def environment_of(toolchain):
         return dict(os.environ)
     if not toolchains.is_fetched(toolchain):
         raise unittest.SkipTest(f"{toolchain} is not in the cache, where `make test-matrix ONLY={toolchain}` puts it")
-    stage = debian.make_once(BUILD / "toolchains" / f"{toolchain}-{toolchains.version(toolchain)}",
+    stage = debian.make_once(BUILD / "toolchains" / f"{toolchain}-{toolchains.fingerprint(toolchain)}",
                              functools.partial(toolchains.stage, toolchain))
     return {**os.environ, "PATH": f"{stage / 'bin'}:{os.environ['PATH']}"}
 

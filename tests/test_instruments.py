@@ -95,6 +95,8 @@ class Leaks(InstrumentCase):
     def test_agrees_with_valgrind(self):
         need("valgrind")
         said = support.run(["valgrind", program("leaky.cc")], timeout=180).stderr.replace(",", "")
+        if "Fatal error at startup" in said:
+            self.skipTest("valgrind needs the debug symbols of this C library's loader")
         lost = self.lost(self.record("-i", "leaks", "--", program("leaky.cc")))
         for kind in DEFINITE, INDIRECT:
             sizes = [size for each, size in lost.elements() if each == kind]
