@@ -37,7 +37,7 @@ struct engine_request {
     /* For the kernel engine: system calls and samples of every process but dowse, and of nothing that has no pid. */
     bool records_all;
     bool can_await; /* the command line has -W, so a remedy may name it */
-    /* NULL unless this is a recording. It may call `engine_drain` and `engine_processes`. */
+    /* NULL unless this is a recording. It may call `engine_drain`, `engine_count_drops` and `engine_processes`. */
     int64_t (*answer)(void *self, const struct engine_question *question);
     void *answer_self;
 };

@@ -135,6 +135,7 @@ static bool classify(struct scan *scan, const struct watched *watched, struct er
     bool is_done = hold_all(&hold, &scan->process, recorder_notices(recorder), err);
     if (is_done) {
         engine_drain(recorder_engine(recorder));
+        engine_count_drops(recorder_engine(recorder));
         track_each_open(scan->leaks->heap, take_block, scan);
         struct reach_request request = {&hold, watched->exiting.tid ? &watched->exiting : NULL, &watched->allocator,
                                         watched->knows_every_block && recorder_status(recorder).drops == 0};
@@ -157,6 +158,9 @@ static void report(struct scan *scan, const char *reason, uint64_t start) {
     }
     const struct datum values[] = {
         {.text = reason}, {.bits = scan->blocks.count}, {.bits = scan->lost}, {.bits = scan->lost_bytes}};
+    if (scan->lost && recorder_status(recorder).drops)
+        notice(recorder_notices(recorder), "events were dropped, so a block that is called lost may have been freed\n"
+                                           "  record again with -x bufpolicy=wait");
     uint32_t thread = recorder_thread(recorder, scan->process.pid, scan->process.pid);
     track_add(scan->leaks->scans, &(struct event_input){.time = start, .thread = thread, .values = values},
               now - start);
