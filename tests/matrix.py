@@ -33,7 +33,8 @@ SYSTEM = ["test_syscall", "test_proc.", "test_plockstat", "test_unknown_calls", 
 ON_A_LIBC = [*AWKWARD, *ATTACHING, *INSTRUMENTS, *SYSTEM]
 BY_A_COMPILER = [*AWKWARD, *INSTRUMENTS, "test_attaching.BusyPrograms", "test_attaching.KilledAndSecond",
                  "test_patching.BranchTargets"]
-ON_A_KERNEL = ["test_targets.AsOrdinaryUser", "test_attaching.Children", "test_attaching.Killed", "test_instruments.System",
+ON_A_KERNEL = ["test_waiting.Yama", "test_waiting.Stopped.test_not_while_it_holds_threads", "test_leak_scan.SparseMemory",
+               "test_targets.AsOrdinaryUser", "test_attaching.Children", "test_attaching.Killed", "test_instruments.System",
                "test_instruments.Allocations", "test_syscall.Arguments", "test_unknown_calls", "test_current_libc.Guards"]
 
 
