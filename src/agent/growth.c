@@ -18,7 +18,7 @@ enum {
 };
 
 #define NO_LIMIT UINT64_MAX
-#define IMPOSSIBLE_SIZE (INT64_C(1) << 46)
+#define IMPOSSIBLE_SIZE INT64_C(0x7f0000000000) /* x86-64: a valid size, but it would reach past the stack */
 
 static OUT_OF_LINE uint64_t limit_on(long resource) {
     uint64_t limits[2] = {NO_LIMIT, NO_LIMIT};
