@@ -19,7 +19,7 @@ FILL = f"""{EVENT} {{ @all = count(); @keys[pid, arg0] = count(); @stacks[ustack
 PROBE = """static long n;
            probe thread { probe "l_event" { on_entry { log(__atomic_add_fetch(&n, 1, __ATOMIC_RELAXED)); } } }
            probe program { on_exit printf("%ld\\n", n); }"""
-MREMAP = 25
+MREMAP, MUNLOCK, MOUNT, PRLIMIT = 25, 150, 165, 302
 
 
 class LimitCase(live.TestCase):
@@ -120,7 +120,14 @@ class AddressSpace(LimitCase):
         self.assertEqual(self.probed("space=900000", f"filter={MREMAP}", "events=50000"), ["ok", "50000"])
         self.assertEqual(len(self.logged()), 50000)
 
-    def test_so_does_one_that_was_there_first(self):
+    def test_a_filter_that_allows_growing_costs_no_memory(self):
+        words = self.traced(FILL, f"filter={MOUNT}", "lock=8192", "events=200000")
+        self.assertEqual(words, ["ok", "200000", "200000"], self.said)
+        for filters in ([MUNLOCK], [PRLIMIT], [MOUNT, MREMAP], [MREMAP, MOUNT]):
+            words = self.traced(FILL, *(f"filter={number}" for number in filters), "events=50000")
+            self.assertEqual(words, ["ok", "50000", "50000"], self.said)
+
+    def test_a_filter_that_was_there_first_finds_room_too(self):
         live.need_root()
         target = self.target(f"filter={MREMAP}", command=[self.limited])
         tracer = self.attach(target.pid, FILL)

@@ -114,6 +114,9 @@ enum { CLONE_UNDER_WAY = 1, CLONE_IS_PROCESS = 2, CLONE_BORROWS_WORD = 4, CLONE_
 /* proc.c: fires what a successful exec owes, once, early in the new program. */
 void agent_on_program_start(struct abi_frame *frame);
 
+/* seccomp.c. `filter` is the program's struct sock_fprog, or 0 for strict mode. */
+void agent_before_seccomp(uint64_t filter);
+
 /* growth.c */
 bool agent_grow(enum abi_part part, uint64_t end);
 /* Grows every part to its reserve, while that is still possible. */

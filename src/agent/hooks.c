@@ -100,24 +100,6 @@ static void before_exec(uint64_t path) {
         agent_end_thread(); /* a vfork child, about to leave its parent's memory */
 }
 
-/* The new filter may kill for any call that the agent makes, so it makes no more, and cannot grow. Strict mode also
- * forbids reading the cycle counter, so that thread fires nothing. */
-static void before_seccomp(bool is_strict) {
-    struct abi_context *context = agent_thread();
-    if (context)
-        agent_count(ABI_SECCOMP_FILTERS);
-    if (context && is_strict) {
-        context->silenced = true;
-        context->key = ABI_NO_KEY;
-    }
-    if (context) {
-        agent_take_reserves();
-        agent_config.least_time = agent_now();
-    }
-    for (size_t i = 0; i < ABI_SYSCALL_LIMIT / 64; i++)
-        STORE(&agent_config.allowed_syscalls[i], 0);
-}
-
 void agent_on_syscall_entry(struct abi_frame *frame) {
     uint64_t first = frame->rdi;
     switch ((uint32_t)frame->rax) {
@@ -149,7 +131,7 @@ void agent_on_syscall_entry(struct abi_frame *frame) {
     case __NR_seccomp:
         if ((uint32_t)first == SECCOMP_SET_MODE_STRICT ? !(uint32_t)frame->rsi
                                                        : (uint32_t)first == SECCOMP_SET_MODE_FILTER && frame->rdx)
-            before_seccomp((uint32_t)first == SECCOMP_SET_MODE_STRICT);
+            agent_before_seccomp((uint32_t)first == SECCOMP_SET_MODE_STRICT ? 0 : frame->rdx);
         break;
     case __NR_setns:
         agent_before_namespace();
@@ -158,7 +140,7 @@ void agent_on_syscall_entry(struct abi_frame *frame) {
         if ((uint32_t)first == PR_SET_TSC && (uint32_t)frame->rsi == PR_TSC_SIGSEGV)
             STORE(&agent_config.forbids_cycles, true);
         if ((uint32_t)first == PR_SET_SECCOMP && (frame->rsi == SECCOMP_MODE_STRICT || frame->rdx))
-            before_seccomp(frame->rsi == SECCOMP_MODE_STRICT);
+            agent_before_seccomp(frame->rsi == SECCOMP_MODE_STRICT ? 0 : frame->rdx);
         break;
     default:
         break;

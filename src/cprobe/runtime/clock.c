@@ -33,7 +33,7 @@ static void follow_namespace(uint64_t earlier_gap) {
 }
 
 /* The vDSO reads the cycle counter too, except for its coarse clocks. */
-static uint64_t now(void) {
+static uint64_t read_time(void) {
     uint64_t earlier_gap = __atomic_load_n(&earlier_wall_gap, __ATOMIC_ACQUIRE);
     if (earlier_gap)
         follow_namespace(earlier_gap);
@@ -44,8 +44,8 @@ static uint64_t now(void) {
     return time > least_time ? time : least_time;
 }
 
-void ap_GetTime(ap_TimeT *time) {
-    *time = (ap_TimeT)now();
+void ap_GetTime(ap_TimeT *now) {
+    *now = (ap_TimeT)read_time();
 }
 
 void clock_check_cycles(void) {
@@ -55,7 +55,7 @@ void clock_check_cycles(void) {
 
 void clock_before_filter(void) {
     clock_check_cycles();
-    least_time = now();
+    least_time = read_time();
 }
 
 void clock_before_namespace(void) {
