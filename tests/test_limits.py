@@ -165,6 +165,8 @@ class AddressSpace(LimitCase):
 
 
 class Ulimits(LimitCase):
+    slow = True  # a sanitized dowse cannot even start under `ulimit -v`
+
     def under(self, limit, *arguments, **options):
         """Through pipes, which `ulimit -f` does not bind."""
         child = self.start("bash", "-c", f'ulimit {limit} && exec "$@"', "bash", self.public(support.DOWSE), *arguments,
@@ -187,6 +189,12 @@ class Ulimits(LimitCase):
                     if limit.endswith("400000") or limit[1] in "lsi":
                         self.assertEqual(status, 0, said)
 
+    def test_drops_from_a_smaller_shared_file_name_the_limit(self):
+        script = f"{EVENT} {{ seen[arg0] = 1; @ = sum(seen[arg0]); }}"
+        output, self.said, status = self.under("-f 8000", "-q", "-n", script, "--", self.limited, "events=100000")
+        self.assertEqual((status, int(output.split()[1]) + self.drops("dynamic variable ")), (0, 100000))
+        self.assertIn("ulimit -f", self.said)
+
     def test_output_past_the_file_limit(self):
         output, said, status = self.under("-f 4000", "-q", "-o", "out", "-n", f'{EVENT} {{ printf("%999d", arg0); }}', "--",
                                           self.limited, "events=5000")
@@ -194,7 +202,7 @@ class Ulimits(LimitCase):
         self.assertIn("ulimit -f", said)
 
     def test_the_end_of_its_cpu_time_still_gives_the_results(self):
-        output, said, status = self.under("-t 1", "-q", "-w", "-n", 'tick-1ms { chill(5000000); } END { printf("end"); }')
+        output, said, status = self.under("-t 1", "-q", "-w", "-n", 'tick-10ms { chill(7000000); } END { printf("end"); }')
         self.assertEqual((output.strip(), status), ("end", 0))
         self.assertIn("ulimit -t", said)
 
