@@ -186,6 +186,11 @@ static struct value compute(struct walk *walk, struct state *state, const struct
     case ZYDIS_MNEMONIC_ADD:
     case ZYDIS_MNEMONIC_INC:
     case ZYDIS_MNEMONIC_DEC:
+        /* The large code model finds its table of offsets by adding a constant to the function's own address. */
+        if (((first.kind == VALUE_CODE && second.kind == VALUE_CONSTANT) ||
+             (first.kind == VALUE_CONSTANT && second.kind == VALUE_CODE)) &&
+            !is_in_text(walk->code, first.number + second.number))
+            return (struct value){0};
         return second.kind == VALUE_CODE || !is_followed(&first) ? (is_followed(&second) ? second : (struct value){0})
                                                                  : first;
     default:

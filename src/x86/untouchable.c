@@ -21,13 +21,15 @@ static unsigned operand_mask(const struct code *code, const uint8_t *bytes) {
     __m128i all = _mm_loadu_si128((const __m128i *)bytes);
     __m128i found = matches(all, 0xc7, 0x05);
     if (code->source.is_position_dependent)
-        found = _mm_or_si128(found, matches(all, 0xf8, 0xb8));
+        found = _mm_or_si128(found, _mm_or_si128(matches(all, 0xf8, 0xb8), matches(all, 0xf8, 0xc0)));
     return (unsigned)_mm_movemask_epi8(found);
 }
 
 static uint64_t address_taken(const struct code *code, const struct piece *piece, uint64_t at) {
     const uint8_t *bytes = piece_bytes(piece, at);
     uint64_t operand = (uint64_t)(int64_t)decode_int32(bytes + 1);
+    if ((bytes[0] & 0xf8) == 0xc0 && (at == piece->start || bytes[-1] != 0xc7)) /* a linker makes these of loads */
+        return 0;
     if ((bytes[0] & 0xc7) != 0x05)
         return self_reads_is_landmark(code, operand) ? operand : 0;
     uint64_t target = at + OPERAND_BYTES + operand;
