@@ -141,6 +141,10 @@ def build_programs(build, names):
     subprocess.check_call([sys.executable, "-c", script, *names], cwd=TESTS, env={**os.environ, "DOWSE_BUILD": str(build)})
 
 
+def unit_tests(names):
+    return shlex.join([sys.executable, "-m", "unittest", "-v", *names])
+
+
 def run(kernel, build, command, kernel_arguments="", emulates=False):
     settings = {"PATH": os.environ["PATH"], "TMPDIR": "/run/tmp", "DOWSE_BUILD": build, "DOWSE_DISK": "/run/disk",
                 "DOWSE_TEST_PATIENCE": 600, "DOWSE_GUEST": 1, "PYTHONPATH": TESTS, "XDG_CACHE_HOME": debian.CACHE.parent}
@@ -161,7 +165,7 @@ def main():
     build = arguments.build.resolve()
     if not arguments.command:
         build_programs(build, PROGRAMS)
-    command = arguments.command or shlex.join(["python3", "-B", "-m", "unittest", "-v", *arguments.tests])
+    command = arguments.command or unit_tests(arguments.tests)
     return run(arguments.kernel, build, command, arguments.append, arguments.emulate)
 
 

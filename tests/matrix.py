@@ -32,11 +32,14 @@ INSTRUMENTS = ["test_instruments.Allocations", "test_instruments.Leaks", "test_i
 SYSTEM = ["test_syscall", "test_proc.", "test_plockstat", "test_unknown_calls", "test_current_libc"]
 ON_A_LIBC = [*AWKWARD, *ATTACHING, *INSTRUMENTS, *SYSTEM]
 BY_A_COMPILER = [*AWKWARD, *INSTRUMENTS, "test_attaching.BusyPrograms", "test_attaching.KilledAndSecond",
-                 "test_patching.BranchTargets"]
-ON_A_KERNEL = ["test_waiting.Yama", "test_waiting.Stopped.test_not_while_it_holds_threads", "test_leak_scan.SparseMemory",
-               "test_targets.AsOrdinaryUser", "test_attaching.Children", "test_attaching.Killed", "test_instruments.System",
-               "test_instruments.Allocations", "test_syscall.Arguments", "test_unknown_calls", "test_current_libc.Guards"]
-
+                 "test_patching.BranchTargets", "test_each_way_of_reading"]
+# Names for unittest. Emulation is some thirty times slower, so these are few, and share one interpreter.
+ON_A_KERNEL = [
+    *(f"test_targets.AsOrdinaryUser.test_{name}" for name in ("dlopen", "fork_exec", "exceptions", "static_musl", "goroutines")),
+    "test_attaching.Children", "test_attaching.KilledAndSecondTracers", "test_instruments.System", "test_unknown_calls.InProcess",
+    "test_instruments.Allocations.test_every_way_to_allocate_counts_once", "test_instruments.Leaks.test_finds_just_the_lost_blocks",
+    "test_unknown_calls.InTheKernel", "test_current_libc.GuardsInsideMappings",
+    "test_waiting.StrictMemory.test_launched_with_libraries_children_and_exec", "test_waiting.Yama"]
 
 # Debian's musl has no symbols or unwind tables for its insides, never unloads a library, and lacks backtrace and ucontext.
 ON_MUSL = ["test_targets", *ATTACHING, "test_syscall", "test_proc.", "test_unknown_calls.In", "test_current_libc.Guards",
@@ -45,6 +48,8 @@ NEED_GLIBC = ["test_coroutines", "test_dlopen", "test_panic", "test_static_glibc
               "test_the_stack_that_makes_a_thread", "test_the_talks_first_script"]
 # The machine's own libraries would be loaded into the program, or probes in C would be.
 NEED_A_NEWER_GLIBC = ["test_replacement_allocators", "test_agrees_with_heaptrack", "test_an_errand", "_in_c", "InC"]
+# clang merges the hundred calls into one. Its short entries need a relay, which in padding has no unwind rule.
+NEED_GCC = ["test_stacks_of_two_frames", "test_every_instruction_of_a_firing_unwinds", "test_so_does_a_probe_in_c"]
 
 
 def without(words):
@@ -87,7 +92,7 @@ class Kernel:
         modules = {word.partition(".")[0] for word in words}
         text = "".join(path.read_text() for path in TESTS.glob("test_*.py") if path.stem in modules)
         guest.build_programs(build, [*live.TARGETS, "attachee.c", *re.findall(r"""program\(["']([\w.]+)["']\)""", text)])
-        return guest.run(self.kernel, build, check + shlex.join(run_tests(build, words))) == 0, f"Linux {release}"
+        return guest.run(self.kernel, build, check + guest.unit_tests(words)) == 0, f"Linux {release}"
 
 
 @dataclasses.dataclass
@@ -118,11 +123,12 @@ CELLS = {
     "sid": Toolchain(ON_A_LIBC),
     "musl": Toolchain(ON_MUSL + without(NEED_GLIBC)),
     "gcc": Toolchain(BY_A_COMPILER),
-    "clang": Toolchain(BY_A_COMPILER),
+    "clang": Toolchain(BY_A_COMPILER + without(NEED_GCC)),
     "rust": Toolchain(["test_panic", "test_symbols.Languages.test_rust", "test_real_programs.Rust"]),
-    "go": Toolchain(["test_goroutines", ".test_go", "test_runtimes.Go", "test_go_linking", "test_real_programs.Go"]),
-    "node": Toolchain(["test_real_programs.Node", "test_own_code"]),
-    "ocaml": Toolchain(["test_real_programs.Ocaml", "test_small_stacks"]),
+    "go": Toolchain(["test_goroutines", ".test_go", "test_runtimes.Go", "test_go_linking", "test_boringcrypto",
+                     "test_real_programs.Go"]),
+    "node": Toolchain(["test_real_programs.Node", "test_v8s"]),
+    "ocaml": Toolchain(["test_real_programs.Ocaml", "test_small_stacks.Ocaml"]),
     "linux-6.1": Kernel("6.1", ON_A_KERNEL),
     "linux-sid": Kernel("sid", ON_A_KERNEL),
     "programs": Programs(["test_real_programs.Debian_"]),

@@ -164,7 +164,6 @@ class Run:
 
 class Survival:
     """Tests for a live.TestCase that has a `subject`."""
-    slow = True
 
     def assert_as_untraced(self, run):
         traced = run.finish()

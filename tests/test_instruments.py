@@ -42,7 +42,7 @@ class Allocations(InstrumentCase):
 
     def test_a_static_calloc_returns_through_an_ifunc(self):
         source, static = self.folder / "zeroed.c", self.folder / "zeroed"
-        source.write_text("int main(void) { for (int i = 0; i < 5; i++) __builtin_calloc(1, 777) || __builtin_puts(\"\"); }")
+        source.write_text("int main(void) { for (int i = 0; i < 5; i++) __builtin_calloc(1, 777) || __builtin_printf(\"none\"); }")
         self.assertEqual(support.run(["gcc", "-static", source, "-o", static]).returncode, 0)
         path = self.record("-i", "allocations", "--", static)
         self.assertEqual(self.rows(path, "allocations/heap", "size").count((777,)), 5)

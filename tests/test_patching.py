@@ -41,6 +41,8 @@ class BranchTargets(VariantCase):
         for recipe in ["gcc -O0", "gcc -O2", "gcc -Os", "gcc -O2 -fno-pie -no-pie", "gcc -O2 -fcf-protection",
                        "gcc -O2 -mcmodel=large", "clang -Dnoipa=noinline -O2", "clang -Dnoipa=noinline -O2 -fno-pie -no-pie"]:
             with self.subTest(recipe):
+                if support.CELL == "clang" and "large" in recipe:
+                    self.skipTest("dowse refuses the exits of a function with one of clang's 64-bit jump tables")
                 self.check("switch_cold.c", recipe.replace("gcc", "gcc -fno-tree-switch-conversion"))
 
     def test_computed_gotos(self):

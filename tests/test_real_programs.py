@@ -1,6 +1,6 @@
-"""Other people's programs come through tracing unchanged: Debian's, and those of the matrix's newest runtimes."""
+"""Other people's programs come through tracing unchanged: Debian's, and those of the matrix's newest runtimes.
 
-import unittest
+These tests exist only under `make test-programs` and `make test-matrix`, which fetch what they need."""
 
 import live
 import real_programs
@@ -9,8 +9,8 @@ from survival import Lines, Survival
 
 
 def add_class(name, subject, cell):
-    case = type(name, (Survival, live.TestCase), {"subject": subject, "__module__": __name__})
-    globals()[name] = unittest.skipUnless(support.CELL == cell, "only `make test-matrix` or `make test-programs` runs it")(case)
+    if support.CELL == cell:
+        globals()[name] = type(name, (Survival, live.TestCase), {"subject": subject, "__module__": __name__})
 
 
 def source(name):

@@ -28,13 +28,14 @@ def machines(tool):
     return shutil.which(tool, path=os.defpath)
 
 
-def write_command(stage, name, *words, linking=()):
-    """`linking` are more words, for a command that is to link dynamically."""
+def write_command(stage, name, *words, linking=(), dropping=()):
+    """`linking` are more words, for a command that is to link dynamically. It is not given the arguments in `dropping`."""
     def line(*extra):
         return f'exec {shlex.join(map(str, [*words, *extra]))} "$@"'
 
     alone = f'case " $* " in *" -static"* | *" -"[cESr]" "* | " -v ") {line()} ;; esac\n' if linking else ""
-    (stage / "bin" / name).write_text(f"#!/bin/sh\n{alone}{line(*linking)}\n")
+    drop = f'for word; do shift; case $word in {"|".join(dropping)}) ;; *) set -- "$@" "$word" ;; esac; done\n' if dropping else ""
+    (stage / "bin" / name).write_text(f"#!/bin/sh\n{drop}{alone}{line(*linking)}\n")
     (stage / "bin" / name).chmod(0o755)
 
 
@@ -145,11 +146,12 @@ class Clang(FromConda):
 
     def stage(self, root, stage):
         flags = ["--no-default-config", f"--target={ARCH}", "--sysroot=/", "--gcc-toolchain=/usr", "-Qunused-arguments",
-                 "-Wno-ignored-optimization-argument"]
+                 "-Wno-ignored-optimization-argument", "-Dnoipa=noinline"]
+        only_gcc_has = ["-fno-allocation-dce", "-fno-tree-switch-conversion", "-fno-reorder-blocks-and-partition", "-fno-ipa-cp"]
         for name in "cc", "gcc", "clang":
-            write_command(stage, name, root / "bin/clang", *flags)
+            write_command(stage, name, root / "bin/clang", *flags, dropping=only_gcc_has)
         for name in "c++", "g++", "clang++":
-            write_command(stage, name, root / "bin/clang", "--driver-mode=g++", *flags)
+            write_command(stage, name, root / "bin/clang", "--driver-mode=g++", *flags, dropping=only_gcc_has)
 
 
 class Rust(FromConda):
