@@ -61,6 +61,19 @@ class BranchTargets(VariantCase):
             with self.subTest(recipe):
                 self.check("exceptions.cc", recipe)
 
+    def test_retpolines(self):
+        for recipe in ["gcc -O2 -mindirect-branch=thunk -mfunction-return=thunk", "gcc -O2 -mindirect-branch=thunk-inline",
+                       "clang -Dnoipa=noinline -O2 -mretpoline"]:
+            for source in ["computed_goto.c", "tail_calls.c"][:1 if "clang" in recipe else 2]:
+                with self.subTest(recipe=recipe, source=source):
+                    self.check(source, f"{recipe} -fcf-protection=none")
+
+    def test_basic_block_sections(self):
+        self.check("exceptions.cc", "clang++ -Dnoipa=noinline -O2 -ffunction-sections -fbasic-block-sections=all")
+
+    def test_code_after_a_trap(self):
+        self.check("trapping.c", "gcc -O2")
+
     def test_return_addresses_of_setjmp(self):
         self.check("longjmp.c", "gcc -Os")
 

@@ -39,13 +39,16 @@ static struct piece *written_before(const struct joiner *joiner, const struct pi
     return previous == piece ? NULL : previous;
 }
 
-/* Where `.cold` or `.cold.N` ends the name, or NULL. */
+/* Where `.cold` or `.cold.N` ends the name, or the `.__part.N` or `.eh` of clang's basic block sections; or NULL. */
 static const char *cold_suffix(const char *name) {
-    const char *suffix = strstr(name, ".cold");
-    if (!suffix || suffix == name)
-        return NULL;
-    const char *rest = suffix + strlen(".cold");
-    return !rest[0] || (rest[0] == '.' && !rest[1 + strspn(rest + 1, "0123456789")]) ? suffix : NULL;
+    static const char *const suffixes[] = {".cold", ".__part", ".eh"};
+    for (size_t i = 0; i < COUNT_OF(suffixes); i++) {
+        const char *suffix = strstr(name + 1, suffixes[i]);
+        const char *rest = suffix ? suffix + strlen(suffixes[i]) : NULL;
+        if (rest && (!rest[0] || (rest[0] == '.' && !rest[1 + strspn(rest + 1, "0123456789")])))
+            return suffix;
+    }
+    return NULL;
 }
 
 static void index_names(struct joiner *joiner) {
@@ -134,12 +137,12 @@ static bool starts_with_frame(const struct joiner *joiner, const struct piece *p
 
 static void consider_named(struct joiner *joiner, struct piece *piece) {
     const char *name = piece->names[0].symbol;
-    const char *suffix = cold_suffix(name);
+    const char *suffix = joiner->image->facts.is_go || !strchr(name, '.') ? NULL : cold_suffix(name);
     struct piece *parent = suffix ? parent_by_name(joiner, piece, name, (size_t)(suffix - name)) : NULL;
     if (!parent)
         return;
     /* LLVM also gives the name `f.cold.1` to code that it outlines into a real function. */
-    if (string_equals(suffix, ".cold") || starts_with_frame(joiner, piece))
+    if (!string_starts_with(suffix, ".cold.") || starts_with_frame(joiner, piece))
         piece->parent = parent;
     else
         VECTOR_PUSH(&joiner->doubts, {piece->range.start, piece, parent, false});

@@ -56,6 +56,7 @@ struct code_exit {
     uint64_t address;
     enum code_exit_kind kind;
     uint64_t target;
+    bool is_retpoline; /* CODE_EXIT_INDIRECT: `target` is the retpoline's first instruction, this one or a thunk's */
 };
 
 typedef VECTOR(struct code_exit) code_exit_vector;

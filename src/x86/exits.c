@@ -90,7 +90,7 @@ static bool describe_jump(struct search *search, const struct instruction *jump,
         return false;
     if (is_unreachable_label(search, to, target) && module_frame_is_gone(search->code, jump->address) == 0)
         return false;
-    *exit = (struct code_exit){jump->address, CODE_EXIT_JUMP, target};
+    *exit = (struct code_exit){jump->address, CODE_EXIT_JUMP, .target = target};
     if (!to)
         return true;
     if (!module_is_entry(search->code, target) &&
@@ -108,11 +108,16 @@ static bool describe_jump(struct search *search, const struct instruction *jump,
 }
 
 static bool describe(struct search *search, const struct instruction *instruction, struct code_exit *exit) {
-    *exit = (struct code_exit){instruction->address, CODE_EXIT_RETURN, 0};
+    uint64_t retpoline = retpoline_entered_by(search->code, instruction);
+    if (retpoline) {
+        *exit = (struct code_exit){instruction->address, CODE_EXIT_INDIRECT, retpoline, .is_retpoline = true};
+        return module_frame_is_gone(search->code, instruction->address) != 0;
+    }
+    *exit = (struct code_exit){instruction->address, .kind = CODE_EXIT_RETURN};
     if (instruction_is_branch(instruction))
         return describe_jump(search, instruction, exit);
     if (instruction->kind != INSTRUCTION_JUMP_INDIRECT)
-        return instruction->kind == INSTRUCTION_RETURN;
+        return instruction->kind == INSTRUCTION_RETURN && !retpoline_ends_at(search->code, instruction);
     bool has_slot = instruction->flags & IS_RIP_RELATIVE;
     exit->kind = has_slot ? CODE_EXIT_SLOT : CODE_EXIT_INDIRECT;
     exit->target = has_slot ? instruction_target(instruction) : 0;
@@ -168,7 +173,7 @@ static void search_piece(struct search *search, const struct piece *piece) {
             leaves = false;
         if (instruction == fall)
             exit = (struct code_exit){exit.address, leaves ? CODE_EXIT_INDIRECT : CODE_EXIT_FALL,
-                                      leaves ? 0 : piece->limit};
+                                      .target = leaves ? 0 : piece->limit};
         if (leaves || instruction == fall)
             VECTOR_PUSH(&search->exits, exit);
     }

@@ -86,7 +86,8 @@ static void take(struct flow *flow, uint64_t address, const struct instruction *
 
 static void note_own_operands(struct flow *flow) {
     BODY_EACH (instruction, flow->body) {
-        flow->jumps_indirectly |= instruction->kind == INSTRUCTION_JUMP_INDIRECT;
+        flow->jumps_indirectly |=
+            instruction->kind == INSTRUCTION_JUMP_INDIRECT || retpoline_entered_by(flow->code, instruction);
         flow->calls |= instruction_is_call(instruction);
         if (!(instruction->flags & (IS_RIP_RELATIVE | HAS_CONSTANT)))
             continue;
@@ -288,7 +289,8 @@ static void classify_rest(struct flow *flow) {
         if ((instruction->flags & (IS_CODE | IS_DEAD)) || !follows_code)
             continue;
         struct instruction *first = skip_padding(instruction);
-        if (may_hide_code && first->length && !(first->flags & (IS_CODE | IS_ENTERED)))
+        bool follows_trap = instruction[-1].kind == INSTRUCTION_TRAP; /* a signal handler may step over it */
+        if ((may_hide_code || follows_trap) && first->length && !(first->flags & (IS_CODE | IS_ENTERED)))
             reach_if_code(flow, first, IS_CODE);
     }
     /* Padding that a later run turned out to reach. */

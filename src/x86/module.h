@@ -146,6 +146,13 @@ struct instruction *cancellable_stub(const struct code *code, struct instruction
 bool red_zone_is_free_at_entry(struct code *code, uint64_t entry);
 bool red_zone_is_free_at_exit(struct code *code, const struct code_exit *exit);
 
+/* retpoline.c */
+/* The number in machine code of the register through which a retpoline that starts here jumps; else -1. */
+int retpoline_register(const struct code *code, uint64_t address);
+/* Where the retpoline starts that this instruction begins, or jumps to as a thunk; else 0. */
+uint64_t retpoline_entered_by(const struct code *code, const struct instruction *instruction);
+bool retpoline_ends_at(const struct code *code, const struct instruction *ret);
+
 /* exits.c */
 /* NULL unless the address is one of the body's exits. */
 const struct code_exit *exits_find(struct code *code, struct body *body, uint64_t address);

@@ -52,6 +52,12 @@ void writer_push(struct writer *writer, int32_t value) {
     writer_put(writer, &value, is_small ? 1 : sizeof(value));
 }
 
+void writer_push_register(struct writer *writer, unsigned number) {
+    if (number >= 8)
+        writer_put_byte(writer, 0x40 | REX_B);
+    writer_put_byte(writer, 0x50 | (number & 7));
+}
+
 void writer_set_high_half(struct writer *writer, uint64_t value) {
     writer_put(writer, "\xc7\x44\x24\x04", 4); /* movl $high, 4(%rsp) */
     writer_put_int32(writer, (int32_t)(value >> 32));

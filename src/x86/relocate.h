@@ -24,6 +24,8 @@ void writer_aim(struct writer *writer, size_t at, uint64_t target);
 size_t writer_put_relative(struct writer *writer, uint16_t opcode);
 void writer_move_stack(struct writer *writer, int32_t distance);
 void writer_push(struct writer *writer, int32_t value);
+/* By its number in machine code. */
+void writer_push_register(struct writer *writer, unsigned number);
 /* Of the word on top of the stack. */
 void writer_set_high_half(struct writer *writer, uint64_t value);
 

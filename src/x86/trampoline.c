@@ -44,7 +44,7 @@ struct hooks {
 
 /* What a handler finds above its site. */
 struct destination {
-    enum { DESTINATION_NONE, DESTINATION_OPERAND, DESTINATION_SLOT, DESTINATION_ADDRESS } kind;
+    enum { DESTINATION_NONE, DESTINATION_OPERAND, DESTINATION_SLOT, DESTINATION_ADDRESS, DESTINATION_RETPOLINE } kind;
     uint64_t address;
 };
 
@@ -120,6 +120,8 @@ static void push_destination(struct emitter *emitter, const struct instruction *
     struct writer *writer = &emitter->writer;
     if (destination.kind == DESTINATION_OPERAND) {
         relocate_operand(writer, instruction, instruction_bytes(emitter->plan->code, instruction), OPERAND_PUSH, zone);
+    } else if (destination.kind == DESTINATION_RETPOLINE) {
+        writer_push_register(writer, (unsigned)retpoline_register(emitter->plan->code, destination.address));
     } else if (destination.kind == DESTINATION_SLOT) {
         writer_aim(writer, writer_put_relative(writer, OPCODE_PUSH_SLOT), destination.address);
     } else {
@@ -245,6 +247,8 @@ static void emit_call(struct emitter *emitter, const struct instruction *call, c
 }
 
 static struct destination branch_destination(const struct instruction *branch, const struct code_exit *exit) {
+    if (exit->is_retpoline)
+        return (struct destination){DESTINATION_RETPOLINE, exit->target};
     if (exit->kind == CODE_EXIT_SLOT)
         return (struct destination){DESTINATION_SLOT, exit->target};
     return (struct destination){exit->kind == CODE_EXIT_INDIRECT ? DESTINATION_ADDRESS : DESTINATION_NONE,
@@ -274,8 +278,11 @@ static void emit_moved(struct emitter *emitter, const struct instruction *instru
     const struct code *code = emitter->plan->code;
     const uint8_t *bytes = instruction_bytes(code, instruction);
     if (instruction_is_call(instruction)) {
-        emit_call(emitter, instruction, bytes);
-    } else if (instruction_is_branch(instruction)) {
+        if (exits.first < exits.end)
+            call_hooks(emitter, exits, branch_destination(instruction, exits.first->exit));
+        return emit_call(emitter, instruction, bytes);
+    }
+    if (instruction_is_branch(instruction)) {
         emit_branch(emitter, instruction, bytes, exits);
     } else if (instruction->kind != INSTRUCTION_NOP) {
         bool is_indirect = instruction->kind == INSTRUCTION_JUMP_INDIRECT;
@@ -283,7 +290,7 @@ static void emit_moved(struct emitter *emitter, const struct instruction *instru
             call_hooks(emitter, exits, (struct destination){is_indirect ? DESTINATION_OPERAND : DESTINATION_NONE, 0});
         relocate_copy(&emitter->writer, instruction, bytes);
     }
-    if (exits.first == exits.end || !instruction_runs_on(instruction))
+    if (exits.first == exits.end || !instruction_runs_on(instruction) || exits.first->exit->is_retpoline)
         return;
     if (exits.first->exit->kind == CODE_EXIT_FALL)
         call_hooks(emitter, exits, (struct destination){DESTINATION_NONE, 0});

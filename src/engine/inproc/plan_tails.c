@@ -222,7 +222,10 @@ static bool add_carriers(struct target_plan *plan, struct module_plan *module, c
     struct patch_point point = {entry, module_file_index(loaded->file, function->function), PATCH_ENTRY,
                                 .group = ++plan->last_group};
     struct point_use use = {.kind = USE_CARRIER, .site.destination = entry + loaded->bias};
-    if (!plan_add_point(plan, module, point, use, plan_gate(ABI_AGENT_TAIL_ENTRY_GATE), err))
+    /* A jump through a thunk is on its way to another entry. */
+    bool is_thunk =
+        function->exits.count == 1 && function->exits.items->is_retpoline && function->exits.items->target == entry;
+    if (!is_thunk && !plan_add_point(plan, module, point, use, plan_gate(ABI_AGENT_TAIL_ENTRY_GATE), err))
         return false;
     point.moment = PATCH_EXIT;
     for (size_t i = 0; i < function->exits.count && function->is_landing; i++) {
