@@ -206,6 +206,17 @@ class Definitions(LanguageCase):
             BEGIN { printf("ok"); }'''), "ok")
 
 
+class Undeclared(LanguageCase):
+    def test_a_variable_holds_what_any_clause_puts_in_it(self):
+        self.assertEqual(self.words("""BEGIN { total = 0; copy = 0; self->last = 0; calls = 0x7fffffff; }
+            END { printf("%d %d %d %d", total, copy, self->last, calls); }
+            BEGIN { copy = total; total += (int64_t)1 << 40; copy = total; self->last = 5000000000; calls++; }"""),
+                         f"{2**40} {2**40} 5000000000 {2**31}")
+
+    def test_a_declared_one_wraps(self):
+        self.assertEqual(self.words('int total; BEGIN { total += ((int64_t)1 << 40) + 5; printf("%d", total); }'), "5")
+
+
 class Library(LanguageCase):
     def test_constants(self):
         self.assert_values([("ENOENT", errno.ENOENT), ("EAGAIN", errno.EAGAIN), ("SIGUSR1", int(signal.SIGUSR1)),

@@ -47,6 +47,12 @@ static struct node *fit(struct matching *matching, const struct format_piece *pi
         return type_is_scalar(type) ? value : NULL;
     default:
         *wanted = "an integer";
+        if (strchr("di", piece->conversion) && value->kind == NODE_VARIABLE &&
+            variable_keeps_64_bits(value->variable)) {
+            value->variable->is_formatted = true;
+            if (value->variable->is_counted)
+                unit_widen_variable(unit, value->variable);
+        }
         return type_is(type, TYPE_INTEGER) ? value : NULL;
     }
 }

@@ -300,11 +300,32 @@ static bool require_writable(struct checker *checker, const struct syntax *synta
     return false;
 }
 
+/* A variable that was not declared holds whatever is put in it: a wider value, a sum, or a count that printf() shows.
+ * Any other count stays an int, for the sake of the columns that DTrace gives it. */
+static void widen_to_hold(struct checker *checker, const struct syntax *syntax, const struct node *target,
+                          const struct node *value) {
+    struct variable *variable = target->kind == NODE_VARIABLE ? target->variable : NULL;
+    if (!variable || variable->is_declared || !is_integer(value) || !type_is(variable->type, TYPE_INTEGER) ||
+        type_size(variable->type) == sizeof(int64_t))
+        return;
+    enum operation operation = syntax->operation;
+    bool grows = operation == OPERATION_ADD || operation == OPERATION_SUBTRACT || operation == OPERATION_MULTIPLY ||
+                 operation == OPERATION_SHIFT_LEFT;
+    bool fits = value->kind == NODE_CONSTANT ? type_wrap(variable->type, value->value) == value->value
+                                             : type_size(value->type) < type_size(variable->type) ||
+                                                   (type_size(value->type) == type_size(variable->type) &&
+                                                    value->type->real->is_signed == variable->type->real->is_signed);
+    variable->is_counted |= grows;
+    if (!fits || (grows && (value->kind != NODE_CONSTANT || variable->is_formatted)))
+        unit_widen_variable(checker->unit, variable);
+}
+
 static struct node *check_update(struct checker *checker, const struct syntax *syntax, struct node *target,
                                  struct node *value) {
     struct unit *unit = checker->unit;
     bool is_sum = syntax->operation == OPERATION_ADD || syntax->operation == OPERATION_SUBTRACT;
     struct type *type = target->type;
+    widen_to_hold(checker, syntax, target, value);
     if (is_sum && (type_is(type, TYPE_STRING) || type_is(value->type, TYPE_STRING)))
         return fail_pair(checker, syntax, target, value);
     if (is_sum && !(is_integer(target) && is_integer(value))) {
@@ -354,6 +375,7 @@ static struct node *check_store(struct checker *checker, const struct syntax *sy
     struct unit *unit = checker->unit;
     if (type_is(target->type, TYPE_ARRAY))
         return check_fail(checker, syntax->span, "D_OP_ARRFUN", "an array cannot be assigned as a whole");
+    widen_to_hold(checker, syntax, target, value);
     bool is_wide = target->kind == NODE_VARIABLE && variable_keeps_64_bits(target->variable) &&
                    (type_is_int(target->type) || type_size(value->type) == sizeof(int64_t));
     struct node *converted = convert_implicitly(unit, value, is_wide ? unit->types.int64 : target->type);

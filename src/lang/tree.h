@@ -15,7 +15,8 @@ struct variable {
     struct type *type;
     type_vector keys; /* of an associative array */
     bool is_declared;
-    size_t index; /* in the unit's variables */
+    bool is_counted, is_formatted; /* so far: added to, and given to a %d */
+    size_t index;                  /* in the unit's variables */
 };
 
 /* As in DTrace, `last = 0` makes an int that still holds all of a later `last = timestamp`. */

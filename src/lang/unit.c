@@ -75,7 +75,8 @@ static void check_arguments_used(struct unit *unit) {
     }
 }
 
-bool unit_open(struct unit *unit, struct arena *arena, struct compile_request *request, struct text *errors) {
+static bool check_scripts(struct unit *unit, struct arena *arena, struct compile_request *request, struct text *errors,
+                          const bool *is_wide, size_t wide_count) {
     start(unit, arena, request, errors);
     bool ok = read_scripts(unit);
     if (ok && unit->types.string->count != string_size(request)) {
@@ -86,8 +87,33 @@ bool unit_open(struct unit *unit, struct arena *arena, struct compile_request *r
     }
     if (!ok)
         return false;
+    unit->is_wide = is_wide;
+    unit->wide_count = wide_count;
     check_pragma_subjects(unit);
     check_clauses(unit);
+    return true;
+}
+
+/* The clauses before the one that widened a variable have taken it for narrower. Each round settles one more link of a
+ * chain that runs backwards through the text, so the last round widens all that are undeclared. */
+static bool check_until_settled(struct unit *unit, struct arena *arena, struct compile_request *request,
+                                struct text *errors) {
+    enum { ROUNDS = 4 };
+    bool ok = check_scripts(unit, arena, request, errors, NULL, 0);
+    for (int round = 1; ok && unit->has_widened && unit->diagnostics.error_count == 0 && round <= ROUNDS; round++) {
+        size_t count = unit->variables.count;
+        bool *is_wide = ARENA_ARRAY(arena, bool, count);
+        for (size_t i = 0; i < count; i++)
+            is_wide[i] = round == ROUNDS || unit->variables.items[i]->type == unit->types.int64;
+        unit_close(unit);
+        ok = check_scripts(unit, arena, request, errors, is_wide, count);
+    }
+    return ok;
+}
+
+bool unit_open(struct unit *unit, struct arena *arena, struct compile_request *request, struct text *errors) {
+    if (!check_until_settled(unit, arena, request, errors))
+        return false;
     if (unit->diagnostics.error_count == 0)
         check_arguments_used(unit);
     return unit->diagnostics.error_count == 0;

@@ -75,6 +75,9 @@ struct unit {
     uint64_t node_count;
     VECTOR(struct translator *) translators;
     VECTOR(struct pragma_subject) pragma_subjects;
+    const bool *is_wide; /* by index, as the last check found: the variables that need 64 bits */
+    size_t wide_count;
+    bool has_widened;
     bool *arguments_used;
     uint32_t current_script;
     struct parked_names *parked; /* for each script, if they are separate */
@@ -96,6 +99,8 @@ struct variable *unit_find_variable(struct unit *unit, enum variable_scope scope
 struct scope *unit_scope(struct unit *unit);
 struct symbol *unit_add_symbol(struct unit *unit, const char *name, enum symbol_kind kind, struct type *type);
 struct variable *unit_add_variable(struct unit *unit, enum variable_scope scope, const char *name, struct type *type);
+/* Has the scripts checked again, with that variable an int64_t from its first assignment on. */
+void unit_widen_variable(struct unit *unit, struct variable *variable);
 /* The names of a scope's variables; for the global one, inlines too. */
 const struct map *unit_variable_names(const struct unit *unit, enum variable_scope scope);
 /* "self->", "this->" or "". */

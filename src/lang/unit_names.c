@@ -58,6 +58,9 @@ struct symbol *unit_add_symbol(struct unit *unit, const char *name, enum symbol_
 
 struct variable *unit_add_variable(struct unit *unit, enum variable_scope scope, const char *name, struct type *type) {
     struct variable *variable = ARENA_NEW(unit->arena, struct variable);
+    if (type_is(type, TYPE_INTEGER) && type_size(type) < sizeof(int64_t) && unit->variables.count < unit->wide_count &&
+        unit->is_wide[unit->variables.count])
+        type = unit->types.int64;
     *variable = (struct variable){.name = name, .scope = scope, .type = type, .index = unit->variables.count};
     VECTOR_PUSH_IN(unit->arena, &unit->variables, variable);
     if (scope == SCOPE_GLOBAL)
@@ -65,6 +68,11 @@ struct variable *unit_add_variable(struct unit *unit, enum variable_scope scope,
     else
         map_put_string(scope == SCOPE_THREAD ? &unit->thread_variables : &unit->firing_variables, name, variable);
     return variable;
+}
+
+void unit_widen_variable(struct unit *unit, struct variable *variable) {
+    variable->type = unit->types.int64;
+    unit->has_widened = true;
 }
 
 const char *scope_prefix(enum variable_scope scope) {
