@@ -105,7 +105,7 @@ class Agent(Case):
         script = ("pid$target:a.out:t_*:entry, pid$target:a.out:t_*:return { @[ustack(), ucaller, probefunc] = count(); "
                   'by_key[copyinstr(arg1)] = json("{}", "a"); trace(*(int *)8); } ERROR { trace(timestamp); }')
         self.trace(script, "stack", 0)
-        self.assertIn(int(self.printed[0]), range(288, 704))
+        self.assertIn(int(self.printed[0]), range(48, 105))
 
     def test_it_has_no_vector_or_string_instruction(self):
         support.need("objdump")
