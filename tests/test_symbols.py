@@ -14,6 +14,12 @@ class Names(VariantCase):
     def setUp(self):
         self.program = program("symbols.c")
 
+    def test_an_address_of_data_or_in_a_key_is_named(self):
+        lines = self.lines("""pid$target:libc:fflush:entry, pid$target:libc:exit:entry { pc = uregs[R_PC]; }
+                              pid$target:libc:_IO_file_overflow:entry { stream = arg0; }
+                              END { @[pc] = count(); printa("%A\\n", @); printf("%A\\n%A\\n", stream, stream + 8); }""", "/bin/echo x")
+        self.assertEqual(lines, ["libc.so.6`fflush", "libc.so.6`_IO_2_1_stdout_", "libc.so.6`_IO_2_1_stdout_+0x8"])
+
     def test_an_ifunc_probes_its_choice_and_not_its_resolver(self):
         self.assertEqual(self.counts("pid$target::chosen:entry", self.program), {"chosen": 10})
         self.assertEqual(self.counts("pid$target:libc:strnlen:entry /arg1 == 4321/", self.program), {"strnlen": 10})
@@ -83,9 +89,9 @@ class Names(VariantCase):
 
 
 class Languages(VariantCase):
-    def test_overloads_share_their_demangled_name(self):
+    def test_overloads_are_rows_of_their_own(self):
         self.assertEqual(self.counts("pid$target::geo::scale:entry, pid$target::*Shape*:entry", program("overloads.cc")),
-                         {"geo::scale": 3, "geo::Shape::area": 1})
+                         {"geo::scale(int)": 2, "geo::scale(double)": 1, "geo::Shape::area": 1})
 
     def test_a_mangled_name_or_a_parameter_list_picks_one_overload(self):
         for name in ("_ZN3geo5scaleEi", "geo::scale(int)"):
@@ -95,7 +101,15 @@ class Languages(VariantCase):
     def test_operators_with_a_space_or_a_slash(self):
         names = ("geo::operator/", "operator new", "operator delete")
         counts = self.counts(", ".join(f"pid$target::{name}:entry" for name in names), program("overloads.cc"))
-        self.assertEqual((set(counts), counts["geo::operator/"], counts["operator new"]), (set(names), 1, 1))
+        self.assertEqual({name.partition("(")[0] for name in counts}, set(names))
+        self.assertEqual((counts["geo::operator/"], counts["operator new(unsigned long)"]), (1, 1))
+
+    def test_a_symbol_to_record_is_taken_as_it_is_printed(self):
+        for name, calls in ("geo::operator/", 1), ("geo::scale(int)", 2), ("geo::Box<geo::Box<int> >::twice<long>", 1):
+            with self.subTest(name):
+                dowse("record", "-q", "-f", "-o", self.folder / "r.dowse", "--symbol", name, "--", program("overloads.cc"))
+                rows = dowse("report", self.folder / "r.dowse", "--view", "events", "--format", "csv").stdout.splitlines()
+                self.assertEqual([name in row for row in rows[1:]], [True] * calls)
 
     def test_a_template_without_its_arguments_names_every_instance(self):
         self.assertEqual(self.counts("pid$target::geo::Box::twice:entry", program("overloads.cc")),

@@ -163,10 +163,12 @@ static void convert_character(const struct printer *printer, const struct conver
 
 static void convert_address(const struct printer *printer, const struct conversion *conversion,
                             const struct value *value) {
-    const char *text =
-        value->type->kind == IR_VALUE_SYMBOL
-            ? print_symbol_text(printer, value)
-            : symbols_name(printer->symbols, TRACE_KERNEL_SPACE, value_unsigned(value), IR_SYMBOL_ADDRESS)->text;
+    const struct trace_names *names = printer->symbols->names;
+    uint32_t space =
+        conversion->piece->conversion == 'A' && names->only_space ? names->only_space(names->self) : TRACE_KERNEL_SPACE;
+    const char *text = value->type->kind == IR_VALUE_SYMBOL
+                           ? print_symbol_text(printer, value)
+                           : symbols_name(printer->symbols, space, value_unsigned(value), IR_SYMBOL_ADDRESS)->text;
     convert_text(printer, conversion, text, strlen(text));
 }
 

@@ -50,14 +50,14 @@ static void add_symbols(struct table_builder *builder) {
     const struct module *module = builder->module;
     const struct image_functions *functions = image_functions(module->file->image);
     for (size_t i = 0; i < functions->count; i++)
-        add_function_name(builder, functions, i, functions->items[i].names[0].shown,
+        add_function_name(builder, functions, i, functions->items[i].names[0].stem,
                           functions->items[i].names[0].is_ifunc);
     for (size_t i = 0; i < functions->count; i++) {
         for (uint32_t j = 0; j < functions->items[i].name_count; j++) {
             const struct image_name *name = &functions->items[i].names[j];
             if (j > 0)
-                add_function_name(builder, functions, i, name->shown, name->is_ifunc);
-            if (!string_equals(name->shown, name->symbol))
+                add_function_name(builder, functions, i, name->stem, name->is_ifunc);
+            if (!string_equals(name->stem, name->symbol))
                 add_function_name(builder, functions, i, name->symbol, name->is_ifunc);
         }
     }

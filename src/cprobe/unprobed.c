@@ -50,7 +50,7 @@ static void count_clones(struct image *image, const struct map *probed, struct t
         const char *symbol = function->names[0].symbol;
         if ((strstr(symbol, ".isra") || strstr(symbol, ".constprop")) && !strstr(symbol, ".part") &&
             !map_get(probed, symbol, strlen(symbol)) && map_get(probed, symbol, strcspn(symbol, ".")))
-            tally_add(clones, function->names[0].shown);
+            tally_add(clones, function->names[0].stem);
     }
 }
 

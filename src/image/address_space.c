@@ -93,7 +93,12 @@ struct address_name address_space_name(struct address_space *space, uint64_t add
     struct address_name name = {.module = image_facts(mapping->image)->name, .module_start = mapping->range.start};
     const struct image_function *function = image_function_at(mapping->image, address - mapping->bias);
     const struct label *label = function ? NULL : label_before(mapping->image, address - mapping->bias);
-    if (label) {
+    const struct image_symbol_entry *variable =
+        function || label ? NULL : image_variable_at(mapping->image, address - mapping->bias);
+    if (variable) {
+        name.function = variable->name;
+        name.function_start = variable->address + mapping->bias;
+    } else if (label) {
         name.function = label->name;
         name.function_start = label->address + mapping->bias;
     } else if (function) {

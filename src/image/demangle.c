@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 
+#include <ctype.h>
 #include <string.h>
 
 #define HAVE_DECL_BASENAME 1 /* else libiberty declares its own */
@@ -36,4 +37,20 @@ const char *demangle(struct arena *arena, const char *symbol, enum demangle_deta
     const char *result = understood ? arena_strdup(arena, text_string(&name)) : symbol;
     text_free(&name);
     return result;
+}
+
+bool demangle_is_rust(const char *symbol) {
+    return string_starts_with(symbol, "_R") || end_of_rust_hash(symbol);
+}
+
+const char *demangle_plain_method(struct arena *arena, const char *symbol, const char *name) {
+    if (!string_starts_with(symbol, "_R") || name[0] != '<' || !isalpha((unsigned char)name[1]))
+        return name;
+    int depth = 0;
+    for (const char *next = name; *next && (depth > 1 || *next != ' '); next++) {
+        depth += (*next == '<') - (*next == '>' && next[-1] != '-');
+        if (depth == 0)
+            return arena_printf(arena, "%.*s%s", (int)(next - name - 1), name + 1, next + 1);
+    }
+    return name;
 }

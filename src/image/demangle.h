@@ -10,3 +10,6 @@ enum demangle_detail {
 
 /* Returns `symbol` itself if it is not mangled. */
 const char *demangle(struct arena *arena, const char *symbol, enum demangle_detail detail);
+bool demangle_is_rust(const char *symbol);
+/* Rust's v0 scheme has `<Type>::method` where the older one has `Type::method`. Returns the latter, else `name`. */
+const char *demangle_plain_method(struct arena *arena, const char *symbol, const char *name);

@@ -1,4 +1,5 @@
 /* Builds the table of functions from the pieces of code. */
+#include "image/demangle.h"
 #include "image/go.h"
 #include "image/pieces.h"
 
@@ -26,7 +27,7 @@ static struct image_function function_of(struct image *image, struct piece *piec
     ranges[0] = piece->range;
     if (function.is_anonymous) {
         const char *name = arena_printf(&image->arena, "sub_%" PRIx64, piece->range.start);
-        piece->names[0] = (struct image_name){name, name, false};
+        piece->names[0] = (struct image_name){name, name, name, false};
     }
     if (image->facts.is_go)
         go_classify(image, &function);
@@ -65,12 +66,48 @@ static void build_functions(struct image *image, piece_vector *pieces) {
     free(slots);
 }
 
+struct namesake {
+    struct image_name *name;
+    struct namesake *next;
+};
+
+/* Variants of a constructor, and statics of one signature, are no overloads. */
+static void show_parameters(struct image *image, const struct namesake *first) {
+    bool differ = false;
+    for (const struct namesake *each = first; each; each = each->next) {
+        each->name->shown = demangle(&image->arena, each->name->symbol, DEMANGLE_OVERLOAD);
+        differ |= !string_equals(each->name->shown, first->name->shown);
+    }
+    for (const struct namesake *each = first; each && !differ; each = each->next)
+        each->name->shown = each->name->stem;
+}
+
+static void tell_overloads_apart(struct image *image, const piece_vector *pieces) {
+    struct map by_stem = {0};
+    struct arena arena = {0};
+    VECTOR_EACH (piece, pieces) {
+        for (struct image_name *name = piece->names; !piece->parent && name < piece->names + piece->name_count;
+             name++) {
+            if (name->stem == name->symbol || demangle_is_rust(name->symbol))
+                continue;
+            struct map_entry *entry = map_insert(&by_stem, name->stem, strlen(name->stem));
+            entry->value = arena_copy(&arena, &(struct namesake){name, entry->value}, sizeof(struct namesake));
+        }
+    }
+    MAP_EACH (entry, &by_stem)
+        if (((const struct namesake *)entry->value)->next)
+            show_parameters(image, entry->value);
+    map_free(&by_stem);
+    arena_free(&arena);
+}
+
 const struct image_functions *image_functions(struct image *image) {
     if (!image->have.functions) {
         image->have.functions = true;
         piece_vector pieces = {0};
         pieces_collect(image, &pieces);
         pieces_join_cold(image, &pieces);
+        tell_overloads_apart(image, &pieces);
         build_functions(image, &pieces);
         VECTOR_FREE(&pieces);
     }

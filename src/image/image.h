@@ -20,7 +20,8 @@ struct image_segment {
 
 struct image_name {
     const char *symbol; /* as in the file, without a version */
-    const char *shown;  /* demangled, without parameters or a Rust hash; else the same as `symbol` */
+    const char *stem;   /* demangled, without parameters or a Rust hash; else the same as `symbol` */
+    const char *shown;  /* the same, but with the parameters if the file has another overload */
     bool is_ifunc;      /* it stands for whichever function this one returns */
 };
 
@@ -119,6 +120,8 @@ struct image_symbol_entry {
     bool is_data;
 };
 
+/* The variable that holds the address, with its name demangled; or NULL. */
+const struct image_symbol_entry *image_variable_at(struct image *image, uint64_t address);
 /* Each function and variable in the fullest symbol table that there is. */
 void image_each_symbol(struct image *image, void (*visit)(void *self, const struct image_symbol_entry *symbol),
                        void *self);

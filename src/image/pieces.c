@@ -181,9 +181,10 @@ static void name_piece(struct image *image, struct piece *piece, const struct ma
         bool wanted = mark->name != NULL;
         for (size_t i = 0; wanted && i < MIN(piece->name_count, REPEAT_SEARCH_LIMIT); i++)
             wanted = !string_equals(piece->names[i].symbol, mark->name);
+        const char *stem = wanted ? demangle(&image->arena, mark->name, DEMANGLE_NAME) : NULL;
         if (wanted)
             piece->names[piece->name_count++] = (struct image_name){
-                mark->name, demangle(&image->arena, mark->name, DEMANGLE_NAME), mark->type == STT_GNU_IFUNC};
+                mark->name, stem, demangle_plain_method(&image->arena, mark->name, stem), mark->type == STT_GNU_IFUNC};
     }
 }
 

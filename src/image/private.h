@@ -35,7 +35,7 @@ struct image {
     const struct notices *notices;
 
     struct {
-        bool debug_file, mini_debug_file, relocations, functions, labels, signal_stubs, fixed, rows;
+        bool debug_file, mini_debug_file, relocations, functions, labels, signal_stubs, fixed, rows, variables;
     } have;
     struct elf_file debug_file, mini_debug_file;
     bool debug_file_is_installed;
@@ -43,8 +43,9 @@ struct image {
     struct map symbols_by_name; /* to addresses; made once `image_symbol` has been asked often */
     relocation_vector relocations;
     struct image_functions functions;
-    VECTOR(struct owned_range) owners;  /* sorted */
-    VECTOR(struct label) inner_symbols; /* sorted */
+    VECTOR(struct owned_range) owners;           /* sorted */
+    VECTOR(struct label) inner_symbols;          /* sorted */
+    VECTOR(struct image_symbol_entry) variables; /* sorted */
     address_vector labels;
     range_vector signal_stubs, fixed;
     VECTOR(struct abi_unwind_row) rows;

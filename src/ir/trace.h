@@ -97,6 +97,9 @@ struct trace_names {
     const char *(*thread)(void *self, uint32_t tid);
     /* May be NULL. Whether the probe's function makes tail calls, which its return probe outlasts. */
     bool (*has_tail_calls)(void *self, uint32_t probe);
+    /* May be NULL. The address space that a bare address must be in, since there has been no other; else the kernel's.
+     */
+    uint32_t (*only_space)(void *self);
 };
 
 /* For an id that came from the traced program. */

@@ -46,6 +46,10 @@ static const char *description_end(const char *start) {
     size_t colons = 0;
     const char *next = start;
     while (*next) {
+        if (colons > 0 && next[0] == '\\' && next[1] && next[1] != '\n') {
+            next += 2;
+            continue;
+        }
         next += colons > 0 ? operator_length(start, next) : 0;
         bool opens = colons > 0 && strchr("(<[", *next) && !follows_operator(start, next);
         size_t length = opens ? bracketed_length(next) : 0;
@@ -77,10 +81,12 @@ static const char *expand_macros(struct lexer *lexer, struct span span, const ch
     struct arena *arena = lexer->unit->arena;
     struct text expanded = {0};
     while (*field && !lexer->failed) {
-        if (*field != '$') {
-            text_append_char(&expanded, *field++);
+        size_t plain =
+            field[0] == '\\' && field[1] ? 2 : *field != '$' || field[1] == '_'; /* clang's lambdas are $_0 */
+        text_append(&expanded, field, plain);
+        field += plain;
+        if (plain)
             continue;
-        }
         bool as_string = field[1] == '$';
         const char *name = field + 1 + as_string;
         size_t length = isdigit((unsigned char)*name) ? strspn(name, "0123456789") : name_length(name);
@@ -104,6 +110,14 @@ static bool is_one_function(const char *function) {
     return true;
 }
 
+/* Of `entry` or `return`, if the description ends with it here; else 0. */
+static size_t boundary_length(const char *text) {
+    size_t length = string_starts_with(text, "entry")    ? strlen("entry")
+                    : string_starts_with(text, "return") ? strlen("return")
+                                                         : 0;
+    return length && strchr(" \t\r\n,/{", text[length]) ? length : 0;
+}
+
 /* Fills the fields up to `last` from the right. Returns false if there are too many. */
 static bool split(char *text, enum probe_field last, struct probe_name *name) {
     size_t colons = 0;
@@ -124,7 +138,26 @@ static bool split(char *text, enum probe_field last, struct probe_name *name) {
         name->name = colon + 1;
     }
     name->function = text;
-    return is_one_function(text);
+    return is_one_function(text) ||
+           (last == PROBE_NAME && string_starts_with(name->provider, "pid") && boundary_length(name->name));
+}
+
+static bool is_whole(struct arena *arena, const char *start, const char *end) {
+    struct probe_name name = {.fields = {"", "", "", ""}};
+    return split(arena_strndup(arena, start, (size_t)(end - start)), PROBE_NAME, &name) && name.provider[0] &&
+           (boundary_length(name.name) || strpbrk(name.name, "*?[@$") ||
+            !name.name[strspn(name.name, "0123456789abcdefx")]);
+}
+
+/* A function's name as dowse prints it may hold any character. If the pid description that ends at `end` is not whole,
+ * it goes on to the next `:entry` or `:return` on its line. */
+static const char *whole_description_end(struct arena *arena, const char *start, const char *end) {
+    if (!string_starts_with(start, "pid") || !memchr(start, ':', (size_t)(end - start)) || is_whole(arena, start, end))
+        return end;
+    for (const char *next = end; *next && *next != '\n' && !string_starts_with(next, "pid$"); next++)
+        if (next[0] == ':' && next[-1] != ':' && boundary_length(next + 1))
+            return next + 1 + boundary_length(next + 1);
+    return end;
 }
 
 static enum probe_field last_field(enum script_origin origin) {
@@ -178,10 +211,12 @@ struct description lexer_read_description(struct lexer *lexer, enum script_origi
     struct arena *arena = lexer->unit->arena;
     lexer_skip_blanks(lexer);
     const char *start = lexer->next;
+    enum probe_field last = last_field(origin);
     lexer->next = description_end(start);
+    if (last == PROBE_NAME)
+        lexer->next = whole_description_end(arena, start, lexer->next);
     struct description description = {.name = {.fields = {"", "", "", ""}}, .span = lexer_span(lexer, start)};
     const char *text = description.text = arena_strndup(arena, start, description.span.length);
-    enum probe_field last = last_field(origin);
     bool is_id = last == PROBE_NAME && !text[strspn(text, "0123456789")];
     if (*lexer->next && !isgraph((unsigned char)*lexer->next) && !isspace((unsigned char)*lexer->next))
         lexer_reject_character(lexer);

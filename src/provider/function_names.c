@@ -16,8 +16,9 @@ struct matcher {
     const struct provider_query *query;
     const struct image_functions *functions;
     const char *wanted;
+    const char *exact;     /* the same, without the backslashes that quote characters */
     size_t literal_length; /* of what comes before the first wildcard */
-    bool is_pattern, by_symbol;
+    bool is_pattern, by_symbol, is_exact_only;
     struct map groups; /* by name */
     struct arena arena;
     struct best_names {
@@ -36,8 +37,8 @@ static bool text_matches(const struct matcher *matcher, const char *name) {
 
 /* `geo::scale(int)` names one overload. */
 static bool overload_matches(const struct matcher *matcher, const struct image_name *name) {
-    return string_starts_with(matcher->wanted, name->shown) && matcher->wanted[strlen(name->shown)] == '(' &&
-           string_equals(matcher->wanted, demangle(matcher->query->arena, name->symbol, DEMANGLE_OVERLOAD));
+    return string_starts_with(matcher->exact, name->stem) && matcher->exact[strlen(name->stem)] == '(' &&
+           string_equals(matcher->exact, demangle(matcher->query->arena, name->symbol, DEMANGLE_OVERLOAD));
 }
 
 /* The end of the arguments of a template or a generic that start here: <...>, Rust's ::<...> or Go's [...]. */
@@ -68,9 +69,16 @@ static bool instance_matches(const char *wanted, const char *name) {
 }
 
 static bool name_matches(const struct matcher *matcher, const struct image_name *name) {
-    return text_matches(matcher, name->shown) || instance_matches(matcher->wanted, name->shown) ||
-           (matcher->by_symbol && name->symbol != name->shown &&
-            (text_matches(matcher, name->symbol) || overload_matches(matcher, name)));
+    bool is_demangled = name->symbol != name->stem;
+    if (string_equals(matcher->exact, name->shown) ||
+        (is_demangled && (string_equals(matcher->exact, name->stem) || overload_matches(matcher, name))))
+        return true;
+    /* A pattern does not reach into the parameters. */
+    bool has_other_spelling = name->shown != name->stem && name->stem[0] == '<';
+    const char *plain = has_other_spelling ? name->shown : name->stem;
+    return !matcher->is_exact_only && (text_matches(matcher, plain) || instance_matches(matcher->exact, plain) ||
+                                       (has_other_spelling && text_matches(matcher, name->stem)) ||
+                                       (matcher->by_symbol && is_demangled && text_matches(matcher, name->symbol)));
 }
 
 static struct name_group *join_group(struct matcher *matcher, const char *name, const struct image_function *function,
@@ -211,12 +219,20 @@ probed_name_vector function_names_match(const struct provider_query *query) {
     struct matcher matcher = {.query = query,
                               .functions = image_functions(query->image),
                               .wanted = wanted,
+                              .exact = probe_field_unquoted(query->arena, wanted),
                               .literal_length = strcspn(wanted, "*?[\\"),
                               .is_pattern = probe_field_is_pattern(wanted),
                               .by_symbol = wanted[0] == '_' || strchr(wanted, '(')};
     matcher.best = ARENA_ARRAY(&matcher.arena, struct best_names, matcher.functions->count);
     matcher.claimed = ARENA_ARRAY(&matcher.arena, bool, matcher.functions->count);
-    collect_groups(&matcher);
+    /* A name such as `operator*` or `Box<char*>::get` is no pattern, and names no template, where a function has it. */
+    matcher.is_exact_only = wanted[0];
+    if (matcher.is_exact_only)
+        collect_groups(&matcher);
+    if (matcher.groups.entries.count == 0) {
+        matcher.is_exact_only = false;
+        collect_groups(&matcher);
+    }
     /* Mangled names spell out the parameters too, so `*Shape*` would find more in them than was meant. */
     if (matcher.groups.entries.count == 0 && !matcher.by_symbol && matcher.literal_length == 0) {
         matcher.by_symbol = true;

@@ -37,7 +37,7 @@ static const char *find_clone(const struct provider_query *query) {
     if (!image_may_have_function(query->image, query->description->function))
         return NULL;
     VECTOR_EACH (function, image_functions(query->image))
-        if (is_clone_of(function->names[0].shown, query->description->function))
+        if (is_clone_of(function->names[0].stem, query->description->function))
             return function->names[0].shown;
     return NULL;
 }

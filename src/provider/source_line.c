@@ -56,7 +56,8 @@ static const char *matching_function(const struct provider_query *query, const s
         if (probe_field_matches(wanted, scope->name) || string_equals(wanted, scope->symbol))
             return scope->name;
     for (size_t i = 0; i < function->name_count; i++)
-        if (probe_field_matches(wanted, function->names[i].shown))
+        if (probe_field_matches(wanted, function->names[i].stem) ||
+            probe_field_matches(wanted, function->names[i].shown))
             return function->names[i].shown;
     return NULL;
 }

@@ -77,7 +77,8 @@ static const char *function_name(const struct image_function *function) {
 static bool function_matches(const struct provider_query *query, const struct image_function *function) {
     const char *wanted = query->description->function;
     for (size_t i = 0; function && i < function->name_count; i++)
-        if (probe_field_matches(wanted, function->names[i].shown) || string_equals(wanted, function->names[i].symbol))
+        if (probe_field_matches(wanted, function->names[i].stem) ||
+            probe_field_matches(wanted, function->names[i].shown) || string_equals(wanted, function->names[i].symbol))
             return true;
     return probe_field_matches(wanted, function_name(function));
 }

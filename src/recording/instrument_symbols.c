@@ -29,6 +29,17 @@ static const char *as_pattern(struct arena *arena, const char *start, size_t len
     return pattern;
 }
 
+/* The same for a function, whose name must match no other: each such character is quoted instead. */
+static const char *as_function(struct arena *arena, const char *name) {
+    char *quoted = arena_alloc(arena, 2 * strlen(name) + 1);
+    for (char *next = quoted; *name; name++) {
+        if (strchr(" ,{};\"'$/\\#()<>", *name))
+            *next++ = '\\';
+        *next++ = (char)((unsigned char)*name < ' ' || *name == '\x7f' ? '?' : *name);
+    }
+    return quoted;
+}
+
 static bool is_method(const char *symbol) {
     return symbol[0] && strchr("-+*", symbol[0]) && symbol[1] == '[';
 }
@@ -47,10 +58,10 @@ static const char *method_probes(struct arena *arena, const char *symbol, struct
                         symbol[0] == '*' ? '?' : symbol[0], as_pattern(arena, selector, selector_length, ":"));
 }
 
-/* A colon on its own ends the module; those of C++ come in pairs. */
+/* A colon on its own ends the module. Those of C++ come in pairs, or within brackets. */
 static const char *module_end(const char *symbol) {
-    const char *colon = strchr(symbol, ':');
-    return colon && colon[1] != ':' ? colon : strchr(symbol, '`');
+    const char *end = symbol + strcspn(symbol, ":`(<[{");
+    return *end == '`' || (*end == ':' && end[1] != ':') ? end : NULL;
 }
 
 const char *instrument_symbol_probes(struct arena *arena, const char *symbol, struct error *err) {
@@ -64,7 +75,7 @@ const char *instrument_symbol_probes(struct arena *arena, const char *symbol, st
         return NULL;
     }
     return arena_printf(arena, "pid$target:%s:%s", as_pattern(arena, symbol, end ? (size_t)(end - symbol) : 0, ":"),
-                        as_pattern(arena, function, strlen(function), ""));
+                        as_function(arena, function));
 }
 
 /* One clause for all, so that a probe that two symbols match fires once. */

@@ -44,10 +44,15 @@ static struct address_space *name_address_space(void *self, uint32_t id) {
     return id >= 1 && id <= inproc->spaces.count ? inproc->spaces.items[id - 1] : NULL;
 }
 
+static uint32_t only_space(void *self) {
+    return ((const struct inproc *)self)->spaces.count == 1 ? 1 : TRACE_KERNEL_SPACE;
+}
+
 struct trace_names names_of(struct inproc *inproc) {
     return (struct trace_names){.self = inproc,
                                 .probe = name_probe,
                                 .stack = name_stack,
                                 .address_space = name_address_space,
-                                .has_tail_calls = has_tail_calls};
+                                .has_tail_calls = has_tail_calls,
+                                .only_space = only_space};
 }
