@@ -7,7 +7,8 @@ import termios
 from pathlib import Path
 
 import live
-from support import DOWSE, PATIENCE, dowse, need, program, run
+import test_page
+from support import PATIENCE, dowse, need, program, run
 
 COUNT = "pid$target:a.out:work:entry { @ = count(); }"
 
@@ -136,3 +137,24 @@ class ProvidersThatEndInDigits(live.TestCase):
     def test_otherwise_they_are_a_pid(self):
         self.assertEqual(self.output(self.script), "bystander\n")
         self.assertEqual(self.output(self.script, "-c", "sleep 60"), "bystander\n")
+
+
+class StopOnThePage(test_page.PageTest):
+    def launch(self, *arguments):
+        run = self.record(" ".join([str(program("farewell.c")), *arguments]), "BEGIN { @ = count(); }")
+        self.await_text(run, "ready")
+        self.call("stop", run=run)
+        return run
+
+    def await_text(self, run, text):
+        self.until(lambda: text in self.call("output", run=run)["text"])
+
+    def test_it_is_a_ctrl_c_and_a_second_kills(self):
+        self.serve()
+        self.await_text(self.launch(), f"saved after 1 of {int(signal.SIGINT)}")
+        run = self.launch("stubborn")
+        self.await_text(run, "waiting for pid")
+        self.call("stop", run=run)
+        self.await_text(run, "killed pid")
+        self.finish()
+        self.assertTrue(self.call("contents", run=run)["complete"])
