@@ -158,7 +158,7 @@ static bool is_blocking(pid_t tid, int descriptor) {
 
 /* Where the socket cannot be borrowed, its protocol's name still tells whether it is a stream. */
 static void describe_socket(const struct process *process, pid_t tid, struct channel *channel) {
-    int socket = (int)syscall(SYS_pidfd_getfd, process->pidfd, channel->descriptor, 0), type = 0;
+    int socket = (int)syscall(SYS_pidfd_getfd, process->pidfd, channel->descriptor, 0), type = 0, domain = 0;
     if (socket < 0) {
         char entry[32], protocol[32] = "";
         snprintf(entry, sizeof(entry), "fd/%d", channel->descriptor);
@@ -170,7 +170,9 @@ static void describe_socket(const struct process *process, pid_t tid, struct cha
     getsockopt(socket, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){sizeof(type)});
     getsockopt(socket, SOL_SOCKET, channel->is_input ? SO_RCVTIMEO : SO_SNDTIMEO, &timeout,
                &(socklen_t){sizeof(timeout)});
+    getsockopt(socket, SOL_SOCKET, SO_DOMAIN, &domain, &(socklen_t){sizeof(domain)});
     close(socket);
+    channel->is_network = domain == AF_INET || domain == AF_INET6;
     channel->is_stream = type == SOCK_STREAM;
     channel->timeout = (uint64_t)MIN(timeout.tv_sec, INT32_MAX) * SECOND + (uint64_t)timeout.tv_usec * MICROSECOND;
 }

@@ -30,6 +30,7 @@ struct channel {
     int descriptor;
     bool is_input;
     bool is_stream;   /* a blocking pipe, terminal or stream socket, which is short only for a reason */
+    bool is_network;  /* so no descriptors pass through it */
     uint64_t timeout; /* a blocking socket's, or 0 */
 };
 

@@ -249,7 +249,8 @@ static void wait_on_in_place(struct mender *mender, struct held_thread *thread, 
     mend_timeout(mender->process, thread);
 }
 
-/* The first part of a message has overwritten the size of its buffer for control data, which the rest would need. */
+/* The first part of a message has overwritten the size of its buffer for control data, so descriptors that
+ * came with the rest would be lost. */
 static bool wants_control_data(const struct process *process, const struct call *call) {
     struct msghdr message;
     return call->number == SYS_recvmsg &&
@@ -276,7 +277,8 @@ static void carry_on(struct mender *mender, struct held_thread *thread, struct c
     uint64_t length = cut->call.number == SYS_connect ? 0 : channel.timeout ?: timeout_of(process, &cut->call).length;
     if (!cut->deadline && length)
         cut->deadline = (sleep && timeout_is_same_sleep(thread->tid, sleep) ? sleep->since : clock_now()) + length;
-    if (!(cut->done && wants_control_data(process, &cut->call)) && write_sequel(mender, thread, cut, &channel))
+    if (!(cut->done && !channel.is_network && wants_control_data(process, &cut->call)) &&
+        write_sequel(mender, thread, cut, &channel))
         return;
     if (!cut->done)
         wait_on_in_place(mender, thread, cut);
