@@ -48,8 +48,8 @@ NEED_GLIBC = ["test_coroutines", "test_dlopen", "test_panic", "test_static_glibc
               "test_the_stack_that_makes_a_thread", "test_the_talks_first_script"]
 # The machine's own libraries would be loaded into the program, or probes in C would be.
 NEED_A_NEWER_GLIBC = ["test_replacement_allocators", "test_agrees_with_heaptrack", "test_an_errand", "_in_c", "InC"]
-# clang merges the hundred calls into one. Its short entries need a relay, which in padding has no unwind rule.
-NEED_GCC = ["test_stacks_of_two_frames", "test_every_instruction_of_a_firing_unwinds", "test_so_does_a_probe_in_c"]
+# clang merges the hundred calls into one.
+NEED_GCC = ["test_stacks_of_two_frames"]
 
 
 def without(words):

@@ -128,7 +128,8 @@ struct abi_module {
     uint32_t rows, row_count;         /* struct abi_unwind_row */
     uint32_t origins, origin_count;   /* struct abi_origin, if this is a mapping of trampolines */
     uint32_t landings, landing_count; /* struct abi_landing */
-    uint32_t frame_index;             /* of trampolines: from their start to their index of abi/eh_frame.h */
+    /* 0, or from `start` to an index of abi/eh_frame.h: of trampolines, or of the relays in a module. */
+    int32_t frame_index;
     bool has_frame_pointers;
 };
 

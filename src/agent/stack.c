@@ -124,15 +124,16 @@ static inline uint64_t read_word(struct abi_context *context, uint64_t address) 
 
 /* Where the return address of the handler that a signal interrupted is. Around its busy part, the stack pointer is at
  * the top of its frame, except at its first instruction and its last. */
-static uint64_t interrupted_handler(const struct abi_context *context) {
+static uint64_t interrupted_handler(struct abi_context *context) {
     const uint64_t open_frame = 0xc024648d48; /* lea -64(%rsp), %rsp */
+    const uint64_t first_five = 0xffffffffff;
     const uint8_t ret = 0xc3;
     const struct abi_walk *walk = &context->walk;
     for (const struct abi_context *outer = context->outer; outer; outer = outer->outer)
-        if ((uint64_t)&outer->busy->return_address - walk->sp < ABI_PAGE)
+        if (outer->busy && (uint64_t)&outer->busy->return_address - walk->sp < ABI_PAGE)
             return (uint64_t)&outer->busy->return_address;
-    uint64_t code = *(const unaligned_word *)walk->pc;
-    return code << 24 >> 24 == open_frame || (uint8_t)code == ret ? walk->sp : walk->sp + ABI_FRAME_SAVED;
+    uint64_t code = read_word(context, walk->pc);
+    return (code & first_five) == open_frame || (uint8_t)code == ret ? walk->sp : walk->sp + ABI_FRAME_SAVED;
 }
 
 /* A signal may have arrived in dowse's own code: carry on from the program's. */

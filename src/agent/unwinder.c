@@ -14,7 +14,9 @@ static const struct abi_frame_index *index_at(uint64_t pc) {
         return word < (const uint64_t *)(agent_region + ABI_CONFIG_AT) ? (const void *)(word + 1) : NULL;
     }
     const struct abi_module *module = agent_module_at(pc);
-    return module && module->frame_index ? (const void *)(module->start + module->frame_index) : NULL;
+    const struct abi_frame_index *index =
+        module && module->frame_index ? (const void *)(module->start + (uint64_t)(int64_t)module->frame_index) : NULL;
+    return index && (module->origin_count || abi_is_relay(index, pc)) ? index : NULL;
 }
 
 int agent_on_find_frame(uint64_t pc, uint64_t *bases, uint64_t *result) {
@@ -22,5 +24,5 @@ int agent_on_find_frame(uint64_t pc, uint64_t *bases, uint64_t *result) {
 }
 
 int agent_on_find_object(uint64_t pc, uint64_t *object, uint64_t *result) {
-    return abi_find_object(index_at(pc), object, result);
+    return abi_find_object(index_at(pc), pc, object, result);
 }

@@ -195,7 +195,7 @@ struct control {
     bool locks_memory, forbids_growing, forbids_prctl, forbids_clock; /* the last three: by a seccomp filter */
     uint32_t module_count;
     struct {
-        uint64_t start, frame_index; /* see abi/eh_frame.h; equal if there are none */
+        uint64_t start, frame_index, relay_index; /* see abi/eh_frame.h; 0 if there are none */
     } trampolines[MODULE_LIMIT];
     uint32_t loads_answered, ignores_loads;
 

@@ -329,6 +329,7 @@ static void publish_trampolines(const struct probe_run *run) {
         bool is_there = module->state == CALLS_ARMED && module->trampolines;
         run->control->trampolines[i].start = is_there ? module->trampolines : 0;
         run->control->trampolines[i].frame_index = is_there ? module->frame_index : 0;
+        run->control->trampolines[i].relay_index = is_there ? module->relay_index : 0;
     }
     __atomic_store_n(&run->control->module_count, count, __ATOMIC_RELEASE);
 }

@@ -9,7 +9,7 @@
 struct call_module {
     enum { CALLS_NEW, CALLS_ARMED, CALLS_UNLOADED } state;
     uint64_t trampolines, trampolines_size;
-    uint64_t frame_index; /* of abi/eh_frame.h; their code lies before it */
+    uint64_t frame_index, relay_index; /* as in a struct patch_code, but addresses; 0 if there are none */
 };
 
 /* Addresses here are the process's. */

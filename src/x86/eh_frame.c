@@ -89,8 +89,9 @@ void eh_frames_finish(struct eh_frames *frames, uint32_t end, uint32_t index_at,
                                     (int32_t)(frames_at - offsetof(struct abi_frame_index, frames)), (uint32_t)count};
     text_append(out, &index, sizeof(index));
     VECTOR_EACH (entry, &frames->entries) {
-        struct abi_frame_index_entry placed = {entry->start - (int32_t)index_at, entry->frame + (int32_t)frames_at};
-        set_field(frames, entry, START_AT, (uint32_t)(placed.start - (placed.frame + START_AT)));
+        struct abi_frame_index_entry placed = {(int32_t)((uint32_t)entry->start - index_at),
+                                               entry->frame + (int32_t)frames_at};
+        set_field(frames, entry, START_AT, (uint32_t)placed.start - (uint32_t)placed.frame - START_AT);
         text_append(out, &placed, sizeof(placed));
     }
     text_append(out, frames->bytes.bytes, frames->bytes.length);

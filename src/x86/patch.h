@@ -71,7 +71,8 @@ struct patch_write {
 struct patch_code {
     const uint8_t *trampolines;
     size_t trampolines_size;
-    uint32_t frame_index;             /* where in them their unwind tables are: see abi/eh_frame.h */
+    /* Where in them the indexes of abi/eh_frame.h are: their own, and that of the relays. */
+    uint32_t frame_index, relay_index;
     const struct patch_write *writes; /* by address, not overlapping */
     size_t write_count;
 };

@@ -173,6 +173,9 @@ bool relay_place(struct planner *planner, struct instruction *user, uint64_t fro
                  enum effort effort);
 bool relay_place_at(struct planner *planner, struct instruction *user, uint64_t address);
 
+/* patch_frames.c: adds the unwind tables to the trampolines, once those and the writes are emitted. */
+void patch_frames_append(const struct patch_plan *plan, struct patch_code *result);
+
 /* changes.c */
 /* Fills in the plan's copies and changes. Fails, with an address, where writes on two pages each need the other first.
  */

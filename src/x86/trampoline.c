@@ -7,7 +7,6 @@
  *             hooks for an exit, and the copy     or, if it is held, a jump back to it
  *             a jump to the next instruction      unless that one's copy follows
  * Their unwind tables come last. */
-#include "x86/eh_frame.h"
 #include "x86/plan.h"
 #include "x86/relocate.h"
 
@@ -20,7 +19,6 @@ enum {
     PREFIX_IGNORED = 0x2e,
     COPY_LIMIT = RUN_ALIGNMENT + 2 * RELOCATE_LIMIT,
     HOOK_LIMIT = 2 * 48, /* a branch that leaves both ways calls its hooks on each */
-    ORIGINS_IN_A_FRAME = 32,
 };
 
 /* A jump to an address of the module, which goes to the copy instead if there is one, unless its door is a call. */
@@ -57,30 +55,6 @@ static size_t slot_count(const struct patch_plan *plan) {
 
 size_t patch_size(const struct patch_plan *plan) {
     return slot_count(plan) * WORD + plan->copy_count * COPY_LIMIT + plan->hook_count * HOOK_LIMIT;
-}
-
-static void emit_unwind_tables(struct emitter *emitter, struct patch_code *result) {
-    struct writer *writer = &emitter->writer;
-    struct eh_frames frames = {0};
-    for (size_t i = 0; i < emitter->origins.count; i++) {
-        const struct patch_origin *origin = &emitter->origins.items[i];
-        bool is_first = i % ORIGINS_IN_A_FRAME == 0;
-        if (is_first)
-            eh_frame_start(&frames, origin->offset);
-        if (is_first || origin->address != origin[-1].address)
-            eh_frame_stand_for(&frames, origin->offset, origin->address + emitter->plan->bias);
-        if (is_first || origin->stack_depth != origin[-1].stack_depth)
-            eh_frame_set_depth(&frames, origin->offset, origin->stack_depth);
-    }
-    struct text bytes = {0};
-    result->frame_index = (uint32_t)align_up(writer->size, WORD);
-    eh_frames_finish(&frames, (uint32_t)writer->size, result->frame_index, &bytes);
-    result->trampolines_size = result->frame_index + bytes.length;
-    uint8_t *all = arena_alloc(emitter->plan->arena, result->trampolines_size);
-    memcpy(all, writer->bytes, writer->size);
-    memcpy(all + result->frame_index, bytes.bytes, bytes.length);
-    result->trampolines = all;
-    text_free(&bytes);
 }
 
 static void stand_for(struct emitter *emitter, uint64_t address, uint32_t depth) {
@@ -409,14 +383,14 @@ bool patch_emit(struct patch_plan *plan, uint64_t bias, uint64_t trampolines_at,
     if (slots)
         writer_put(&emitter.writer, handlers, slots * WORD);
     emit_copies(&emitter);
-    *result = (struct patch_code){0};
-    emit_unwind_tables(&emitter, result);
     size_t origins_size = emitter.origins.count * sizeof(struct patch_origin);
     plan->origins =
         (struct patch_origins){arena_copy(plan->arena, emitter.origins.items, origins_size), emitter.origins.count};
     VECTOR_FREE(&emitter.links);
     VECTOR_FREE(&emitter.origins);
+    *result = (struct patch_code){.trampolines = emitter.writer.bytes, .trampolines_size = emitter.writer.size};
     if (!write_changes(plan, result) || emitter.writer.is_out_of_reach)
         return error_set(err, "the trampolines are more than 2 GiB from code or data that they need");
+    patch_frames_append(plan, result);
     return true;
 }

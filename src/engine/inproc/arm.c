@@ -139,14 +139,16 @@ static bool publish_module(struct target_plan *plan, struct module_plan *module,
     struct target *target = plan->target;
     struct loaded *loaded = module->loaded;
     const struct module_file *file = loaded->module.file;
+    uint64_t relays = plan_address(module, module->code.relay_index);
     struct abi_module code = {.start = loaded->module.extent.start,
                               .end = loaded->module.extent.end,
                               .rows = file->rows,
                               .row_count = file->row_count,
+                              .frame_index = relays ? (int32_t)(relays - loaded->module.extent.start) : 0,
                               .has_frame_pointers = image_facts(file->image)->is_go};
     struct abi_module trampolines = {.start = module->trampolines,
                                      .end = module->trampolines + module->trampolines_size,
-                                     .frame_index = PLAN_CODE_AT + module->code.frame_index};
+                                     .frame_index = (int32_t)(PLAN_CODE_AT + module->code.frame_index)};
     loaded->first_slot = target->module_count;
     bool ok = add_landings(plan, loaded, &code, err) &&
               (!module->patches || add_origins(plan, module, &trampolines, err)) &&

@@ -209,7 +209,8 @@ bool calls_arm(struct calls *calls, struct error *err) {
             continue;
         const struct loaded *loaded = plans[i]->loaded;
         calls->states[i] = (struct call_module){CALLS_ARMED, loaded->trampolines, loaded->trampolines_size,
-                                                loaded->trampolines + PLAN_CODE_AT + plans[i]->code.frame_index};
+                                                plan_address(plans[i], plans[i]->code.frame_index),
+                                                plan_address(plans[i], plans[i]->code.relay_index)};
         settle_landings(calls, plans[i]);
     }
     for (size_t i = 0; i < tails.count; i++)

@@ -57,6 +57,11 @@ struct module_plan {
     struct text log;
 };
 
+/* Of an offset in its trampolines; 0 if it has none. */
+static inline uint64_t plan_address(const struct module_plan *module, uint32_t offset) {
+    return module->patches ? module->trampolines + PLAN_CODE_AT + offset : 0;
+}
+
 struct target_plan {
     struct inproc *inproc; /* NULL for engine/calls.h */
     struct target *target;
