@@ -73,16 +73,16 @@ static bool prepare(const struct lookup *lookup, const struct module *module, st
                     struct provider_query *query) {
     const char *given = lookup->description->provider;
     *description = *lookup->description;
-    bool is_whole = !lookup_pid_is_certain(description) && lookup_has_provider(description, module);
-    description->provider = is_whole ? given : without_pid(lookup->arena, given, lookup->subject.pid);
-    if (!description->provider)
-        description->provider = without_pid(lookup->arena, given, lookup->subject.target);
-    if (!description->provider && !lookup->subject.pid) /* in a file that is only listed, `$target` is 0 */
-        description->provider = without_suffix(lookup->arena, given, "0");
-    if (!description->provider && lookup->subject.pid && lookup_pid_in(lookup->description))
-        return false;
-    if (!description->provider)
-        description->provider = given;
+    const char *stem = NULL;
+    if (lookup_pid_is_certain(description) || !lookup_has_provider(description, module)) {
+        stem = without_pid(lookup->arena, given, lookup->subject.pid)
+                   ?: without_pid(lookup->arena, given, lookup->subject.target);
+        if (!stem && !lookup->subject.pid) /* in a file that is only listed, `$target` is 0 */
+            stem = without_suffix(lookup->arena, given, "0");
+        if (!stem && lookup->subject.pid && lookup_pid_in(description))
+            return false;
+    }
+    description->provider = stem ?: given;
     struct module_memory memory = {lookup->subject.process, module->bias};
     *query = (struct provider_query){.description = description,
                                      .image = module->file->image,
