@@ -573,8 +573,8 @@ class Seccomp(ProbeCase, live.TestCase):
 
 
 class Logs(ProbeCase):
-    def test_a_log_of_version_2_opens(self):
-        self.assertEqual(self.succeed("report", ROOT / "tests" / "data" / "version-2.apd").stdout,
+    def test_a_log_of_version_3_opens(self):
+        self.assertEqual(self.succeed("report", ROOT / "tests" / "data" / "version-3.apd").stdout,
                          "boxes 3 -2 1.5 text\nboxes 2 -2 1.5 text\nboxes 1 -2 1.5 text\n")
 
     def test_a_log_survives_a_crash_and_the_probe_is_named(self):

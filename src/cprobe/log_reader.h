@@ -21,7 +21,7 @@ struct log_mapping {
 struct log_cursor {
     uint64_t time, sequence;
     const char *at, *end;
-    uint32_t tid;
+    uint32_t tid, records_left;
 };
 
 struct log_reader {
@@ -30,7 +30,10 @@ struct log_reader {
     const struct catalogue_entry *catalogue;
     const char *text;
     const struct symbol_table *symbols;
-    uint64_t damaged; /* chunks that could not be read to their end */
+    uint64_t damaged; /* chunks that are missing, or that have records which could not be read */
+    uint64_t chunks_found;
+    bool is_cut_short, lacks_symbols;
+    bool lacks_counts; /* and so the times are rough, too */
     VECTOR(struct log_mapping) files;
     VECTOR(struct log_cursor) heap;
 };

@@ -194,6 +194,9 @@ static void note_losses(const struct log_reader *reader, struct writer *writer, 
         {NOTE_DROP, last, header->dropped, "The log was full; make it larger with -s, or a ring of files with -n.", 0},
         {NOTE_DROP, last, header->too_large, "Some records were too large to log.", last},
         {NOTE_FAULT, last, reader->damaged, "Parts of the log are damaged, and were left out.", last},
+        {NOTE_FAULT, last, reader->is_cut_short, "The log is cut short, or lacks a file of its ring.", last},
+        {NOTE_FAULT, last, reader->lacks_symbols, "The log's symbols are damaged, so some names are missing.", last},
+        {NOTE_FAULT, last, reader->lacks_counts, "The log's clock and counts are damaged, so times are rough.", last},
     };
     for (size_t i = 0; i < COUNT_OF(notes); i++)
         if (notes[i].count)
@@ -232,8 +235,15 @@ static void report_losses(const struct log_reader *reader, const struct notices 
                reader->header.overwritten);
     if (reader->header.too_large)
         notice(notices, "%" PRIu64 " records were too large to log", reader->header.too_large);
+    if (reader->is_cut_short)
+        notice(notices, "the log is cut short, or a file of its ring is missing or from another run");
     if (reader->damaged)
-        notice(notices, "%" PRIu64 " parts of the log are damaged, and were left out", reader->damaged);
+        notice(notices, "%" PRIu64 " parts of the log are damaged, and the records that are not whole were left out",
+               reader->damaged);
+    if (reader->lacks_symbols)
+        notice(notices, "the log's symbols are damaged or cut off, so some names are missing");
+    if (reader->lacks_counts)
+        notice(notices, "the log's clock and counts are damaged, so times are rough and drops unknown");
 }
 
 bool cprobe_report(const struct cprobe_report *report, struct error *err) {

@@ -254,7 +254,7 @@ bool cprobe_run(const struct cprobe_request *request, int *status, struct error 
         return error_set(err, "the most is %d libraries, and %d files in a ring", LIBRARY_LIMIT, LOG_FILE_LIMIT);
     bool is_loading = control_open(&run, err) && embedded_runtime(&run.runtime, run.control_file.path, err) &&
                       (request->command ? start_command(&run, err) : attach(&run, err));
-    bool ok = is_loading && start_probes(&run, err);
+    bool ok = run.has_started = is_loading && start_probes(&run, err);
     if (run.errand.text)
         stops_allow();
     if (ok && !request->command) {

@@ -41,15 +41,17 @@ struct probe_run {
     struct control *control;
     struct text symbols;
     struct errand errand;
-    bool is_patched, has_ended;
+    bool is_patched, has_started, has_ended;
     int status; /* of a launched program that has ended */
 
     const char *log_path;
     int log_files[LOG_FILE_LIMIT];
+    const char *log_drafts[LOG_FILE_LIMIT]; /* NULL, or where each is until it replaces an earlier log */
+    struct log_header log_start;
     uint32_t log_count;
-    struct log_header *log;
-    uint64_t log_size;
-    off_t log_symbols_at;
+    struct log_header *log; /* NULL until the names are written */
+    uint64_t log_size;      /* of a body */
+    off_t log_end;          /* of the first file */
     bool has_told_of_full_log;
 };
 
@@ -123,8 +125,9 @@ void unprobed_tell_at_end(struct probe_run *run);
 /* log_file.c */
 bool log_file_create(struct probe_run *run, struct error *err);
 bool log_file_add_names(struct probe_run *run, struct error *err);
-/* The table of symbols has grown from `old_size`. */
-bool log_file_add_symbols(struct probe_run *run, size_t old_size, struct error *err);
-/* Keeps the log's clock up, and says so once if it is full. */
+/* The table of symbols has grown from this size and number of modules. */
+bool log_file_add_symbols(struct probe_run *run, size_t old_size, uint32_t old_modules, struct error *err);
+/* Keeps the log's clock up, puts it in the place of an earlier one once it has a record, and says so once if it is
+ * full. */
 void log_file_tend(struct probe_run *run);
 void log_file_close(struct probe_run *run);

@@ -1,10 +1,11 @@
-/* cprobe/shared.h: all that dowse and the run-time library in the program share: the control file and the log.
+/* cprobe/shared.h: all that dowse and the run-time library in the program share: the control file, and the log.
  * The program can write to both, so dowse checks whatever it reads there.
  * Address space counts against the program's limits, so it maps only as much of the large arrays as is in use. */
 #pragma once
 
 #include "abi/presence.h"
 #include "abi/shared.h"
+#include "cprobe/log_format.h"
 #include "cprobe/table.h"
 
 #include <pthread.h>
@@ -54,8 +55,6 @@
 
 enum {
     CONTROL_PAGE = 4096,
-    LIBRARY_LIMIT = 32,
-    LOG_FILE_LIMIT = 64,
     MODULE_LIMIT = 4096,
     SITE_LIMIT = 1 << 19,
     VARIABLE_LIMIT = 64,
@@ -127,14 +126,6 @@ static inline uint32_t landing_place(uint32_t size, uint64_t address, uint32_t t
     return size + ((uint32_t)(address / 8 + tries) & (size - 1));
 }
 
-/* Text is given as an offset into `text`. */
-struct catalogue_entry {
-    uint32_t library, index, count, has_format;
-    struct {
-        uint32_t kind, size, constant;
-    } values[ap_LogValueLimit];
-};
-
 enum control_step {
     STEP_LOADING,
     STEP_WANTS_SYMBOLS,
@@ -185,6 +176,7 @@ struct control {
     uint32_t library_count, log_count;
     struct {
         uint32_t path, word_count, words; /* the words follow each other */
+        uint32_t has_format_probe;        /* from the program */
     } libraries[LIBRARY_LIMIT];
     uint32_t log_paths[LOG_FILE_LIMIT];
     uint32_t launched_pid;   /* 0 after an attach */
@@ -204,7 +196,7 @@ struct control {
     int32_t guard_table;
     uint32_t slot_count, late_count, line_count, variable_count, type_count, catalogue_count, text_size;
     uint32_t loads_asked, loads_unanswered; /* the loader's changes, and those after which it did not wait */
-    uint32_t children, forks, early_exits, lost_calls;
+    uint32_t children, forks, early_exits, lost_calls, cut_firings, early_thread_ends;
     uint32_t had_fatal_error;
     uint32_t log_refusal;                 /* an abi_refusal: why the log's mapping could not grow */
     uint32_t filtered_execs, went_strict; /* under seccomp */
@@ -227,46 +219,6 @@ struct control {
     _Alignas(CONTROL_PAGE) uint64_t landings[2 * LANDING_LIMIT];
     _Alignas(CONTROL_PAGE) struct abi_location locations[LOCATION_LIMIT];
     _Alignas(CONTROL_PAGE) char symbols[SYMBOLS_LIMIT];
-};
-
-/* Each file of a log is this header in a page, then chunks. Only the first file's header is kept up, and only that file
- * ends with the names: the catalogue, its text, and the table of symbols. */
-#define LOG_MAGIC "dowseAPD"
-
-enum { LOG_HEADER_SIZE = 4096, LOG_VERSION = 3, OLDEST_LOG_VERSION = 2 };
-
-struct log_header {
-    char magic[8];
-    uint32_t version, file_index, file_count, chunk_size, chunks_in_file, pid;
-    uint32_t counts_cycles; /* else a record's time is in ns */
-    uint32_t library_count, catalogue_count, text_size, symbols_size;
-    uint32_t program; /* its path, like those of the libraries, is in the text */
-    uint64_t wall_time;
-    struct {
-        uint64_t time, nanoseconds;
-    } first, last;
-    struct {
-        uint64_t hash;
-        uint32_t path, has_format_probe;
-    } libraries[LIBRARY_LIMIT];
-    _Alignas(64) uint64_t chunks_taken;
-    uint64_t dropped, too_large, overwritten;
-};
-
-/* One thread fills it. `used` never covers an unfinished record, so a crash loses nothing that was logged. */
-struct log_chunk {
-    uint32_t is_held, tid, used, record_count;
-    uint64_t sequence;
-    char records[];
-};
-
-/* In a log that counts cycles, it marks a time in ns, from a program that may not read the cycle counter. */
-#define LOG_IN_NANOSECONDS (UINT64_C(1) << 63)
-
-/* Values follow, each padded to 8 bytes. A string ends with its NUL. */
-struct log_record {
-    uint32_t site, size;
-    uint64_t time;
 };
 
 /* What the run-time library exports, for `dowse report`. */

@@ -124,5 +124,5 @@ bool symbol_table_publish(struct probe_run *run, struct error *err) {
     memcpy(shared + 1, run_table(run) + 1, head_size - sizeof(head));
     __atomic_thread_fence(__ATOMIC_RELEASE);
     *shared = head;
-    return old_size ? log_file_add_symbols(run, old_size, err) : log_file_add_names(run, err);
+    return old_size ? log_file_add_symbols(run, old_size, old_head.module_count, err) : log_file_add_names(run, err);
 }

@@ -10,7 +10,7 @@
 struct symbol_table {
     uint32_t size, module_count;
     uint32_t symbol_count; /* no `first_symbol` reaches beyond it */
-    uint32_t module_room;  /* 0 if there is room for `module_count` only */
+    uint32_t module_room;
 };
 
 /* Its first `function_count` symbols are its functions, by address. */
@@ -33,7 +33,7 @@ static inline const char *table_text(const struct symbol_table *table, uint32_t 
 
 /* Where the symbols start. */
 static inline size_t table_head_size(const struct symbol_table *table) {
-    return sizeof(*table) + (table->module_room ?: table->module_count) * sizeof(struct table_module);
+    return sizeof(*table) + table->module_room * sizeof(struct table_module);
 }
 
 static inline const struct table_module *table_module(const struct symbol_table *table, ap_ModuleIdT id) {

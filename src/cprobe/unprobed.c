@@ -120,6 +120,16 @@ void unprobed_tell_at_end(struct probe_run *run) {
                "with "
                "$return 0; if coroutines move between threads, use a D script",
                control->lost_calls);
+    if (control->cut_firings)
+        notice(run->notices,
+               "%u firings were left half-way, as by a signal handler's longjmp, so an action of each may not have run "
+               "to its end; a call whose on_entry was cut got no on_exit",
+               control->cut_firings);
+    if (control->early_thread_ends)
+        notice(run->notices,
+               "the probes of %u threads ended before the last round of their pthread keys' destructors; a D script "
+               "sees those calls too",
+               control->early_thread_ends);
     if (control->faults)
         notice(run->notices, "%" PRIu64 " uses of a $ name had no value or no effect; only the first was shown",
                control->faults);

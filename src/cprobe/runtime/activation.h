@@ -20,13 +20,14 @@ ALWAYS_INLINE void activation_open(struct thread *thread, struct ap_ProbeInstanc
     call->site = site;
     call->function = site ? site->function : ap_NoFunctionId;
     call->data = (char *)data;
-    call->is_jumping = false;
+    call->is_jumping = call->has_entered = false;
     call->caller = 0;
     data[0] = instance->outer;
     for (size_t i = 1; i < type->data_size / sizeof(*data); i++)
         data[i] = NULL;
-    *list = call;
     instance->activations++;
+    __atomic_signal_fence(__ATOMIC_SEQ_CST); /* a signal handler may leave the firing anywhere: see abandon.c */
+    *list = call;
     if (site)
         thread->guards[GUARD_HAS_CALLS] = true;
     else
@@ -39,6 +40,7 @@ ALWAYS_INLINE void activation_open(struct thread *thread, struct ap_ProbeInstanc
         action_run(thread, type->on_entry, data, instance, call->function, ap_EntryAction);
     if (instance->keeps_arguments)
         values_capture(thread, call);
+    call->has_entered = true;
 }
 
 /* Runs on_exit of `*link`, and takes it off its list. */
@@ -46,6 +48,7 @@ ALWAYS_INLINE void activation_close(struct thread *thread, struct activation **l
     struct activation *call = *link;
     struct ap_ProbeInstance *instance = call->instance;
     *link = call->older;
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
     if (call->site)
         thread->guards[GUARD_HAS_CALLS] = thread->calls != NULL;
     if (instance->type->on_exit) {

@@ -8,7 +8,6 @@
 
 /* x86-64 glibc and libgcc */
 enum { JUMP_BUFFER_STACK = 6, POINTER_ROTATION = 17, CONTEXT_FRAME_AT = 144 };
-enum { LARGEST_OTHER_STACK = 8 << 20 };
 
 #define CHECK_OFFSET(type, member, offset) _Static_assert(offsetof(struct type, member) == (offset), #offset)
 CHECK_OFFSET(activation, stack_pointer, ACTIVATION_STACK_POINTER);
@@ -16,7 +15,7 @@ CHECK_OFFSET(thread, calls, THREAD_CALLS);
 CHECK_OFFSET(thread, stack.bottom, THREAD_STACK_BOTTOM);
 CHECK_OFFSET(thread, stack.top, THREAD_STACK_TOP);
 CHECK_OFFSET(thread, instances, THREAD_INSTANCES);
-CHECK_OFFSET(thread, is_busy, THREAD_IS_BUSY);
+CHECK_OFFSET(thread, busy_at, THREAD_BUSY_AT);
 CHECK_OFFSET(thread, keeps_floats, THREAD_KEEPS_FLOATS);
 CHECK_OFFSET(thread, running, THREAD_RUNNING);
 CHECK_OFFSET(thread, errno_at, THREAD_ERRNO_AT);
@@ -41,14 +40,15 @@ void fire_quick_end(void);
 void fire_return(struct frame *frame);
 void fire_other(struct frame *frame);
 
-static inline bool firing_claim(struct thread *thread) {
-    if (__builtin_expect(thread->is_busy, 0))
+static inline bool firing_claim(struct thread *thread, const struct frame *frame) {
+    if (__builtin_expect(thread->busy_at != 0, 0) &&
+        !firing_abandon_if_left(thread, frame_stack(frame), frame_stack(frame)))
         return false;
     /* In this order: threads_finish clears the flag, has every CPU fence, and then looks for busy threads. */
-    __atomic_store_n(&thread->is_busy, true, __ATOMIC_RELAXED);
+    __atomic_store_n(&thread->busy_at, (uintptr_t)frame, __ATOMIC_RELAXED);
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
     if (__builtin_expect(!__atomic_load_n(&runtime.is_running, __ATOMIC_RELAXED) || dowse_is_gone(), 0)) {
-        thread->is_busy = false;
+        thread->busy_at = 0;
         return false;
     }
     thread->saved_errno = *thread->errno_at;
@@ -57,7 +57,7 @@ static inline bool firing_claim(struct thread *thread) {
 
 static inline struct thread *firing_begin(struct frame *frame) {
     struct thread *thread = local.thread ?: thread_begin();
-    if (!thread || !firing_claim(thread))
+    if (!thread || !firing_claim(thread, frame))
         return NULL;
     thread->frame = frame;
     return thread;
@@ -70,7 +70,7 @@ static inline void firing_end(struct thread *thread) {
         floats_restore(thread);
     if (__builtin_expect(*thread->errno_at != thread->saved_errno, 0))
         *thread->errno_at = thread->saved_errno;
-    __atomic_store_n(&thread->is_busy, false, __ATOMIC_RELEASE);
+    __atomic_store_n(&thread->busy_at, 0, __ATOMIC_RELEASE);
 }
 
 /* Ends the calls below `address`, which the thread has left in some way that no hook saw. A signal handler's stack may
@@ -305,6 +305,10 @@ void fire_other(struct frame *frame) {
     /* The hook is at the start of the function that does this, and the thread's on_entry may need it done. */
     if (site->kind == AT_THREAD_START && runtime.is_running && !local.thread)
         uselocale(uselocale(NULL));
+    if (local.thread && local.thread->busy_at && (site->kind == AT_LONGJMP || site->kind == AT_LANDING_PAD))
+        firing_abandon_if_left(local.thread, frame_stack(frame),
+                               site->kind == AT_LONGJMP ? longjmp_target(argument)
+                                                        : landing_pad_target(site, argument));
     struct thread *thread = firing_begin(frame);
     if (!thread)
         return;

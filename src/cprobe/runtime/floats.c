@@ -72,7 +72,7 @@ static void move_back(const struct thread *thread) {
 void floats_keep(struct thread *thread) {
     static const uint32_t default_mxcsr = 0x1f80;
     static const uint16_t default_control = 0x37f;
-    if (!thread || thread->keeps_floats || !thread->is_busy)
+    if (!thread || thread->keeps_floats || !thread->busy_at)
         return;
     thread->keeps_floats = true;
     uint32_t in_use = state_in_use();

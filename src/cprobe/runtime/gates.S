@@ -225,10 +225,10 @@ gate gate_entry
     shl $4, %rsi
     add THREAD_INSTANCES(%rdi), %rsi
     mov (%rsi), %rsi
-    mov THREAD_IS_BUSY(%rdi), %edx
+    mov THREAD_BUSY_AT(%rdi), %rdx
     or INSTANCE_NEXT(%rsi), %rdx
     jnz 6f
-    movl $1, THREAD_IS_BUSY(%rdi)
+    mov %rsp, THREAD_BUSY_AT(%rdi)
     cmpb $0, runtime+RUNTIME_IS_RUNNING(%rip)
     je 5f
     mov runtime(%rip), %rdx
@@ -253,7 +253,7 @@ gate gate_entry
     or THREAD_KEEPS_FLOATS(%rdi), %edx
     or THREAD_DEAD(%rdi), %rdx
     jnz 7f
-5:  movl $0, THREAD_IS_BUSY(%rdi)
+5:  movq $0, THREAD_BUSY_AT(%rdi)
     restore %rdx; restore %rsi; restore %rdi
     leave_gate
     holding 4

@@ -55,13 +55,15 @@ struct ap_ProbeInstance *instance_create(struct thread *thread, struct ap_ProbeT
         instance->quick_action = type->on_entry;
         instance->function = runtime.control->sites[slot].function;
     }
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    if (slot != NO_SLOT) {
+        struct instance_list *list = &thread->instances[slot];
+        instance->previous = list->last;
+        *(list->last ? &list->last->next : &list->first) = instance;
+        list->last = instance;
+    }
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
     set_enabled(instance, true);
-    if (slot == NO_SLOT)
-        return instance;
-    struct instance_list *list = &thread->instances[slot];
-    instance->previous = list->last;
-    *(list->last ? &list->last->next : &list->first) = instance;
-    list->last = instance;
     return instance;
 }
 
@@ -84,6 +86,16 @@ void instances_sweep(struct thread *thread) {
         *(instance->previous ? &instance->previous->next : &list->first) = instance->next;
         *(instance->next ? &instance->next->previous : &list->last) = instance->previous;
         pool_give(thread, instance, pool_class(sizeof(*instance)));
+    }
+}
+
+void instances_mend(struct thread *thread) {
+    for (struct instance_list *list = thread->instances; list <= thread->instances + runtime.slot_count; list++) {
+        list->last = NULL;
+        for (struct ap_ProbeInstance *instance = list->first; instance; instance = instance->next) {
+            instance->previous = list->last;
+            list->last = instance;
+        }
     }
 }
 

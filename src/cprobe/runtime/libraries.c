@@ -73,8 +73,8 @@ static bool load_library(uint32_t index) {
     control->storage.libraries[index + 1] = (uintptr_t)library;
     if (!library || !library_adopt(library, (int)argc, argv))
         return fail("%s was built by another version of dowse; run dowse cc again", argv[0]);
-    for (struct ap_ProbeType **type = library->types; type < library->types_end && runtime.logs[0]; type++)
-        runtime.logs[0]->libraries[index].has_format_probe |= (*type)->kind == ap_FormatProbe;
+    for (struct ap_ProbeType **type = library->types; type < library->types_end; type++)
+        control->libraries[index].has_format_probe |= (*type)->kind == ap_FormatProbe;
     return publish_logs(library, index);
 }
 

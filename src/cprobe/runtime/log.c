@@ -35,10 +35,13 @@ static bool take_chunk(bool *has_moved) {
         *has_moved |= sequence && sequence % in_file == 0;
         if (__atomic_exchange_n(&chunk->is_held, true, __ATOMIC_ACQUIRE))
             continue;
-        __atomic_fetch_add(&header->overwritten, chunk->record_count, __ATOMIC_RELAXED);
-        chunk->used = chunk->record_count = 0;
+        __atomic_fetch_add(&header->overwritten, chunk->fill.record_count, __ATOMIC_RELAXED);
+        bool is_new = !chunk->tid;
+        __atomic_store_n(&chunk->fill.word, 0, __ATOMIC_RELEASE);
         chunk->sequence = sequence;
         chunk->tid = local.thread ? local.thread->tid : header->pid;
+        if (is_new)
+            __atomic_fetch_add(&header->chunks_in_use, 1, __ATOMIC_RELEASE);
         local.chunk = chunk;
         return true;
     }
@@ -46,47 +49,64 @@ static bool take_chunk(bool *has_moved) {
     return false;
 }
 
-/* Returns the end of the value, or NULL if it does not fit. */
-static inline char *put_value(char *at, const char *end, const struct ap_LogValue *shape, const void *value) {
+/* Adds the value to `*sum` too. Returns its end, or NULL if it does not fit. */
+static inline char *put_value(char *at, const char *end, const struct ap_LogValue *shape, const void *value,
+                              uint64_t *sum) {
     size_t size = shape->size;
     if (shape->kind == ap_String) {
         value = *(const char *const *)value ?: "(null)";
         for (size = 1; size <= (size_t)(end - at) && ((const char *)value)[size - 1];)
             size++;
     }
-    size_t padded = (size + 7) & ~(size_t)7;
-    if (padded > (size_t)(end - at))
+    if (size > (size_t)(end - at))
         return NULL;
-    if (size == sizeof(uint64_t))
-        __builtin_memcpy(at, value, sizeof(uint64_t));
-    else if (size == sizeof(uint32_t))
-        __builtin_memcpy(at, value, sizeof(uint32_t));
-    else
-        for (size_t i = 0; i < size; i++)
-            at[i] = ((const char *)value)[i];
-    return at + padded;
+    const unsigned char *bytes = value;
+    uint64_t word = 0;
+    for (; size >= sizeof(word); size -= sizeof(word), bytes += sizeof(word), at += sizeof(word)) {
+        __builtin_memcpy(&word, bytes, sizeof(word));
+        __builtin_memcpy(at, &word, sizeof(word));
+        *sum = log_mix(*sum, word);
+    }
+    if (!size)
+        return at;
+    uint32_t half = 0;
+    if (size == sizeof(half)) {
+        __builtin_memcpy(&half, bytes, sizeof(half));
+        word = half;
+    } else {
+        for (word = 0; size-- > 0;)
+            word = word << 8 | bytes[size];
+    }
+    __builtin_memcpy(at, &word, sizeof(word));
+    *sum = log_mix(*sum, word);
+    return at + sizeof(word);
+}
+
+static inline uint64_t read_time(void) {
+    if (runtime.counts_cycles && !runtime.forbids_cycles)
+        return __builtin_ia32_rdtsc(); /* x86-64 */
+    ap_TimeT now;
+    ap_GetTime(&now);
+    return (uint64_t)now | (runtime.counts_cycles ? LOG_IN_NANOSECONDS : 0);
 }
 
 static inline bool put_record(struct log_chunk *chunk, const struct ap_LogSite *site, const void *const *values) {
-    char *start = chunk->records + chunk->used, *at = start + sizeof(struct log_record);
+    union log_fill fill = chunk->fill;
+    char *start = chunk->records + fill.used, *at = start + sizeof(struct log_record);
     const char *end = chunk->records + runtime.chunk_room;
     if (at > end)
         return false;
+    uint64_t sum = log_record_seed(chunk->sequence, chunk->tid, site->number);
     for (uint32_t i = 0; i < site->count; i++)
-        if (site->values[i].kind != ap_Constant && !(at = put_value(at, end, &site->values[i], values[i])))
+        if (site->values[i].kind != ap_Constant && !(at = put_value(at, end, &site->values[i], values[i], &sum)))
             return false;
     struct log_record *record = (struct log_record *)start;
-    record->site = site->number;
-    record->size = (uint32_t)(at - start);
-    if (runtime.counts_cycles && !runtime.forbids_cycles) {
-        record->time = __builtin_ia32_rdtsc(); /* x86-64 */
-    } else {
-        ap_TimeT now;
-        ap_GetTime(&now);
-        record->time = (uint64_t)now | (runtime.counts_cycles ? LOG_IN_NANOSECONDS : 0);
-    }
-    chunk->record_count++;
-    __atomic_store_n(&chunk->used, chunk->used + record->size, __ATOMIC_RELEASE);
+    record->site = (uint16_t)site->number;
+    record->size = (uint16_t)(at - start);
+    record->time = read_time();
+    record->checksum = log_record_checksum(sum, record->time);
+    const union log_fill more = {.used = (uint32_t)(at - start), .record_count = 1};
+    __atomic_store_n(&chunk->fill.word, fill.word + more.word, __ATOMIC_RELEASE);
     return true;
 }
 
@@ -94,7 +114,7 @@ void ap_Log(const struct ap_LogSite *site, const void *const *values) {
     if (!runtime.logs[0] || (local.chunk && put_record(local.chunk, site, values)))
         return;
     bool has_moved = false;
-    bool is_fresh = local.chunk && local.chunk->used == 0;
+    bool is_fresh = local.chunk && local.chunk->fill.used == 0;
     if ((is_fresh || take_chunk(&has_moved)) && !put_record(local.chunk, site, values))
         __atomic_fetch_add(&runtime.logs[0]->too_large, 1, __ATOMIC_RELAXED);
     for (uint32_t i = 0; has_moved && local.chunk && i < runtime.callback_count; i++) {

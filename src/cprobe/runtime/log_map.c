@@ -26,8 +26,8 @@ static bool map_file(uint32_t index, char *address) {
     void *bytes = MAP_FAILED;
     if (pread(file, &header, sizeof(header), 0) == sizeof(header)) {
         sizes[index] = control->forbids_growing ? log_file_size(&header) : LOG_HEADER_SIZE;
-        bytes =
-            mmap(address + index * log_file_size(&header), sizes[index], PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+        bytes = mmap(address + index * log_file_size(&header), sizes[index], PROT_READ | PROT_WRITE, MAP_SHARED, file,
+                     (off_t)header.body_at);
     }
     close(file);
     if (bytes == MAP_FAILED)
@@ -120,16 +120,17 @@ static bool try_lock(void) {
 /* No probe fires in this thread meanwhile, since it would wait for the lock. */
 static void with_lock(void (*work)(void)) {
     struct thread *thread = local.thread;
-    bool was_busy = thread && thread->is_busy, was_barred = local.is_barred;
+    uint64_t was_busy_at = thread ? thread->busy_at : 0;
+    bool was_barred = local.is_barred;
     local.is_barred = true;
     if (thread)
-        thread->is_busy = true;
+        thread->busy_at = BUSY_FOR_GOOD;
     if (try_lock()) {
         work();
         system_unlock(&lock);
     }
     if (thread)
-        __atomic_store_n(&thread->is_busy, was_busy, __ATOMIC_RELEASE);
+        __atomic_store_n(&thread->busy_at, was_busy_at, __ATOMIC_RELEASE);
     local.is_barred = was_barred;
 }
 

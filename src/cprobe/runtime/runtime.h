@@ -14,6 +14,7 @@
 
 enum { NO_SLOT = INT32_MAX, SIZE_CLASSES = 40, FLOAT_AREA_SIZE = 4096, STACK_POINTER = 7 };
 enum { ADDRESS_SHARE = 32 }; /* of a limit on address space, the log or a reserve takes one part in this many */
+enum { BUSY_FOR_GOOD = 1 };  /* with work that cannot be given up half-way */
 enum { SMALLEST_BLOCK = 128, DATA_ALIGNMENT = 64 };
 
 /* What gates.S saves, then what the trampoline pushed. Registers are in DWARF's order, with the flags in the
@@ -49,7 +50,7 @@ struct activation {
     const struct control_site *site; /* its entry; NULL unless it is a call */
     ap_FunctionIdT function;
     char *data;
-    bool is_jumping;
+    bool is_jumping, has_entered;
     uint32_t caller;      /* 0 on the thread's own stack; elsewhere it helps to tell calls apart */
     uint64_t arguments[]; /* as they were at the entry, for on_exit */
 };
@@ -70,8 +71,9 @@ struct thread {
     struct activation *calls; /* newest first */
     uint32_t *guards;         /* a slot's word counts its enabled probes: a quick one as 1, and any other as 2 */
     struct instance_list *instances;
-    uint32_t is_busy, keeps_floats, borrowed_count, is_exiting;
-    uint32_t *running, spare_running;
+    uint64_t busy_at; /* 0, or a place on the stack above all of the firing under way, or BUSY_FOR_GOOD */
+    uint32_t keeps_floats, borrowed_count;
+    uint32_t *running, spare_running, is_exiting;
     int *errno_at, saved_errno, cancel_state;
     struct frame *frame; /* NULL unless the registers are those of the action's own function */
     const struct control_site *site;
@@ -81,7 +83,7 @@ struct thread {
     struct ap_ProbeInstance *dead, *quick; /* the last quick one to run */
     struct activation *own;                /* of its thread probes */
     struct thread *next;
-    uint32_t tid;
+    uint32_t tid, destructor_rounds;
     uint8_t moved_state; /* the parts of `floats` that plain moves filled; 0 if XSAVE did */
     void *free_blocks[SIZE_CLASSES], *mappings;
     char *room, *room_end;
@@ -239,6 +241,8 @@ static inline void pool_give(struct thread *thread, void *block, unsigned size_c
 /* instances.c */
 struct ap_ProbeInstance *instance_create(struct thread *thread, struct ap_ProbeType *type, uint32_t slot, void *outer);
 void instances_sweep(struct thread *thread);
+/* A change to the lists may have been left half done. */
+void instances_mend(struct thread *thread);
 /* Makes the probes that an activation declares, and ends them. */
 void instances_declare(struct thread *thread, struct activation *call);
 void instances_end(struct thread *thread, struct activation *call);
@@ -260,13 +264,18 @@ static inline void action_run(struct thread *thread, ap_ProbeActionT action, voi
     thread->borrowed_count = 0;
 }
 
+/* abandon.c: the thread is busy, and is or will be at `address`. If that is outside its firing, as after a signal
+ * handler's longjmp, gives that firing up and returns true. */
+bool firing_abandon_if_left(struct thread *thread, uint64_t from, uint64_t address);
+
 /* threads.c */
 /* Sends a thread that has no state yet to the gate of every entry. */
 void threads_claim_storage(void);
 void threads_prepare(void);
 /* Gives the calling thread its state, and starts its thread probes. NULL if no probe may fire in it. */
 struct thread *thread_begin(void);
-void thread_end(void *state);
+/* Has each thread's probes end after the destructors of the program's keys. */
+bool threads_watch_ends(void);
 void thread_disown(void);
 /* No probe fires any more: ends what is active in every thread. */
 void threads_finish(void);

@@ -4,6 +4,8 @@
 
 #include "cprobe/runtime/runtime.h"
 
+enum { LARGEST_OTHER_STACK = 8 << 20 };
+
 /* Of the calling thread. */
 struct stack_span stack_find_own(void);
 /* A call has begun on a stack that is not the thread's own. */

@@ -71,7 +71,7 @@ static void finish(void) {
 static uint64_t detach(const char *unused, uint64_t is_last) {
     (void)unused;
     struct local own = local;
-    if (!own.thread || !own.thread->is_busy || !may_finish()) {
+    if (!own.thread || !own.thread->busy_at || !may_finish()) {
         finish();
         return false;
     }
@@ -123,7 +123,7 @@ static bool prepare(void) {
     dlopen("libgcc_s.so.1", RTLD_NOW);
     if ((uintptr_t)control != control->address)
         return fail("the program has taken the addresses that dowse chose; run dowse again");
-    if (!log_map_open() || !libraries_load() || !ask(STEP_WANTS_SYMBOLS))
+    if (!libraries_load() || !ask(STEP_WANTS_SYMBOLS) || !log_map_open())
         return false;
     log_map_warm();
     runtime.symbols = (const struct symbol_table *)control->symbols;
@@ -132,8 +132,7 @@ static bool prepare(void) {
         instances_open_all(&program, ap_ProgramProbe);
     runtime.may_instrument = false;
     threads_prepare();
-    return !runtime.has_failed && ask(STEP_WANTS_PATCHES) && objects_check() &&
-           (pthread_key_create(&runtime.key, thread_end) == 0 || fail("the program has used up its pthread keys"));
+    return !runtime.has_failed && ask(STEP_WANTS_PATCHES) && objects_check() && threads_watch_ends();
 }
 
 /* The kernel maps nothing within the limit. */

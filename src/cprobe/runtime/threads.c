@@ -2,6 +2,7 @@
 #include "cprobe/runtime/stacks.h"
 
 #include <errno.h>
+#include <limits.h>
 
 enum { FINISH_PATIENCE_MS = 500, ACTION_STACK = 48 << 10 /* what printf may take, with a guard page */ };
 
@@ -59,7 +60,7 @@ static struct thread *thread_create(void) {
     thread->stack = stack_find_own();
     local.room = (struct stack_span){thread->stack.bottom + ACTION_STACK, thread->stack.top};
     thread->running = claim_running(thread);
-    thread->is_busy = true;
+    thread->busy_at = BUSY_FOR_GOOD;
     system_lock(&runtime.threads_lock);
     thread->next = runtime.threads;
     runtime.threads = thread;
@@ -79,7 +80,7 @@ struct thread *thread_begin(void) {
         local.guards = thread->guards;
         instances_open_all(thread, ap_ThreadProbe);
         floats_restore(thread);
-        __atomic_store_n(&thread->is_busy, false, __ATOMIC_RELEASE);
+        __atomic_store_n(&thread->busy_at, 0, __ATOMIC_RELEASE);
     }
     errno = saved_errno;
     return thread;
@@ -95,7 +96,8 @@ void thread_disown(void) {
 /* The caller may be another thread, which then stands in for it. No vector register is live here. */
 static void close_everything(struct thread *thread) {
     local.thread = thread;
-    thread->is_busy = thread->keeps_floats = true;
+    thread->busy_at = BUSY_FOR_GOOD;
+    thread->keeps_floats = true;
     thread->frame = NULL;
     thread->borrowed_count = 0;
     for (struct activation *own = thread->own; own; own = own->older)
@@ -106,16 +108,32 @@ static void close_everything(struct thread *thread) {
     thread_disown();
 }
 
-void thread_end(void *state) {
+/* glibc clears each key before it calls the destructor, going upwards, and starts again if any was set meanwhile. */
+static bool has_keys_from(pthread_key_t first) {
+    for (pthread_key_t key = first; key < PTHREAD_KEYS_MAX; key++)
+        if (pthread_getspecific(key))
+            return true;
+    return false;
+}
+
+static bool await_other_destructors(struct thread *thread) {
+    if (++thread->destructor_rounds < PTHREAD_DESTRUCTOR_ITERATIONS)
+        return has_keys_from(0) && pthread_setspecific(runtime.key, thread) == 0;
+    if (has_keys_from(runtime.key))
+        __atomic_fetch_add(&runtime.control->early_thread_ends, 1, __ATOMIC_RELAXED);
+    return false;
+}
+
+static void thread_end(void *state) {
     struct thread *thread = state;
     if (!runtime.is_running || dowse_is_gone() || !thread->guards[GUARD_ALWAYS])
         return;
-    thread->is_busy = true;
+    thread->busy_at = BUSY_FOR_GOOD;
     system_lock(&runtime.threads_lock);
     bool is_mine = runtime.is_running;
     system_unlock(&runtime.threads_lock);
-    if (!is_mine) {
-        thread->is_busy = false;
+    if (!is_mine || await_other_destructors(thread)) {
+        thread->busy_at = 0;
         return;
     }
     close_everything(thread);
@@ -129,7 +147,7 @@ void thread_end(void *state) {
         link = &(*link)->next;
     if (is_mine)
         *link = thread->next;
-    __atomic_store_n(&thread->is_busy, false, __ATOMIC_RELEASE);
+    __atomic_store_n(&thread->busy_at, 0, __ATOMIC_RELEASE);
     system_unlock(&runtime.threads_lock);
     if (!is_mine)
         return;
@@ -138,6 +156,23 @@ void thread_end(void *state) {
     pool_close(thread);
     system_unmap(thread->guards, guards_size(), MEMORY_WIPED_IN_CHILD);
     system_unmap(thread, thread_size(), MEMORY_PLAIN);
+}
+
+/* Takes the highest key whose value glibc keeps without calling malloc. */
+bool threads_watch_ends(void) {
+    enum { LAST_INLINE_KEY = 31 };
+    pthread_key_t keys[LAST_INLINE_KEY + 1];
+    size_t count = 0;
+    while ((!count || keys[count - 1] < LAST_INLINE_KEY) && pthread_key_create(&keys[count], thread_end) == 0)
+        count++;
+    if (!count)
+        return fail("the program has used up its pthread keys");
+    size_t chosen = count - 1 - (count > 1 && keys[count - 1] > LAST_INLINE_KEY);
+    for (size_t i = 0; i < count; i++)
+        if (i != chosen)
+            pthread_key_delete(keys[i]);
+    runtime.key = keys[chosen];
+    return true;
 }
 
 void threads_finish(void) {
@@ -152,7 +187,7 @@ void threads_finish(void) {
     int patience = FINISH_PATIENCE_MS;
     for (struct thread *thread = first; thread; thread = thread->next) {
         bool is_busy; /* once idle, it runs no more actions, though each firing sets its flag for an instant */
-        while ((is_busy = thread != self && __atomic_load_n(&thread->is_busy, __ATOMIC_ACQUIRE)) && patience-- > 0)
+        while ((is_busy = thread != self && __atomic_load_n(&thread->busy_at, __ATOMIC_ACQUIRE)) && patience-- > 0)
             system_sleep(1000000);
         if (!is_busy)
             close_everything(thread);
