@@ -24,6 +24,7 @@ SUITES = {"6.1": "bookworm", "sid": "sid"}
 MODULES = ["virtio_pci", "9pnet_virtio", "9p", "overlay", "virtio_blk", "crc32c_generic", "ext4"]
 PROGRAMS = ["declared_probes.c", "goroutines.go", "jit.c", "kernel_events.c", "kernel_plugin.c", "static_glibc.c", "tiny.c"]
 END = "guest status"
+LONGEST_LIFE = 3600  # seconds, for a guest that hangs
 
 INIT = """#!/bin/busybox sh
 /bin/busybox --install -s /bin
@@ -119,8 +120,8 @@ def boot(kernel, command, kernel_arguments="", accelerated=False):
         folder = Path(name)
         with open(folder / "disk", "wb") as disk:
             disk.truncate(32 << 20)
-        qemu = ["qemu-system-x86_64", "-nodefaults", "-display", "none", "-serial", "stdio", "-no-reboot",
-                *processor(accelerated), "-m", "3072", "-smp", "2",
+        qemu = ["timeout", "--foreground", "--verbose", str(LONGEST_LIFE), "qemu-system-x86_64", "-nodefaults",
+                "-display", "none", "-serial", "stdio", "-no-reboot", *processor(accelerated), "-m", "3072", "-smp", "2",
                 "-kernel", kernel / "vmlinuz", "-initrd", make_ramdisk(folder, kernel, command),
                 "-append", f"console=ttyS0 quiet loglevel=1 panic=-1 mitigations=off {kernel_arguments}",
                 "-drive", f"file={folder / 'disk'},format=raw,if=virtio",

@@ -36,9 +36,11 @@ BY_A_COMPILER = [*AWKWARD, *INSTRUMENTS, "test_attaching.BusyPrograms", "test_at
 # Names for unittest. Emulation is some thirty times slower, so these are few, and share one interpreter.
 ON_A_KERNEL = [
     *(f"test_targets.AsOrdinaryUser.test_{name}" for name in ("dlopen", "fork_exec", "exceptions", "static_musl", "goroutines")),
-    "test_attaching.Children", "test_attaching.KilledAndSecondTracers", "test_instruments.System", "test_unknown_calls.InProcess",
+    "test_attaching.Children", "test_attaching.KilledAndSecondTracers", "test_unknown_calls.InProcess",
+    *(f"test_instruments.System.test_{name}" for name in ("activity", "file_activity", "locks", "syscalls")),
     "test_instruments.Allocations.test_every_way_to_allocate_counts_once", "test_instruments.Leaks.test_finds_just_the_lost_blocks",
-    "test_unknown_calls.InTheKernel", "test_current_libc.GuardsInsideMappings",
+    "test_unknown_calls.InTheKernel",
+    "test_current_libc.GuardsInsideMappings.test_a_signal_frame_is_found_below_a_guard_and_above_one",
     "test_waiting.StrictMemory.test_launched_with_libraries_children_and_exec", "test_waiting.Yama"]
 
 # Debian's musl has no symbols or unwind tables for its insides, never unloads a library, and lacks backtrace and ucontext.
