@@ -60,7 +60,9 @@ class OwnCode(TestCase):
         script = "pid$target::Builtins_MathHypot:entry { @ = count(); }"
         if dowse("-ln", script, "--", *node).returncode:
             self.skipTest("this node has no symbols")
-        self.assertEqual(self.refused(node, script), {"Builtins_MathHypot"})
+        self.assertEqual(self.refused([node[0], "--use-largepages=on", *node[1:]], script), {"Builtins_MathHypot"})
+        if not self.refused(node, script):  # an older V8 can only copy them
+            self.assertEqual(self.result.stdout.split()[-1], "50000")
         self.assertEqual(self.refused([node[0], "--no-short-builtin-calls", "--no-opt", *node[1:]], script), set())
         self.assertEqual(self.result.stdout.split()[-1], "50000")
 

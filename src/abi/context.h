@@ -160,6 +160,6 @@ struct abi_context {
     uint64_t window_address; /* a copy of part of a stack whose bounds are not known */
     uint64_t window[32];
 
-    uint32_t known_callers_space; /* the address space that their stacks belong to */
+    uint32_t known_callers_serial; /* of the identity whose sites and address space they belong to */
     struct abi_known_caller known_callers[ABI_KNOWN_CALLERS];
 };

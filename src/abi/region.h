@@ -54,6 +54,7 @@ struct abi_mapping_header {
     X(TAIL_RETURN_GATE, tail_return_gate)                                                                              \
     X(FOLDED_JUMP_GATE, folded_jump_gate)                                                                              \
     X(SHARED_CODE_GATE, shared_code_gate)                                                                              \
+    X(MMAP_GATE, mmap_gate)                                                                                            \
     X(MAPPED_GATE, mapped_gate)                                                                                        \
     X(EVENT_ENTRY_GATE, event_entry_gate)                                                                              \
     X(EVENT_RETURN_GATE, event_return_gate)                                                                            \
@@ -158,6 +159,7 @@ struct abi_identity {
     uint32_t pid;        /* as dowse sees it */
     uint32_t memory_pid; /* in dowse itself: whose memory a clause reads */
     uint32_t address_space;
+    uint32_t serial; /* grows whenever its modules or its address space change; no two processes have the same */
 };
 
 /* The parts that the agent grows. dowse grows the others: the code, the globals and the tables. */
@@ -185,6 +187,7 @@ struct abi_config {
     uint64_t clock_offset;     /* from this process's monotonic clock to dowse's, which a time namespace sets apart */
     uint64_t earlier_wall_gap; /* 0, or how far the wall clock was ahead before a setns() that is under way */
     uint64_t least_time;       /* for a coarse clock, which lags */
+    bool writes_code;          /* the program has changed the protection of some that dowse knows */
     bool forbids_cycles;       /* a thread would be killed for reading the cycle counter */
     /* In dowse itself, which cannot wait for its own answer. NULL in a target. */
     void (*answer)(void *self, struct abi_request *request);

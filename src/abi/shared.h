@@ -46,10 +46,12 @@ enum abi_request_kind {
     ABI_REQUEST_MOUNT,
     ABI_REQUEST_FILESYSTEM,
     ABI_REQUEST_PROCESS_FACT,
-    ABI_REQUEST_ADD_METHOD, /* the values after the first are class_addMethod()'s arguments */
-    ABI_REQUEST_SET_METHOD, /* or method_setImplementation()'s */
-    ABI_REQUEST_RECORDER,   /* ask_recorder(): the question is `text`, about the third value */
-    ABI_REQUEST_MAPPED,     /* the loader has mapped the first libraries, and run none of their code */
+    ABI_REQUEST_ADD_METHOD,   /* the values after the first are class_addMethod()'s arguments */
+    ABI_REQUEST_SET_METHOD,   /* or method_setImplementation()'s */
+    ABI_REQUEST_RECORDER,     /* ask_recorder(): the question is `text`, about the third value */
+    ABI_REQUEST_MAPPED,       /* the loader has mapped the first libraries, and run none of their code */
+    ABI_REQUEST_CODE_MAPPED,  /* the program has mapped code from a file, from the second value up to the third */
+    ABI_REQUEST_CODE_WRITTEN, /* it may have written to its code there */
 };
 
 enum abi_request_state {

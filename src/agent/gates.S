@@ -68,6 +68,7 @@ agent_\name\()_gate:
 
     gate loader
     gate mapped
+    gate mmap
     gate thread_end
     gate new_stack
     gate syscall_entry

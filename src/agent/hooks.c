@@ -2,6 +2,7 @@
  * seccomp and clocks. */
 #include "agent/agent.h"
 
+#include <linux/mman.h>
 #include <linux/prctl.h>
 #include <linux/sched.h>
 #include <linux/seccomp.h>
@@ -44,6 +45,38 @@ static void before_sigaltstack(uint64_t argument) {
 void agent_on_mapped(void) {
     if (agent_thread())
         ask(ABI_REQUEST_MAPPED);
+}
+
+static void ask_about_code(enum abi_request_kind kind, uint64_t start, uint64_t end) {
+    struct abi_request *request = agent_thread() ? agent_request_open(kind) : NULL;
+    if (!request)
+        return;
+    request->values[1] = (int64_t)start;
+    request->values[2] = (int64_t)end;
+    if (agent_request_ask(request))
+        agent_request_close(request);
+}
+
+/* At its return, where the arguments are still in their registers. */
+void agent_on_mmap(struct abi_frame *frame) {
+    if (!(frame->rdx & PROT_EXEC) || (frame->r10 & (MAP_ANONYMOUS | MAP_SHARED)) || (int64_t)frame->rax < 0 ||
+        !agent_may_call(__NR_futex))
+        return;
+    ask_about_code(ABI_REQUEST_CODE_MAPPED, frame->rax,
+                   frame->rax + ((frame->rsi + ABI_PAGE - 1) & -(uint64_t)ABI_PAGE));
+}
+
+/* Whoever writes to code makes it executable again afterwards, or leaves it so while writing. */
+static void before_mprotect(const struct abi_frame *frame) {
+    if (!(frame->rdx & PROT_EXEC) || !agent_module_at(frame->rdi) || !agent_may_call(__NR_futex))
+        return;
+    STORE(&agent_config.writes_code, true);
+    ask_about_code(ABI_REQUEST_CODE_WRITTEN, frame->rdi, frame->rdi + frame->rsi);
+}
+
+static void before_program_ends(void) {
+    if (LOAD(&agent_config.writes_code) && agent_may_call(__NR_futex))
+        ask_about_code(ABI_REQUEST_CODE_WRITTEN, 0, UINT64_MAX);
 }
 
 /* A clone that shares memory but gets no thread pointer of its own reads its parent's tid word. */
@@ -90,6 +123,7 @@ static void before_exec(uint64_t path) {
     /* A search of PATH tries many that do not exist. */
     enum { NO_SUCH_FILE = -2, WORKING_DIRECTORY = -100 };
     if (!path || agent_syscall3(__NR_faccessat, WORKING_DIRECTORY, (long)path, 0) != NO_SUCH_FILE) {
+        before_program_ends();
         struct abi_request *request = agent_request_open(ABI_REQUEST_EXEC);
         if (request)
             request->values[1] = (int64_t)path;
@@ -122,8 +156,14 @@ void agent_on_syscall_entry(struct abi_frame *frame) {
         before_exec(0);
         break;
     case __NR_exit:
-    case __NR_exit_group:
         agent_end_thread();
+        break;
+    case __NR_exit_group:
+        before_program_ends();
+        agent_end_thread();
+        break;
+    case __NR_mprotect:
+        before_mprotect(frame);
         break;
     case __NR_sigaltstack:
         before_sigaltstack(first);

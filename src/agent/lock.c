@@ -40,9 +40,11 @@ void agent_on_lock_entry(struct abi_frame *frame) {
     const struct abi_site *site = agent_site(frame);
     const struct abi_lock_function *function = function_at(site->ranges);
     const struct abi_firing *release = &function->firings[ABI_LOCK_RELEASE];
-    uint64_t lock = function->operation == ABI_MUTEX_WAIT ? frame->rsi : frame->rdi;
-    struct abi_context *thread = lock >= ABI_PAGE ? agent_thread() : NULL;
+    struct abi_context *thread = agent_thread();
     if (!thread)
+        return;
+    uint64_t lock = function->operation == ABI_MUTEX_WAIT ? frame->rsi : frame->rdi;
+    if (lock < ABI_PAGE)
         return;
     bool is_writer = function->operation == ABI_READ_WRITE_UNLOCK ? ((const struct rwlock *)lock)->writer == thread->tid
                                                                   : function->operation == ABI_WRITE_LOCK;

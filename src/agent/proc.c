@@ -154,7 +154,7 @@ void agent_proc_birth(struct abi_frame *frame) {
     if (!agent_event(ABI_EVENT_START)->routine && !agent_event(ABI_EVENT_LWP_START)->routine)
         return;
     const struct abi_context *thread = agent_thread();
-    if (agent_site(frame)->ranges)
+    if (thread && agent_site(frame)->ranges)
         frame->site = agent_site(frame)->ranges;
     if (thread && thread->tid == own_pid())
         fire(frame, ABI_EVENT_START, 0);

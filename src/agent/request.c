@@ -38,7 +38,7 @@ static void note_missed(enum abi_request_kind kind) {
     struct abi_missed *missed = &agent_config.missed;
     if (agent_is_quiet())
         return;
-    if (kind == ABI_REQUEST_LOADER || kind == ABI_REQUEST_MAPPED)
+    if (kind == ABI_REQUEST_LOADER || kind == ABI_REQUEST_MAPPED || kind == ABI_REQUEST_CODE_MAPPED)
         __atomic_fetch_add(&missed->libraries, 1, __ATOMIC_SEQ_CST);
     else if (kind == ABI_REQUEST_FORKED)
         STORE(&missed->birth, true);

@@ -319,11 +319,11 @@ static bool has_return_address_on_top(const struct abi_context *context, uint32_
 }
 
 static OUT_OF_LINE uint64_t learn_caller(struct abi_context *context) {
-    uint32_t space = agent_config.identity.address_space;
-    if (context->known_callers_space != space)
+    uint32_t serial = agent_config.identity.serial;
+    if (context->known_callers_serial != serial)
         for (uint32_t i = 0; i < ABI_KNOWN_CALLERS; i++)
             context->known_callers[i].site = 0;
-    context->known_callers_space = space;
+    context->known_callers_serial = serial;
     uint64_t stack = walk_stack(context, 2);
     if (stack && context->walk.depth == 2 && has_return_address_on_top(context, (uint32_t)stack))
         context->known_callers[abi_known_caller_slot(context->site, context->walk.pc)] =
@@ -339,7 +339,7 @@ uint64_t agent_user_stack(struct abi_context *context, uint64_t frame_limit) {
     uint64_t top = *(const unaligned_word *)context->busy->rsp;
     const struct abi_known_caller *known = &context->known_callers[abi_known_caller_slot(context->site, top)];
     if (known->site != context->site || known->return_address != top ||
-        context->known_callers_space != agent_config.identity.address_space)
+        context->known_callers_serial != agent_config.identity.serial)
         return learn_caller(context);
     context->walk.depth = 2;
     context->walk.pc = top;

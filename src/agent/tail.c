@@ -105,6 +105,8 @@ static uint64_t landing_of(const struct abi_frame *frame) {
         return site->flags & ABI_SITE_LANDS ? site->destination : LEAVES_UNSEEN;
     if (frame->destination == site->destination && (site->flags & ABI_SITE_LANDS))
         return site->bound_destination;
+    if (LOAD(&agent_process.state) != ABI_PROCESS_TRACED && !agent_thread())
+        return STAYS; /* a silent child's sites may be another module's by now */
     if (stays_inside(site, frame->destination))
         return STAYS;
     return !(site->flags & ABI_SITE_GO) && is_landing(frame->destination) ? frame->destination : LEAVES_UNSEEN;

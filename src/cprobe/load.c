@@ -34,6 +34,7 @@ bool load_scan_modules(struct probe_run *run, module_vector *modules, struct err
         run->earlier_runs += mapping->executable && string_equals(mapping->path, "/memfd:dowse-probes");
     modules->count = 0;
     modules_scan(&run->files, &run->process, &run->facts, &mappings, modules);
+    unprobed_drop_copies(run, modules);
     arena_free(&arena);
     return ok &&
            ((modules->count > 0 && modules->items[0].is_executable) || error_set(err, "its executable cannot be read"));

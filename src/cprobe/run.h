@@ -120,6 +120,8 @@ void late_stop(struct probe_run *run);
 /* unprobed.c: says what the probes do not see. */
 void unprobed_tell(struct probe_run *run, const char *format, ...) PRINTF_LIKE(2, 3);
 void unprobed_tell_of_copies(struct probe_run *run, const placed_slot_vector *placed);
+/* Takes the second mappings of code out of the vector. */
+void unprobed_drop_copies(struct probe_run *run, module_vector *modules);
 void unprobed_tell_at_end(struct probe_run *run);
 
 /* log_file.c */

@@ -87,6 +87,20 @@ void unprobed_tell_of_copies(struct probe_run *run, const placed_slot_vector *pl
     tally_tell(run, &clones, "specialised clone", "probe those names too");
 }
 
+void unprobed_drop_copies(struct probe_run *run, module_vector *modules) {
+    size_t kept = 0;
+    VECTOR_EACH (module, modules) {
+        if (module->is_copy)
+            unprobed_tell(run,
+                          "the program has mapped some code of %s a second time, where probes in C do not fire; a D "
+                          "script sees those calls",
+                          module_name(module));
+        else
+            modules->items[kept++] = *module;
+    }
+    modules->count = kept;
+}
+
 void unprobed_tell_at_end(struct probe_run *run) {
     const struct control *control = run->control;
     uint32_t children = control->children + control->forks;

@@ -1,6 +1,9 @@
 #include "engine/known_ranges.h"
 
 #include "process/proc.h"
+#include "process/process.h"
+
+#include <unistd.h>
 
 /* The bounds of what each hashes as it starts: BoringSSL and AWS-LC, wolfCrypt, and OpenSSL's old FIPS canister. */
 static const char *const fips_bounds[][2] = {{"BORINGSSL_bcm_text_start", "BORINGSSL_bcm_text_end"},
@@ -34,26 +37,75 @@ static bool turns_fips_on(const void *settings, size_t size) {
     return has_text(settings, size, "fips140=on") || has_text(settings, size, "fips140=debug");
 }
 
+/* Node may be told, also through a file, to move its code to memory that has no file. */
+static bool may_move_code(const struct text *settings) {
+    return has_text(settings->bytes, settings->length, "largepages") ||
+           has_text(settings->bytes, settings->length, "env-file") ||
+           has_text(settings->bytes, settings->length, "config-file");
+}
+
+/* V8 maps its builtins from the file again, which dowse arms like the first, if they start a page and /proc leads it to
+ * that file. Otherwise it copies the bytes, jumps and all. Only Node is known to have no sandbox in the way. */
+static bool can_remap_builtins(struct image *image, pid_t pid) {
+    const struct image_facts *facts = image_facts(image);
+    uint64_t start = image_symbol(image, "v8_Default_embedded_blob_code_"), offset = 0;
+    if (!start || start % (uint64_t)getpagesize() || !image_symbol(image, "_ZN4node5StartEiPPc") ||
+        !image_symbol(image, "_ZN2v84base2OS10RemapPagesEPKvmPvNS1_16MemoryPermissionE") ||
+        access(proc_path(pid, "root/proc/version").text, F_OK) != 0)
+        return false;
+    for (const struct image_segment *code = facts->segments; code < facts->segments + facts->segment_count; code++)
+        if (start - code->address < code->file_size)
+            offset = start - code->address + code->file_offset;
+    struct arena arena = {0};
+    mapping_vector mappings = {0};
+    struct error ignored;
+    bool has_file = false;
+    process_mappings(&(struct process){.pid = pid}, &arena, &mappings, &ignored);
+    VECTOR_EACH (mapping, &mappings)
+        has_file |= mapping->executable && !mapping->deleted && string_equals(mapping->path, facts->path) &&
+                    offset - mapping->offset < mapping->end - mapping->start;
+    arena_free(&arena);
+    return has_file;
+}
+
 /* What cannot be read is taken for the worst. */
-static void ask_process(struct known_ranges *known, pid_t pid) {
+static void ask_process(struct known_ranges *known, struct image *image, pid_t pid) {
     struct text text = {0};
     bool is_read = pid && proc_read(pid, "environ", &text);
     known->checks_go_module |= !is_read || turns_fips_on(text.bytes, text.length);
+    bool may_copy = !is_read || may_move_code(&text);
     is_read = pid && proc_read(pid, "cmdline", &text);
-    known->copies_builtins |= !is_read || !has_text(text.bytes, text.length, "--no-short-builtin-calls");
+    known->copies_builtins |= !is_read || (!has_text(text.bytes, text.length, "--no-short-builtin-calls") &&
+                                           (may_copy || may_move_code(&text) || !can_remap_builtins(image, pid)));
     text_free(&text);
 }
 
-static void ask_processes(struct known_ranges *known) {
+static void ask_processes(struct known_ranges *known, struct image *image) {
     if (!known->has_process)
-        ask_process(known, 0);
+        ask_process(known, image, 0);
     VECTOR_EACH (pid, &known->unasked)
-        ask_process(known, *pid);
+        ask_process(known, image, *pid);
     known->unasked.count = 0;
 }
 
+static int compare_pids(const void *a, const void *b) {
+    return *(const pid_t *)a - *(const pid_t *)b;
+}
+
+static void forget_ended(struct known_ranges *known) {
+    size_t kept = 0;
+    VECTOR_SORT(&known->unasked, compare_pids);
+    VECTOR_EACH (pid, &known->unasked)
+        if ((!kept || known->unasked.items[kept - 1] != *pid) && proc_live_thread(*pid))
+            known->unasked.items[kept++] = *pid;
+    known->unasked.count = kept;
+}
+
 void known_ranges_add_process(struct known_ranges *known, pid_t pid) {
+    enum { MANY = 256 };
     known->has_process = true;
+    if (known->unasked.count >= MANY && known->unasked.count % MANY == 0)
+        forget_ended(known);
     if (!known->unasked.count || known->unasked.items[known->unasked.count - 1] != pid)
         VECTOR_PUSH(&known->unasked, pid);
 }
@@ -91,7 +143,7 @@ const char *known_ranges_reason(struct known_ranges *known, struct image *image,
     bool is_go_module = holds(known->go_module, address);
     if (!is_go_module && !is_movable_builtin(known, image, address))
         return NULL;
-    ask_processes(known);
+    ask_processes(known, image);
     if (is_go_module && known->checks_go_module)
         return "Go's FIPS 140 self-test hashes this code; probe its callers, or build and run it with fips140 off";
     if (!is_go_module && known->copies_builtins)

@@ -51,12 +51,16 @@ static struct image *open_vdso(const struct process *process, const struct mappi
     return image;
 }
 
+static bool starts_like_elf(const struct process *process, const struct mapping *mapping) {
+    char magic[SELFMAG];
+    return process_read(process, mapping->start, magic, SELFMAG) && memcmp(magic, ELFMAG, SELFMAG) == 0;
+}
+
 /* Code generators map plain files as executable too, and those are no loss. */
 static bool looks_like_elf(const struct process *process, const mapping_vector *mappings, const struct mapping *code) {
     for (const struct mapping *mapping = code; mapping >= mappings->items; mapping--) {
-        char magic[SELFMAG];
         if (mapping->inode == code->inode && mapping->offset == 0)
-            return process_read(process, mapping->start, magic, SELFMAG) && memcmp(magic, ELFMAG, SELFMAG) == 0;
+            return starts_like_elf(process, mapping);
         if (mapping == mappings->items)
             break;
     }
@@ -103,30 +107,122 @@ static bool find_bias(const struct image_facts *facts, const struct mapping *map
     return false;
 }
 
-static bool holds(const struct module *module, uint64_t address) {
-    return address >= module->extent.start && address < module->extent.end;
+static struct module whole_module(struct module_file *file, uint64_t bias) {
+    struct address_range extent = image_facts(file->image)->extent;
+    return (struct module){file, bias, .extent = {extent.start + bias, extent.end + bias}};
+}
+
+/* Whether a loader put the file there, rather than one mmap: its data is in place too. */
+static bool has_data(const mapping_vector *mappings, const struct module *module, const struct mapping *of_file) {
+    const struct image_facts *facts = image_facts(module->file->image);
+    for (const struct image_segment *data = facts->segments; data < facts->segments + facts->segment_count; data++) {
+        uint64_t address = data->address + module->bias;
+        const struct mapping *mapping = data->writable ? mapping_at(mappings, address) : NULL;
+        if (mapping && mapping->inode == of_file->inode && !mapping->executable &&
+            mapping->offset + address - mapping->start == data->file_offset)
+            return true;
+    }
+    return false;
+}
+
+struct scan {
+    struct module_files *files;
+    const struct process *process;
+    const mapping_vector *mappings;
+};
+
+/* Code that was moved to huge pages has no file, but lies where the file of a mapping beside it has its code. */
+static bool find_moved(const struct scan *scan, const struct mapping *code, const struct mapping *beside,
+                       struct module *module) {
+    if (!beside->inode || beside->shared || beside->executable)
+        return false;
+    struct file_identity identity = {beside->device, beside->inode};
+    if (!map_get(&scan->files->by_identity, &identity, sizeof(identity)) &&
+        !looks_like_elf(scan->process, scan->mappings, beside) && !starts_like_elf(scan->process, code))
+        return false;
+    struct module_file *file = file_of(scan->files, scan->process, scan->mappings, beside);
+    const struct image_facts *facts = file ? image_facts(file->image) : NULL;
+    for (size_t i = 0; facts && i < facts->segment_count; i++) {
+        const struct image_segment *segment = &facts->segments[i];
+        *module = whole_module(file, beside->start - beside->offset + segment->file_offset - segment->address);
+        for (const struct image_segment *text = facts->segments; text < facts->segments + facts->segment_count; text++)
+            if (text->executable && mapping_at(scan->mappings, text->address + module->bias) == code &&
+                has_data(scan->mappings, module, beside))
+                return true;
+    }
+    return false;
+}
+
+static bool find_module(const struct scan *scan, const struct mapping *mapping, struct module *module) {
+    const mapping_vector *mappings = scan->mappings;
+    bool is_vdso = string_equals(mapping->path, "[vdso]");
+    struct module_file *file =
+        mapping->inode || is_vdso ? file_of(scan->files, scan->process, mappings, mapping) : NULL;
+    uint64_t bias = 0;
+    if (file && find_bias(image_facts(file->image), mapping, &bias)) {
+        *module = whole_module(file, bias);
+        module->is_vdso = is_vdso;
+        module->is_copy = !is_vdso && !has_data(mappings, module, mapping);
+        return true;
+    }
+    const struct mapping *after = mapping + 1, *end = mappings->items + mappings->count;
+    while (after < end && after->executable && after->start == after[-1].end)
+        after++;
+    return (mapping > mappings->items && find_moved(scan, mapping, mapping - 1, module)) ||
+           (after < end && find_moved(scan, mapping, after, module));
+}
+
+static const struct module *find_original(const struct module *first, const struct module *end,
+                                          const struct module_file *file) {
+    for (; first < end; first++)
+        if (first->file == file && !first->is_copy)
+            return first;
+    return NULL;
 }
 
 void modules_scan(struct module_files *files, const struct process *process, const struct process_facts *facts,
                   const mapping_vector *mappings, module_vector *modules) {
+    const struct scan scan = {files, process, mappings};
     size_t first = modules->count;
-    struct module module = {0};
+    module_vector without_data = {0};
+    struct module module, last = {0};
     VECTOR_EACH (mapping, mappings) {
-        bool is_vdso = string_equals(mapping->path, "[vdso]");
-        if (!mapping->executable || mapping->shared || (!mapping->inode && !is_vdso) || holds(&module, mapping->start))
+        if (!mapping->executable || mapping->shared || module_holds(&last, mapping->start) ||
+            !find_module(&scan, mapping, &module))
             continue;
-        struct module_file *file = file_of(files, process, mappings, mapping);
-        uint64_t bias = 0;
-        if (!file || !find_bias(image_facts(file->image), mapping, &bias))
-            continue;
-        struct address_range extent = image_facts(file->image)->extent;
-        module = (struct module){file, bias, {extent.start + bias, extent.end + bias}, .is_vdso = is_vdso};
-        module.is_executable = holds(&module, facts->entry);
-        module.is_loader = holds(&module, facts->loader_base) && facts->loader_base;
-        VECTOR_PUSH(modules, module);
-        known_ranges_add_process(&file->known, process->pid);
-        if (module.is_executable) {
-            modules->items[modules->count - 1] = modules->items[first];
+        module.is_executable = facts->is_started_by_loader ? image_facts(module.file->image)->is_dynamic_program
+                                                           : module_holds(&module, facts->entry);
+        module.is_loader = module_holds(&module, facts->loader_base) && facts->loader_base;
+        known_ranges_add_process(&module.file->known, process->pid);
+        if (module.is_copy) {
+            module.extent = (struct address_range){mapping->start, mapping->end};
+            VECTOR_PUSH(&without_data, module);
+        } else {
+            VECTOR_PUSH(modules, last = module);
+        }
+    }
+    size_t whole_end = modules->count;
+    VECTOR_EACH (part, &without_data) {
+        const struct module *original = find_original(modules->items + first, modules->items + whole_end, part->file);
+        struct module *previous = modules->count > whole_end ? &modules->items[modules->count - 1] : NULL;
+        if (original) {
+            part->is_executable = original->is_executable;
+            part->is_loader = false;
+        } else { /* it has no data, or has moved that too */
+            part->is_copy = false;
+            part->extent = whole_module(part->file, part->bias).extent;
+        }
+        if (!previous || previous->file != part->file || previous->bias != part->bias ||
+            previous->extent.end < part->extent.start)
+            VECTOR_PUSH(modules, *part);
+        else
+            previous->extent.end = part->extent.end;
+    }
+    VECTOR_FREE(&without_data);
+    for (size_t i = first; i < modules->count; i++) {
+        if (modules->items[i].is_executable && !modules->items[i].is_copy) {
+            module = modules->items[i];
+            modules->items[i] = modules->items[first];
             modules->items[first] = module;
         }
     }
@@ -198,7 +294,7 @@ bool modules_open_reported(struct module_files *files, pid_t pid, const struct m
     }
     if ((const void *)file == &unreadable || !find_bias(image_facts(file->image), mapping, &bias))
         return false;
-    struct address_range extent = image_facts(file->image)->extent;
-    *module = (struct module){file, bias, {extent.start + bias, extent.end + bias}, .is_vdso = !mapping->inode};
+    *module = whole_module(file, bias);
+    module->is_vdso = !mapping->inode;
     return true;
 }

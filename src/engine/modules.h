@@ -16,6 +16,7 @@ struct module {
     uint64_t bias;
     struct address_range extent; /* in the process */
     bool is_executable, is_loader, is_vdso;
+    bool is_copy; /* `extent` is some of the code of a file that is also loaded elsewhere, and there is no data */
     struct objc_added_methods added; /* if there are any, it stands for these alone */
 };
 
@@ -34,7 +35,12 @@ bool modules_open_reported(struct module_files *files, pid_t pid, const struct m
 int modules_open_loading(struct module_files *files, pid_t pid, const struct mapping *mapping, struct module *module);
 
 static inline bool module_equals(const struct module *a, const struct module *b) {
-    return a->file == b->file && a->bias == b->bias;
+    return a->file == b->file && a->bias == b->bias && a->extent.start < b->extent.end &&
+           b->extent.start < a->extent.end;
+}
+
+static inline bool module_holds(const struct module *module, uint64_t address) {
+    return address >= module->extent.start && address < module->extent.end;
 }
 
 static inline const char *module_name(const struct module *module) {

@@ -32,12 +32,20 @@ void address_space_close(struct address_space *space) {
 
 void address_space_add(struct address_space *space, struct image *image, uint64_t bias) {
     struct address_range extent = image_facts(image)->extent;
-    VECTOR_PUSH(&space->mappings, {{extent.start + bias, extent.end + bias}, image, bias});
+    address_space_add_part(space, image, bias, extent.start + bias, extent.end + bias);
 }
 
-void address_space_finish(struct address_space *space) {
-    if (space->perf_map)
-        perf_map_finish(space->perf_map);
+void address_space_add_part(struct address_space *space, struct image *image, uint64_t bias, uint64_t start,
+                            uint64_t end) {
+    VECTOR_PUSH(&space->mappings, {{start, end}, image, bias});
+}
+
+bool address_space_finish(struct address_space *space) {
+    if (space->perf_map && !perf_map_finish(space->perf_map)) {
+        perf_map_close(space->perf_map);
+        space->perf_map = NULL;
+    }
+    return !space->perf_map;
 }
 
 void address_space_use_perf_map(struct address_space *space, int root, pid_t inner_pid) {

@@ -29,11 +29,15 @@ struct address_space *address_space_open(void);
 void address_space_close(struct address_space *space);
 /* `image` outlives the space. `bias` is what loading added to the file's addresses. */
 void address_space_add(struct address_space *space, struct image *image, uint64_t bias);
+/* The same for a file of which only this range of the process is mapped. */
+void address_space_add_part(struct address_space *space, struct image *image, uint64_t bias, uint64_t start,
+                            uint64_t end);
 /* Names generated code from a perf map file, which is read when an address first needs it, and again as it grows.
  * `root` is a descriptor of the process's root folder, which the space duplicates. */
 void address_space_use_perf_map(struct address_space *space, int root, pid_t inner_pid);
-/* The process has gone, or changed: the space keeps its names, and lets go of its descriptors. */
-void address_space_finish(struct address_space *space);
+/* The process has gone, or changed: the space keeps its names, and lets go of its descriptors. Returns whether it
+ * had no generated code to name, and so can serve another process. */
+bool address_space_finish(struct address_space *space);
 /* The file that holds the address, and what loading added to its addresses; or NULL. */
 struct image *address_space_image(const struct address_space *space, uint64_t address, uint64_t *bias);
 /* Names whatever lies in none of the space's images. `self` outlives the space. */

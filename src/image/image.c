@@ -60,6 +60,8 @@ static void read_facts(struct image *image, const char *path) {
     facts->interpreter = interpreter ? image_string(image, interpreter->p_vaddr) : NULL;
     facts->build_id_size = cursor_left(&file->build_id);
     facts->build_id = facts->build_id_size ? file->build_id.next : NULL;
+    facts->is_dynamic_program =
+        interpreter && (!soname || file->header->e_type == ET_EXEC || (elf_dynamic(file, DT_FLAGS_1) & DF_1_PIE));
     facts->entry = file->header->e_entry;
     facts->is_go =
         elf_section(file, ".go.buildinfo") || elf_section(file, ".gopclntab") || elf_section(file, ".note.go.buildid");

@@ -54,6 +54,7 @@ struct image_facts {
     struct address_range extent; /* of the segments, from the start of the first page */
     uint64_t entry;
     bool is_go;
+    bool is_dynamic_program; /* and not a library that can also be run, as glibc can */
 };
 
 /* Takes over `descriptor`. `root` is a descriptor of the process's root folder, for finding debug files, or -1;

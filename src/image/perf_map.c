@@ -81,9 +81,10 @@ static void read_new_lines(struct perf_map *map) {
     }
 }
 
-void perf_map_finish(struct perf_map *map) {
+bool perf_map_finish(struct perf_map *map) {
     read_new_lines(map);
     close_descriptors(map);
+    return map->symbols.count > 0;
 }
 
 const struct perf_symbol *perf_map_find(struct perf_map *map, uint64_t address) {

@@ -17,6 +17,6 @@ struct perf_map;
 struct perf_map *perf_map_open(int root, pid_t inner_pid);
 void perf_map_close(struct perf_map *map);
 /* Reads what there is and closes its descriptors. */
-void perf_map_finish(struct perf_map *map);
+bool perf_map_finish(struct perf_map *map); /* returns whether it has any symbols */
 /* NULL if no line covers the address. The name lives as long as the map, the rest until the next call. */
 const struct perf_symbol *perf_map_find(struct perf_map *map, uint64_t address);

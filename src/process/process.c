@@ -201,6 +201,27 @@ static uint64_t read_first_stack(pid_t tid, struct text *scratch) {
     return next ? strtoull(next, NULL, 10) : 0;
 }
 
+/* A loader is a shared object that needs no other. A static PIE is one too, but has a place for debuggers or says PIE.
+ */
+static bool is_loader_at(const struct process *process, uint64_t base) {
+    Elf64_Ehdr file;
+    Elf64_Phdr segment;
+    Elf64_Dyn entry;
+    uint64_t dynamic = 0;
+    if (!process_read(process, base, &file, sizeof(file)) || memcmp(file.e_ident, ELFMAG, SELFMAG) != 0 ||
+        file.e_type != ET_DYN)
+        return false;
+    for (size_t i = 0; i < file.e_phnum; i++)
+        if (process_read(process, base + file.e_phoff + i * sizeof(segment), &segment, sizeof(segment)) &&
+            segment.p_type == PT_DYNAMIC)
+            dynamic = base + segment.p_vaddr;
+    for (; dynamic && process_read(process, dynamic, &entry, sizeof(entry)); dynamic += sizeof(entry))
+        if (entry.d_tag == DT_NULL || entry.d_tag == DT_DEBUG ||
+            (entry.d_tag == DT_FLAGS_1 && (entry.d_un.d_val & DF_1_PIE)))
+            return entry.d_tag == DT_NULL;
+    return false;
+}
+
 bool process_facts(const struct process *process, struct process_facts *facts, struct error *err) {
     struct proc_status status;
     pid_t tid = proc_live_thread(process->pid);
@@ -223,6 +244,10 @@ bool process_facts(const struct process *process, struct process_facts *facts, s
         .entry = auxiliary_value(&text, AT_ENTRY),
         .vdso = auxiliary_value(&text, AT_SYSINFO_EHDR),
     };
+    uint64_t first_page = align_down(facts->program_headers, auxiliary_value(&text, AT_PAGESZ) ?: 1);
+    facts->is_started_by_loader = !facts->loader_base && is_loader_at(process, first_page);
+    if (facts->is_started_by_loader)
+        facts->loader_base = first_page;
     read_name(process, tid, auxiliary_value(&text, AT_EXECFN), facts);
     read_arguments(tid, &text, facts);
     facts->stack_limit = read_stack_limit(tid, &text);

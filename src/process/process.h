@@ -46,6 +46,7 @@ struct process_facts {
     uint64_t first_stack; /* the address of argc, which the pointers of argv and of the environment follow */
     /* From the auxiliary vector; 0 if absent. */
     uint64_t loader_base, program_headers, entry, vdso;
+    bool is_started_by_loader; /* as by `ld.so ./program`: `entry` is the loader's, and `loader_base` is set too */
 };
 
 bool process_facts(const struct process *process, struct process_facts *facts, struct error *err);

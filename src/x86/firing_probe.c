@@ -202,8 +202,8 @@ static void emit_known_caller(struct emitter *e, asm_label missed) {
     ASM(e->as, LEA, R32(RAX), asm_memory(RDX, 7, 8));
     ASM(e->as, TEST, R32(RAX), IMMEDIATE(ABI_PAGE - 8));
     asm_jump(e->as, ZYDIS_MNEMONIC_JZ, missed);
-    ASM(e->as, MOV, R32(RAX), asm_resized(CONFIG_POINTER(identity.address_space), 4));
-    ASM(e->as, CMP, R32(RAX), CONTEXT(known_callers_space));
+    ASM(e->as, MOV, R32(RAX), asm_resized(CONFIG_POINTER(identity.serial), 4));
+    ASM(e->as, CMP, R32(RAX), CONTEXT(known_callers_serial));
     asm_jump(e->as, ZYDIS_MNEMONIC_JNZ, missed);
     ASM(e->as, MOV, R64(RDX), asm_memory(RDX, 0, 8));
     ASM(e->as, MOV, R32(RCX), CONTEXT(site));

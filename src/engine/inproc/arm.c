@@ -36,6 +36,10 @@ static bool place(struct target_plan *plan, struct module_plan *module, mapping_
         if (log_offset(module) + undo_log_size(&module->code) <= size)
             break;
     }
+    for (const struct patch_write *write = module->code.writes; write < module->code.writes + module->code.write_count;
+         write++)
+        if (write->address < loaded->extent.start || write->address + write->length > loaded->extent.end)
+            return error_set(err, "the program has mapped a part of its file again, which ends too near a probe");
     undo_log_build(&module->log, module->patches, &module->code, original_bytes, loaded);
     VECTOR_PUSH_IN(&plan->arena, mappings,
                    {.start = module->trampolines, .end = module->trampolines + module->trampolines_size, .path = ""});
@@ -95,16 +99,18 @@ static int compare_landings(const void *a, const void *b) {
 static bool add_landings(struct target_plan *plan, const struct loaded *loaded, struct abi_module *entry,
                          struct error *err) {
     struct image *image = loaded->module.file->image;
-    uint64_t base = image_facts(image)->extent.start;
+    uint64_t base = loaded->module.extent.start - loaded->module.bias;
     VECTOR(struct abi_landing) landings = {0};
     VECTOR_EACH (address, &loaded->landings) {
         const struct address_range *range = &image_function_at(image, *address)->ranges[0];
-        VECTOR_PUSH_IN(&plan->arena, &landings, {(uint32_t)(range->start - base), (uint32_t)(range->start + 1 - base)});
+        if (module_holds(&loaded->module, range->start + loaded->module.bias))
+            VECTOR_PUSH_IN(&plan->arena, &landings,
+                           {(uint32_t)(range->start - base), (uint32_t)(range->start + 1 - base)});
     }
     VECTOR_SORT(&landings, compare_landings);
     entry->landing_count = (uint32_t)landings.count;
-    return store_add_table(&plan->inproc->store, landings.items, landings.count * sizeof(*landings.items),
-                           &entry->landings, err);
+    return plan_add_table(plan, loaded, landings.items, landings.count * sizeof(*landings.items), &entry->landings,
+                          err);
 }
 
 static bool add_origins(struct target_plan *plan, const struct module_plan *module, struct abi_module *entry,
@@ -116,7 +122,7 @@ static bool add_origins(struct target_plan *plan, const struct module_plan *modu
         items[i] = (struct abi_origin){PLAN_CODE_AT + origins.items[i].offset, origins.items[i].stack_depth,
                                        origins.items[i].address + module->loaded->module.bias};
     entry->origin_count = (uint32_t)count;
-    return store_add_table(&plan->inproc->store, items, count * sizeof(*items), &entry->origins, err);
+    return plan_add_table(plan, module->loaded, items, count * sizeof(*items), &entry->origins, err);
 }
 
 /* Before any thread is stopped, since flattening takes a while. */
@@ -132,6 +138,24 @@ static bool store_unwind_rows(struct target_plan *plan, struct error *err) {
         file->has_rows = true;
     }
     return true;
+}
+
+/* Rows count from a module's start, which for a copy lies within its file. */
+static bool add_rows_of_copy(struct target_plan *plan, const struct loaded *loaded, struct abi_module *entry,
+                             struct error *err) {
+    const struct module *copy = &loaded->module;
+    if (!copy->is_copy || !copy->file->has_rows)
+        return true;
+    struct image_unwind_rows all = image_unwind_rows(copy->file->image);
+    uint64_t start = copy->extent.start - copy->bias - image_facts(copy->file->image)->extent.start;
+    uint64_t end = start + copy->extent.end - copy->extent.start;
+    VECTOR(struct abi_unwind_row) rows = {0};
+    for (size_t i = 0; i < all.count && all.items[i].address < end; i++)
+        if (i + 1 == all.count || all.items[i + 1].address > start)
+            VECTOR_PUSH_IN(&plan->arena, &rows,
+                           {(uint32_t)(MAX(all.items[i].address, start) - start), all.items[i].rule});
+    entry->row_count = (uint32_t)rows.count;
+    return plan_add_table(plan, loaded, rows.items, rows.count * sizeof(*rows.items), &entry->rows, err);
 }
 
 static bool publish_module(struct target_plan *plan, struct module_plan *module, struct mapper *mapper,
@@ -150,7 +174,7 @@ static bool publish_module(struct target_plan *plan, struct module_plan *module,
                                      .end = module->trampolines + module->trampolines_size,
                                      .frame_index = (int32_t)(PLAN_CODE_AT + module->code.frame_index)};
     loaded->first_slot = target->module_count;
-    bool ok = add_landings(plan, loaded, &code, err) &&
+    bool ok = add_landings(plan, loaded, &code, err) && add_rows_of_copy(plan, loaded, &code, err) &&
               (!module->patches || add_origins(plan, module, &trampolines, err)) &&
               region_make_room(plan->inproc, target, mapper, err) && region_add_module(target, &code, err) &&
               (!module->patches || region_add_module(target, &trampolines, err));
@@ -164,7 +188,7 @@ static bool raise_semaphores(struct target_plan *plan, struct module_plan *modul
     struct loaded *loaded = module->loaded;
     address_vector semaphores = {0};
     const struct enabled_probe *last = NULL;
-    for (size_t i = 0; i < module->points.count; i++) {
+    for (size_t i = 0; i < module->points.count && !loaded->module.is_copy; i++) {
         const struct enabled_probe *enabled = module->uses.items[i].probe;
         if (!enabled || enabled == last || module->points.items[i].refusal)
             continue;
@@ -289,8 +313,13 @@ static bool is_as_planned(struct target_plan *plan, const mapping_vector *mappin
     module_vector found = {0};
     uint64_t magic = 0;
     modules_scan(&plan->inproc->files, &target->process, &target->facts, mappings, &found);
-    bool is_same =
-        found.count == target->modules.count && process_read(&target->process, target->region, &magic, sizeof(magic));
+    bool is_same = process_read(&target->process, target->region, &magic, sizeof(magic));
+    VECTOR_EACH (module, &found) {
+        bool is_known = false;
+        VECTOR_EACH (loaded, &target->modules)
+            is_known |= module_equals(module, &loaded->module);
+        is_same &= is_known;
+    }
     VECTOR_EACH (loaded, &target->modules) {
         bool is_there = false;
         VECTOR_EACH (module, &found)

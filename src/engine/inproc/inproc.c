@@ -4,7 +4,6 @@
 #include "base/clock.h"
 #include "engine/inproc/agent_image.h"
 #include "engine/own_probes.h"
-#include "image/address_space.h"
 #include "process/orphans.h"
 #include "process/presence.h"
 
@@ -38,12 +37,11 @@ static void inproc_close(struct engine *engine) {
     firing_close(inproc->compiler);
     presence_end();
     store_close(&inproc->store);
-    VECTOR_EACH (space, &inproc->spaces)
-        address_space_close(*space);
-    VECTOR_FREE(&inproc->spaces);
+    spaces_close(inproc);
     VECTOR_FREE(&inproc->listed_files);
     VECTOR_FREE(&inproc->searched);
-    VECTOR_FREE(&inproc->tail_sites);
+    leases_close(&inproc->leases);
+    map_free(&inproc->overwritten);
     module_files_close(&inproc->files);
     probe_table_close(&inproc->probes);
     map_free(&inproc->tables);
@@ -116,7 +114,7 @@ static void aim_own_clauses(struct inproc *inproc) {
     if (!target)
         return;
     if (inproc->names_addresses && !target->identity.address_space && target_refresh(inproc, target, &ignored))
-        target_new_address_space(inproc, target);
+        spaces_update(inproc, target);
     inproc->local.config->identity.memory_pid = target->identity.pid;
     inproc->local.config->identity.address_space = target->identity.address_space;
 }
@@ -263,6 +261,7 @@ static enum engine_state inproc_poll(struct engine *engine, uint64_t timeout) {
     }
     if (now - inproc->counted_at >= ENGINE_DROP_INTERVAL) {
         inproc_count_drops(engine);
+        overwritten_find_all(inproc, true);
         inproc->counted_at = now;
     }
     if (has_exited(inproc))
@@ -303,6 +302,7 @@ static int inproc_stop(struct engine *engine) {
     __atomic_store_n(&inproc->store.shared->abandoned, 1, __ATOMIC_SEQ_CST);
     if (collector->sink->await_actions) /* a command may look at a process before it is let go */
         collector->sink->await_actions();
+    overwritten_find_all(inproc, false);
     targets_detach(inproc);
     collector_finish(collector);
     fire_own(inproc, own_firings_find(&inproc->own_firings, TRACE_PROBE_END));

@@ -3,6 +3,7 @@
 
 #include "engine/backend.h"
 #include "engine/inproc/collector.h"
+#include "engine/inproc/lease.h"
 #include "engine/inproc/local.h"
 #include "engine/lookup.h"
 #include "engine/own_probes.h"
@@ -20,6 +21,8 @@ struct enabled_probe {
 struct loaded {
     struct module module;
     bool is_armed, is_unloaded;
+    struct lease *lease;
+    uint32_t came_at, went_at; /* as the `serial` of an identity; the second is 0 while it is there */
     uint64_t trampolines, trampolines_size;
     uint32_t first_slot, slot_count;                               /* its entries among the config's modules */
     uint32_t first_semaphore, semaphore_count;                     /* likewise */
@@ -57,12 +60,11 @@ struct target {
     uint32_t events;                        /* as in its config */
     uint32_t module_count, semaphore_count; /* in its config */
     bool has_computed_tails;
+    bool writes_code; /* it has changed the protection of some */
     VECTOR(struct loaded) modules;
-};
-
-/* A return probe at a tail jump, to name in the summary if it fired there. */
-struct tail_site {
-    uint32_t site, probe;
+    VECTOR(struct loaded) unloaded; /* the last few */
+    uint32_t remembers_from;        /* the serial since which those are all */
+    struct text space_key;          /* the modules that its address space has */
 };
 
 enum { DEPARTED_LIMIT = 32 };
@@ -79,13 +81,14 @@ struct inproc {
     struct probe_table probes;
     struct module_files files;
     VECTOR(struct address_space *) spaces; /* by id, from 1 */
+    struct map idle_spaces;
     VECTOR(struct target *) targets;
     /* The last few programs to end, as they were: a child that one forked may still have to ask to be followed. */
     struct target departed[DEPARTED_LIMIT];
     size_t departures;
     module_vector listed_files;
     pid_vector searched; /* every process that there was, when `provider*:::` was last looked for */
-    uint32_t last_token;
+    uint32_t last_token, last_serial;
     struct told_notices told;
     struct notices once;
     uint64_t earlier_children, children_followed;
@@ -102,7 +105,8 @@ struct inproc {
     struct local local;
     struct collector collector;
     own_firing_vector own_firings;
-    VECTOR(struct tail_site) tail_sites;
+    struct leases leases;
+    struct map overwritten;        /* by the names of functions */
     struct map tables;             /* those of plan_table, by their contents */
     bool arms_before_loader;       /* no description needs to see a library first */
     bool watches_methods;          /* for those added at run time */
@@ -120,17 +124,8 @@ static inline bool inproc_is_interrupted(const struct inproc *inproc) {
 /* targets.c: processes coming and going. */
 struct target *target_add(struct inproc *inproc, const struct process *process, struct subject subject);
 struct target *target_by_pid(const struct inproc *inproc, pid_t pid);
-struct loaded *target_module_at(const struct target *target, uint64_t address);
 const struct target *targets_departed(const struct inproc *inproc, uint32_t token);
 void target_remove(struct inproc *inproc, struct target *target);
-/* Reads its mappings into `arena`, adds the modules that are new, and marks those that were unloaded. */
-bool target_scan(struct inproc *inproc, struct target *target, struct arena *arena, mapping_vector *mappings,
-                 struct error *err);
-/* Appends the address and size of each one's trampolines, unless `trampolines` is NULL. */
-void target_drop_unloaded(struct inproc *inproc, struct target *target, address_vector *trampolines);
-/* Both of those. */
-bool target_refresh(struct inproc *inproc, struct target *target, struct error *err);
-void target_new_address_space(struct inproc *inproc, struct target *target);
 /* The target is held before the first instruction of a program. Gives it the agent and lets its loader run. */
 bool target_begin_program(struct inproc *inproc, struct target *target, struct hold *hold, struct error *err);
 /* Forgets the program that it ran, after an exec or its end. */
@@ -146,6 +141,31 @@ void target_forestall(const struct target *target);
 void targets_silence(struct inproc *inproc);
 void targets_detach(struct inproc *inproc);
 void targets_close(struct inproc *inproc);
+
+/* target_modules.c */
+struct loaded *target_module_at(const struct target *target, uint64_t address);
+void target_add_module(struct inproc *inproc, struct target *target, const struct module *module);
+/* Brings its address space and its agent up to date with them. */
+void target_announce_modules(struct inproc *inproc, struct target *target);
+/* Reads its mappings into `arena`, adds the modules that are new, and marks those that were unloaded. */
+bool target_scan(struct inproc *inproc, struct target *target, struct arena *arena, mapping_vector *mappings,
+                 struct error *err);
+/* Appends the address and size of each one's trampolines, unless `trampolines` is NULL. */
+void target_drop_unloaded(struct inproc *inproc, struct target *target, address_vector *trampolines);
+/* Both of those. */
+bool target_refresh(struct inproc *inproc, struct target *target, struct error *err);
+/* Gives a child the modules that its parent had at the fork. Fails if that is too long ago. */
+bool target_inherit_modules(struct inproc *inproc, struct target *child, const struct target *parent);
+void target_forget_modules(struct inproc *inproc, struct target *target);
+
+/* spaces.c */
+void spaces_update(struct inproc *inproc, struct target *target);
+void spaces_leave(struct inproc *inproc, struct target *target);
+void spaces_close(struct inproc *inproc);
+
+/* overwritten.c: notes, for the summary, the probes that have gone from the modules in a range, or from all. */
+void overwritten_find(struct inproc *inproc, const struct target *target, struct address_range range);
+void overwritten_find_all(struct inproc *inproc, bool only_suspects);
 
 /* discover.c */
 bool targets_open(struct inproc *inproc, struct error *err);

@@ -21,6 +21,8 @@ static bool runs_on_small_stacks(struct module_file *file, size_t function) {
 
 bool plan_add_point(struct target_plan *plan, struct module_plan *module, struct patch_point point,
                     struct point_use use, uint32_t handler, struct error *err) {
+    if (!module_holds(&module->loaded->module, point.address + module->loaded->module.bias))
+        return true; /* a copy has only a part of its file */
     struct map_entry *entry = map_insert(&module->handler_indexes, &handler, sizeof(handler));
     if (!entry->value) {
         VECTOR_PUSH(&module->handlers, plan->target->region + handler);
@@ -31,7 +33,7 @@ bool plan_add_point(struct target_plan *plan, struct module_plan *module, struct
     point.red_zone = is_cramped ? PATCH_HAS_NO_RED_ZONE : PATCH_USES_FREE_RED_ZONE;
     use.site.bias = module->loaded->module.bias;
     use.site.flags |= is_cramped ? ABI_SITE_UNMASKED : 0;
-    if (!store_add_site(&plan->inproc->store, &use.site, &point.site, err))
+    if (!plan_add_site(plan, module->loaded, &use.site, &point.site, err))
         return false;
     VECTOR_PUSH(&module->points, point);
     VECTOR_PUSH(&module->uses, use);
@@ -216,8 +218,6 @@ void plan_report_refusals(const struct target_plan *plan) {
             else if (point->refusal && use->kind == USE_HOOK)
                 notice(&inproc->once, "cannot watch %s+0x%zx, so may miss %s: %s", module_name(&module->loaded->module),
                        (size_t)point->address, use->hook, point->refusal);
-            else if (use->tail && use->kind == USE_PROBE)
-                VECTOR_PUSH(&inproc->tail_sites, {point->site, use->probe->id});
         }
     }
 }

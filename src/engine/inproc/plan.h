@@ -85,6 +85,16 @@ bool plan_add_point(struct target_plan *plan, struct module_plan *module, struct
                     struct point_use use, uint32_t handler, struct error *err);
 uint32_t plan_gate(enum abi_entry_point gate);
 
+static inline bool plan_add_site(struct target_plan *plan, const struct loaded *loaded, const struct abi_site *site,
+                                 uint32_t *index, struct error *err) {
+    return lease_add_site(&plan->inproc->leases, &plan->inproc->store, loaded->lease, site, index, err);
+}
+
+static inline bool plan_add_table(struct target_plan *plan, const struct loaded *loaded, const void *bytes, size_t size,
+                                  uint32_t *offset, struct error *err) {
+    return lease_add_table(&plan->inproc->leases, &plan->inproc->store, loaded->lease, bytes, size, offset, err);
+}
+
 /* arm.c: writes a plan whose handlers are the program's own functions. Every thread is held. */
 bool arm_calls(struct target_plan *plan, struct hold *hold, const mapping_vector *mappings, struct error *err);
 

@@ -67,8 +67,22 @@ static bool may_make_syscalls(const struct module_plan *module) {
                                 string_starts_with(name, "libpthread") || image_facts(loaded->file->image)->is_go);
 }
 
+/* Code that the program maps or unprotects itself. Go never does, and glibc's loader has its own hook. */
+static bool hook_code_changes(struct target_plan *plan, struct module_plan *module, const struct code_syscall *syscall,
+                              struct error *err) {
+    const struct module *loaded = &module->loaded->module;
+    if (image_facts(loaded->file->image)->is_go || string_starts_with(module_name(loaded), "ld-linux"))
+        return true;
+    bool is_mmap = syscall->number == SYS_mmap;
+    struct patch_point point = {syscall->address, syscall->function, .moment = is_mmap ? PATCH_AFTER : PATCH_BEFORE};
+    return plan_add_point(plan, module, point, (struct point_use){.kind = USE_CARRIER},
+                          plan_gate(is_mmap ? ABI_AGENT_MMAP_GATE : ABI_AGENT_SYSCALL_ENTRY_GATE), err);
+}
+
 static bool hook_syscall(struct target_plan *plan, struct module_plan *module, const struct code_syscall *syscall,
                          struct error *err) {
+    if (syscall->number == SYS_mmap || syscall->number == SYS_mprotect)
+        return hook_code_changes(plan, module, syscall, err);
     for (const struct hooked_syscall *hooked = hooked_syscalls; hooked < hooked_syscalls + COUNT_OF(hooked_syscalls);
          hooked++) {
         if (hooked->number != syscall->number || syscall->is_cancellable)

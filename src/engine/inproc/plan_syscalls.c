@@ -108,7 +108,7 @@ static bool add_clone(const struct syscall_plan *syscalls, const struct code_sys
         return add_gates(syscalls, syscall, true, err);
     struct abi_site site = {.flags = ABI_SITE_NO_FRAME};
     struct abi_site child = {.pc = syscall->address + module->bias, .syscall = syscall->number};
-    return store_add_site(&syscalls->plan->inproc->store, &child, &site.ranges, err) &&
+    return plan_add_site(syscalls->plan, syscalls->module->loaded, &child, &site.ranges, err) &&
            add_point(syscalls, syscall, false, site, plan_gate(ABI_AGENT_EVENT_ENTRY_GATE), err) &&
            add_point(syscalls, syscall, true, site, plan_gate(ABI_AGENT_EVENT_RETURN_GATE), err);
 }

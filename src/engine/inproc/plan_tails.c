@@ -63,7 +63,8 @@ static struct function_place place_at(const struct target_plan *plan, uint64_t a
 static uint64_t find_definition(const struct target_plan *plan, const char *name) {
     uint64_t found = 0;
     VECTOR_EACH (loaded, &plan->target->modules) {
-        uint64_t address = loaded->module.is_vdso ? 0 : image_symbol(loaded->module.file->image, name);
+        uint64_t address =
+            loaded->module.is_vdso || loaded->module.is_copy ? 0 : image_symbol(loaded->module.file->image, name);
         if (address && found && !loaded->module.is_loader)
             return 0;
         if (address && !found)
@@ -188,7 +189,7 @@ bool plan_describe_tail(struct target_plan *plan, struct module_plan *module, co
         ranges[i] = (struct abi_range){known->ranges[i].start + module->loaded->module.bias,
                                        known->ranges[i].end + module->loaded->module.bias};
     use->site.range_count = known->range_count;
-    return store_add_table(&plan->inproc->store, ranges, known->range_count * sizeof(*ranges), &use->site.ranges, err);
+    return plan_add_table(plan, module->loaded, ranges, known->range_count * sizeof(*ranges), &use->site.ranges, err);
 }
 
 static bool is_intrusion(const struct module_plan *module, const struct code_exit *exit) {

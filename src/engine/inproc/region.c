@@ -34,7 +34,9 @@ static void note_memory(const struct target *target, const mapping_vector *mappi
         uint64_t clock = module->is_vdso ? image_symbol(module->file->image, "__vdso_clock_gettime") : 0;
         if (clock)
             config->clock_gettime = clock + module->bias;
-        for (size_t i = 0; module->is_executable && i < facts->segment_count && count + 1 < ABI_READ_ONLY_LIMIT; i++) {
+        for (size_t i = 0;
+             module->is_executable && !module->is_copy && i < facts->segment_count && count + 1 < ABI_READ_ONLY_LIMIT;
+             i++) {
             const struct image_segment *segment = &facts->segments[i];
             uint64_t start = segment->address + module->bias;
             if (!segment->writable && !segment->executable)

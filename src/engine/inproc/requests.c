@@ -84,6 +84,22 @@ static bool has_missed_libraries(const struct target *target) {
     return catch_up_missed(&target->process, target->region).libraries != 0;
 }
 
+/* Other threads may be running in a copy whose making was not seen. */
+static bool has_unarmed_copy(const struct target *target) {
+    VECTOR_EACH (loaded, &target->modules)
+        if (loaded->module.is_copy && !loaded->is_armed)
+            return true;
+    return false;
+}
+
+static void give_up_arming(struct inproc *inproc, struct target *target, struct error *err) {
+    if (has_missed_libraries(target))
+        return;
+    say_failure(inproc, &target->process, err, "cannot arm a new library of");
+    VECTOR_EACH (loaded, &target->modules)
+        loaded->is_armed = true;
+}
+
 static void update_libraries(struct inproc *inproc, struct target *target, struct abi_request *request) {
     if (has_missed_libraries(target))
         return catch_up_libraries(inproc, target);
@@ -96,12 +112,51 @@ static void update_libraries(struct inproc *inproc, struct target *target, struc
     if (ok)
         target_drop_unloaded(inproc, target, &unused);
     unmap_trampolines(target, request, &unused);
-    if ((!ok || !arm_for_request(inproc, target, request, &err)) && !has_missed_libraries(target)) {
-        say_failure(inproc, &target->process, &err, "cannot arm a new library of");
-        VECTOR_EACH (loaded, &target->modules)
-            loaded->is_armed = true;
-    }
+    if (ok && has_unarmed_copy(target))
+        catch_up_libraries(inproc, target);
+    else if (!ok || !arm_for_request(inproc, target, request, &err))
+        give_up_arming(inproc, target, &err);
     VECTOR_FREE(&unused);
+    arena_free(&arena);
+}
+
+/* Whatever copies were in that place have gone. */
+static void arm_copy(struct inproc *inproc, struct target *target, struct abi_request *request,
+                     const struct module *copy) {
+    address_vector unused = {0};
+    struct error err;
+    sampler_drain(inproc);
+    VECTOR_EACH (loaded, &target->modules)
+        loaded->is_unloaded = loaded->module.is_copy && loaded->module.extent.start >= copy->extent.start &&
+                              loaded->module.extent.end <= copy->extent.end;
+    target_drop_unloaded(inproc, target, &unused);
+    unmap_trampolines(target, request, &unused);
+    VECTOR_FREE(&unused);
+    target_add_module(inproc, target, copy);
+    target_announce_modules(inproc, target);
+    if (!arm_for_request(inproc, target, request, &err))
+        give_up_arming(inproc, target, &err);
+}
+
+/* Anything but a copy is left for the loader's hook, since another thread may be half-way through loading it. */
+static void serve_mapped_code(struct inproc *inproc, struct target *target, struct abi_request *request) {
+    struct address_range range = {(uint64_t)request->values[1], (uint64_t)request->values[2]};
+    struct arena arena = {0};
+    mapping_vector mappings = {0};
+    module_vector found = {0};
+    struct error ignored;
+    if (has_missed_libraries(target))
+        return catch_up_libraries(inproc, target);
+    if (process_mappings(&target->process, &arena, &mappings, &ignored))
+        modules_scan(&inproc->files, &target->process, &target->facts, &mappings, &found);
+    VECTOR_EACH (module, &found) {
+        struct address_range *extent = &module->extent;
+        *extent = (struct address_range){MAX(extent->start, range.start), MIN(extent->end, range.end)};
+        if (module->is_copy && extent->start < extent->end)
+            arm_copy(inproc, target, request, module);
+    }
+    overwritten_find(inproc, target, range);
+    VECTOR_FREE(&found);
     arena_free(&arena);
 }
 
@@ -117,6 +172,8 @@ static void arm_new_program(struct inproc *inproc, struct target *target, struct
 /* Returns false if the thread is to go on waiting. */
 static bool serve_loader(struct inproc *inproc, struct target *target, struct abi_request *request) {
     struct error err;
+    if (target->writes_code) /* a library may be about to go */
+        overwritten_find(inproc, target, (struct address_range){0, UINT64_MAX});
     if (!target_has_loaded(target))
         return true;
     if (target->state == TARGET_ARMED)
@@ -193,17 +250,13 @@ static struct target *add_child(struct inproc *inproc, struct subject subject, p
     return is_found ? target_add(inproc, &process, subject) : NULL;
 }
 
-/* Its parent was ahead of what dowse knew of it, or was not traced. Returns whether it is left for `catch_up`. */
-static bool leave_if_stale(struct inproc *inproc, struct target *child) {
-    struct abi_missed missed = catch_up_missed(&child->process, child->region);
+/* Its parent was ahead of what dowse knew of it, or was not traced, or has changed too much since. */
+static void leave_for_catch_up(struct inproc *inproc, struct target *child) {
     struct error ignored;
-    if (!missed.libraries && !missed.birth)
-        return false;
     REGION_SET(child, missed.birth, &(bool){true}, &ignored);
     inproc->children_followed--;
     inproc->catch_up_at = clock_now();
     target_remove(inproc, child);
-    return true;
 }
 
 static void serve_fork(struct inproc *inproc, const struct target *from, pid_t inner_pid) {
@@ -212,23 +265,13 @@ static void serve_fork(struct inproc *inproc, const struct target *from, pid_t i
     if (!child)
         return;
     child->region = from->region;
-    if (leave_if_stale(inproc, child))
-        return;
+    struct abi_missed missed = catch_up_missed(&child->process, child->region);
+    if (missed.libraries || missed.birth || !target_inherit_modules(inproc, child, from))
+        return leave_for_catch_up(inproc, child);
     child->state = from->state;
     child->tid_word = from->tid_word;
     child->has_computed_tails = from->has_computed_tails;
-    child->module_count = from->module_count;
-    child->least_module_count = from->least_module_count;
-    child->semaphore_count = from->semaphore_count;
-    VECTOR_EACH (loaded, &from->modules) {
-        struct loaded copy = *loaded;
-        copy.landings = (address_vector){0};
-        VECTOR_EACH (landing, &loaded->landings)
-            VECTOR_PUSH(&copy.landings, *landing);
-        VECTOR_PUSH(&child->modules, copy);
-    }
-    if (inproc->names_addresses)
-        target_new_address_space(inproc, child);
+    child->writes_code = from->writes_code;
     if (!region_identify(child, &err))
         say_failure(inproc, &child->process, &err, "cannot follow");
 }
@@ -326,6 +369,12 @@ static void serve(struct inproc *inproc, struct abi_request *request) {
     } else if (target && asked.kind == ABI_REQUEST_MAPPED) {
         if (target->state == TARGET_ARMED)
             update_libraries(inproc, target, request);
+    } else if (target && asked.kind == ABI_REQUEST_CODE_MAPPED) {
+        if (target->state == TARGET_ARMED)
+            serve_mapped_code(inproc, target, request);
+    } else if (target && asked.kind == ABI_REQUEST_CODE_WRITTEN) {
+        target->writes_code = true;
+        overwritten_find(inproc, target, (struct address_range){request->values[1], request->values[2]});
     } else if (target && (asked.kind == ABI_REQUEST_ADD_METHOD || asked.kind == ABI_REQUEST_SET_METHOD)) {
         objc_serve(inproc, target, asked.kind, request);
     } else if (target && asked.kind == ABI_REQUEST_RECORDER) {

@@ -17,20 +17,35 @@ static void tell_of_children(struct inproc *inproc) {
                plural(count, "process was", "processes were"));
 }
 
+/* The first few of the map's keys. */
+static void list_names(const struct map *set, struct text *names) {
+    for (size_t i = 0; i < MIN(set->entries.count, NAMES_SHOWN); i++)
+        text_printf(names, "%s%.*s", i ? ", " : "", (int)set->entries.items[i].key_size,
+                    (const char *)set->entries.items[i].key);
+    if (set->entries.count > NAMES_SHOWN)
+        text_printf(names, " and %zu more", set->entries.count - NAMES_SHOWN);
+}
+
+static void tell_of_overwritten(struct inproc *inproc) {
+    struct text names = {0};
+    list_names(&inproc->overwritten, &names);
+    if (names.length)
+        notice(
+            inproc->notices,
+            "the result is partial: the program or a debugger wrote over the probes in %s, which then fired no more\n"
+            "  turn off its hot patching or hooking, or probe their callers",
+            text_string(&names));
+    text_free(&names);
+}
+
 static void tell_of_early_returns(struct inproc *inproc) {
     struct map functions = {0};
     struct text names = {0};
-    VECTOR_EACH (tail, &inproc->tail_sites) {
-        const char *function = probe_table_name(&inproc->probes, tail->probe)->function;
-        if (!(store_site(&inproc->store, tail->site)->flags & ABI_SITE_FIRED_EARLY) ||
-            map_get_string(&functions, function))
-            continue;
-        map_put_string(&functions, function, tail);
-        if (functions.entries.count <= NAMES_SHOWN)
-            text_printf(&names, "%s%s", names.length ? ", " : "", function);
-    }
-    if (functions.entries.count > NAMES_SHOWN)
-        text_printf(&names, " and %zu more", functions.entries.count - NAMES_SHOWN);
+    const address_vector *probes = leases_early_probes(&inproc->leases, &inproc->store);
+    VECTOR_EACH (id, probes)
+        if (*id - 1 < inproc->probes.names.count)
+            map_put_string(&functions, probe_table_name(&inproc->probes, (uint32_t)*id)->function, inproc);
+    list_names(&functions, &names);
     if (names.length)
         notice(inproc->notices,
                "some returns of %s fired early, at a tail call and with arg1 0\n"
@@ -53,6 +68,7 @@ void summary_give(struct inproc *inproc) {
     if (store_count(store, ABI_SECCOMP_FILTERS))
         notice(inproc->notices, "a traced program installed a seccomp filter; from then on its probes made no system "
                                 "calls, so they could not read its heap, and its new libraries got none");
+    tell_of_overwritten(inproc);
     tell_of_children(inproc);
     tell_of_early_returns(inproc);
 }

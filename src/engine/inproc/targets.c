@@ -2,7 +2,6 @@
 #include "base/clock.h"
 #include "engine/inproc/inproc.h"
 #include "engine/inproc/undo.h"
-#include "image/address_space.h"
 #include "process/ending.h"
 #include "process/launch.h"
 
@@ -32,98 +31,6 @@ struct target *target_by_pid(const struct inproc *inproc, pid_t pid) {
     return NULL;
 }
 
-static void finish_address_space(const struct inproc *inproc, const struct target *target) {
-    if (target->identity.address_space)
-        address_space_finish(inproc->spaces.items[target->identity.address_space - 1]);
-}
-
-struct loaded *target_module_at(const struct target *target, uint64_t address) {
-    VECTOR_EACH (loaded, &target->modules)
-        if (address >= loaded->module.extent.start && address < loaded->module.extent.end)
-            return loaded;
-    return NULL;
-}
-
-void target_new_address_space(struct inproc *inproc, struct target *target) {
-    finish_address_space(inproc, target);
-    struct address_space *space = address_space_open();
-    address_space_use_perf_map(space, target->process.root, target->facts.inner_pid);
-    VECTOR_EACH (loaded, &target->modules)
-        address_space_add(space, loaded->module.file->image, loaded->module.bias);
-    VECTOR_PUSH(&inproc->spaces, space);
-    target->identity.address_space = (uint32_t)inproc->spaces.count;
-}
-
-/* Returns the module's place in the target's list, or NULL. */
-static struct loaded *find_loaded(const struct target *target, const struct module *module) {
-    VECTOR_EACH (loaded, &target->modules)
-        if (module_equals(&loaded->module, module))
-            return loaded;
-    return NULL;
-}
-
-bool target_scan(struct inproc *inproc, struct target *target, struct arena *arena, mapping_vector *mappings,
-                 struct error *err) {
-    if (!process_mappings(&target->process, arena, mappings, err))
-        return false;
-    module_vector found = {0};
-    modules_scan(&inproc->files, &target->process, &target->facts, mappings, &found);
-    VECTOR_EACH (loaded, &target->modules)
-        loaded->is_unloaded = true;
-    VECTOR_EACH (module, &found) {
-        struct loaded *loaded = find_loaded(target, module);
-        if (loaded) {
-            loaded->is_unloaded = false;
-            continue;
-        }
-        VECTOR_PUSH(&target->modules, {.module = *module});
-        if (target->identity.address_space)
-            address_space_add(inproc->spaces.items[target->identity.address_space - 1], module->file->image,
-                              module->bias);
-    }
-    VECTOR_FREE(&found);
-    return true;
-}
-
-void target_drop_unloaded(struct inproc *inproc, struct target *target, address_vector *trampolines) {
-    size_t count = target->modules.count;
-    for (size_t i = count; i-- > 0;) {
-        struct loaded gone = target->modules.items[i];
-        if (!gone.is_unloaded)
-            continue;
-        memmove(&target->modules.items[i], &target->modules.items[i + 1], (--target->modules.count - i) * sizeof(gone));
-        if (gone.is_armed)
-            region_forget_module(target, &gone);
-        if (trampolines && gone.trampolines) {
-            VECTOR_PUSH(trampolines, gone.trampolines);
-            VECTOR_PUSH(trampolines, gone.trampolines_size);
-        }
-        VECTOR_FREE(&gone.landings);
-    }
-    /* Stacks taken so far keep the names that their addresses had. */
-    struct error ignored;
-    if (target->modules.count < count && target->identity.address_space && inproc->names_addresses) {
-        target_new_address_space(inproc, target);
-        REGION_SET(target, identity, &target->identity, &ignored);
-    }
-}
-
-bool target_refresh(struct inproc *inproc, struct target *target, struct error *err) {
-    struct arena arena = {0};
-    mapping_vector mappings = {0};
-    bool ok = target_scan(inproc, target, &arena, &mappings, err);
-    if (ok)
-        target_drop_unloaded(inproc, target, NULL);
-    arena_free(&arena);
-    return ok;
-}
-
-static void forget_modules(struct target *target) {
-    VECTOR_EACH (loaded, &target->modules)
-        VECTOR_FREE(&loaded->landings);
-    VECTOR_FREE(&target->modules);
-}
-
 const struct target *targets_departed(const struct inproc *inproc, uint32_t token) {
     for (const struct target *target = inproc->departed; target < inproc->departed + DEPARTED_LIMIT; target++)
         if (target->region && target->identity.token == token)
@@ -136,23 +43,23 @@ void target_end_program(struct inproc *inproc, struct target *target) {
     if (inproc->is_started && target->region) {
         collector_retire(&inproc->collector, target->identity.token);
         struct target *departed = &inproc->departed[inproc->departures++ % DEPARTED_LIMIT];
-        forget_modules(departed);
+        target_forget_modules(inproc, departed);
         *departed = *target;
         memset(&target->modules, 0, sizeof(target->modules));
+        memset(&target->unloaded, 0, sizeof(target->unloaded));
     }
     if (target->region)
         requests_forget(inproc, target);
-    finish_address_space(inproc, target);
-    forget_modules(target);
+    spaces_leave(inproc, target);
+    target_forget_modules(inproc, target);
     target->region = 0;
-    target->has_computed_tails = false;
+    target->has_computed_tails = target->writes_code = false;
     target->identity = (struct abi_identity){.token = ++inproc->last_token, .pid = target->identity.pid};
     target->state = TARGET_WATCHED;
 }
 
 static bool install(struct inproc *inproc, struct target *target, struct hold *hold, struct error *err) {
-    if (!target->identity.address_space)
-        target_new_address_space(inproc, target);
+    spaces_update(inproc, target);
     if (!region_install(inproc, target, hold, err))
         return false;
     target_drop_unloaded(inproc, target, NULL);
@@ -237,12 +144,13 @@ static void report_end(struct inproc *inproc, const struct target *target, int s
         notice(inproc->notices, "pid %d has exited", target->process.pid);
 }
 
-static void free_target(struct target *target) {
+static void free_target(struct inproc *inproc, struct target *target) {
     hold_release(&target->hold);
     if (target->is_launched && target->state != TARGET_GONE)
         launch_kill(&target->process);
     process_close(&target->process);
-    forget_modules(target);
+    spaces_leave(inproc, target);
+    target_forget_modules(inproc, target);
     free(target);
 }
 
@@ -252,7 +160,7 @@ void target_remove(struct inproc *inproc, struct target *target) {
         if (*other != target)
             inproc->targets.items[kept++] = *other;
     inproc->targets.count = kept;
-    free_target(target);
+    free_target(inproc, target);
 }
 
 bool targets_check(struct inproc *inproc) {
@@ -346,8 +254,8 @@ void targets_close(struct inproc *inproc) {
                                    .notices = inproc->notices});
     ending_finish(&endings);
     VECTOR_EACH (target, &inproc->targets)
-        free_target(*target);
+        free_target(inproc, *target);
     VECTOR_FREE(&inproc->targets);
     for (size_t i = 0; i < DEPARTED_LIMIT; i++)
-        forget_modules(&inproc->departed[i]);
+        target_forget_modules(inproc, &inproc->departed[i]);
 }

@@ -139,6 +139,15 @@ struct undo_census undo_log_census(const struct process *process, const struct t
     return census;
 }
 
+void undo_log_find_lost(const struct process *process, const struct text *log, address_vector *places) {
+    struct run run = {0};
+    while (next_run(process, log, EVERY_STAGE, &run))
+        for (const struct undo_entry *entry = run.first; run.is_read && entry < run.end; entry++)
+            if (!run_has(&run, log, entry, true))
+                VECTOR_PUSH(places, entry->address);
+    text_free(&run.bytes);
+}
+
 bool undo_log_is_fresh(const struct process *process, const struct text *log) {
     return undo_log_census(process, log).original == count_of(log);
 }

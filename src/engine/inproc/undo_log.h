@@ -14,5 +14,7 @@ bool undo_log_read(const struct process *process, uint64_t mapping, struct text 
  * may have been killed between writing the log and the patches. */
 const struct undo_entry *undo_log_patch_at(const struct process *process, const struct text *log, uint64_t address);
 struct undo_census undo_log_census(const struct process *process, const struct text *log);
+/* Appends the places that can be read and lack their patch. */
+void undo_log_find_lost(const struct process *process, const struct text *log, address_vector *places);
 /* Leaves alone any place that has neither set of bytes. */
 bool undo_log_write(const struct process *process, const struct text *log, bool to_patched, struct error *err);
