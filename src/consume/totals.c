@@ -1,6 +1,7 @@
 #include "consume/totals.h"
 
 #include "base/digits.h"
+#include "consume/moments.h"
 #include "consume/rows.h"
 
 /* Copies the key into `totals->key`, with clean padding and canonical symbols. */
@@ -28,12 +29,12 @@ static void merge_state(const struct ir_aggregation *aggregation, int64_t *total
         total[0] = MIN(total[0], state[0]);
     } else if (aggregation->function == IR_MAX) {
         total[0] = MAX(total[0], state[0]);
+    } else if (aggregation->function == IR_AVG || aggregation->function == IR_STDDEV) {
+        moments_merge((uint64_t *)total, (const uint64_t *)state, aggregation->function == IR_STDDEV);
     } else {
         uint64_t *sums = (uint64_t *)total;
         for (uint32_t i = 0; i < aggregation->word_count; i++)
             sums[i] += (uint64_t)state[i];
-        if (aggregation->function == IR_STDDEV)
-            sums[3] += sums[2] < (uint64_t)state[2];
     }
 }
 
@@ -99,29 +100,11 @@ int64_t total_divide(int64_t value, int64_t divisor) {
     return divisor ? value / divisor : 0;
 }
 
-static uint64_t square_root(__uint128_t square) {
-    uint64_t root = 0;
-    for (uint64_t bit = UINT64_C(1) << 63; bit; bit >>= 1)
-        if ((__uint128_t)(root | bit) * (root | bit) <= square)
-            root |= bit;
-    return root;
-}
-
-/* Each step rounds down, as in DTrace. */
-static int64_t standard_deviation(const int64_t *state, int64_t normal) {
-    if (state[0] == 0)
-        return 0;
-    __uint128_t squares = (__uint128_t)(uint64_t)state[3] << 64 | (uint64_t)state[2];
-    __uint128_t mean_square = squares / magnitude_of(normal) / magnitude_of(normal) / (uint64_t)state[0];
-    __uint128_t mean = magnitude_of(total_divide(total_divide(state[1], normal), state[0]));
-    return mean_square > mean * mean ? (int64_t)square_root(mean_square - mean * mean) : 0;
-}
-
 int64_t total_value(const struct ir_aggregation *aggregation, const int64_t *state, int64_t normal) {
     if (aggregation->function == IR_AVG)
-        return total_divide(total_divide(state[1], normal), state[0]);
+        return total_divide(moments_mean((const uint64_t *)state), normal);
     if (aggregation->function == IR_STDDEV)
-        return standard_deviation(state, normal);
+        return normal ? (int64_t)(moments_deviation((const uint64_t *)state) / magnitude_of(normal)) : 0;
     return total_divide(state[0], normal);
 }
 

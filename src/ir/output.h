@@ -41,8 +41,8 @@ enum ir_aggregating_function {
     IR_SUM,        /* sum */
     IR_MIN,        /* the least value */
     IR_MAX,        /* the greatest value */
-    IR_AVG,        /* count, sum */
-    IR_STDDEV,     /* count, sum, and the 128-bit sum of squares, low word first */
+    IR_AVG,        /* count, and the 128-bit sum, low word first */
+    IR_STDDEV,     /* the same, and the 192-bit sum of squares */
     IR_QUANTIZE,   /* a word for each bucket */
     IR_LQUANTIZE,  /* likewise */
     IR_LLQUANTIZE, /* likewise */

@@ -210,12 +210,19 @@ static void emit_extreme(struct emitter *e, asm_operand word, struct ir_operand 
     asm_bind(e->as, kept);
 }
 
-static void emit_square(struct emitter *e, int64_t offset, struct ir_operand value) {
+/* The sum is at rax + `offset`, and the sum of squares after it. */
+static void emit_wide_sums(struct emitter *e, int64_t offset, struct ir_operand value, bool with_squares) {
     ASM(e->as, MOV, R64(RCX), R64(RAX));
     emit_load(e, RAX, value);
-    ASM(e->as, IMUL, R64(RAX));
+    ASM_BARE(e->as, CQO);
     ASM(e->as, ADD, asm_memory(RCX, offset, 8), R64(RAX));
     ASM(e->as, ADC, asm_memory(RCX, offset + 8, 8), R64(RDX));
+    if (!with_squares)
+        return;
+    ASM(e->as, IMUL, R64(RAX));
+    ASM(e->as, ADD, asm_memory(RCX, offset + 16, 8), R64(RAX));
+    ASM(e->as, ADC, asm_memory(RCX, offset + 24, 8), R64(RDX));
+    ASM(e->as, ADC, asm_memory(RCX, offset + 32, 8), IMMEDIATE(0));
 }
 
 /* Leaves in rcx the bucket's distance from the one for zero. The most negative number shares the last bucket. */
@@ -259,10 +266,7 @@ static void emit_update(struct emitter *e, int64_t offset) {
     case IR_AVG:
     case IR_STDDEV:
         emit_add_to(e, first, one);
-        emit_add_to(e, asm_memory(RAX, offset + 8, 8), value);
-        if (aggregation->function == IR_STDDEV)
-            emit_square(e, offset + 16, value);
-        return;
+        return emit_wide_sums(e, offset + 8, value, aggregation->function == IR_STDDEV);
     case IR_QUANTIZE:
         emit_power_bucket(e, value);
         return emit_add_to(e, asm_indexed(RAX, RCX, 8, offset + 8 * (int64_t)IR_QUANTIZE_ZERO_BUCKET, 8), increment);
