@@ -1,23 +1,8 @@
 /* Opens an image's DWARF, and lists its units. */
-#include "image/debug_private.h"
-
-#include "base/text.h"
-
-#include <zstd.h>
-
-enum { COMPRESSED_WITH_ZSTD = 2 };
-#define UNPACKED_SECTION_LIMIT (UINT64_C(4) << 30)
+#include "image/packed.h"
 
 static const struct elf_file *file_with_dwarf(struct image *image) {
     return image->file.has_dwarf ? &image->file : image_debug_file(image);
-}
-
-static Elf64_Chdr take_compression_header(const Elf64_Shdr *section, struct cursor *contents) {
-    Elf64_Chdr header = {0};
-    const uint8_t *bytes = section->sh_flags & SHF_COMPRESSED ? cursor_take(contents, sizeof(header)) : NULL;
-    if (bytes)
-        memcpy(&header, bytes, sizeof(header));
-    return header;
 }
 
 struct debug_survey debug_info_survey(struct image *image) {
@@ -26,60 +11,51 @@ struct debug_survey debug_info_survey(struct image *image) {
         return (struct debug_survey){0};
     const Elf64_Shdr *section = elf_dwarf_section(file);
     struct cursor contents = elf_section_contents(file, section);
-    Elf64_Chdr header = take_compression_header(section, &contents);
+    Elf64_Chdr header = packed_take_header(section, &contents);
     uint64_t size = MAX(header.ch_size, section->sh_size);
     return (struct debug_survey){size, file != &image->file && image->debug_file_is_installed, header.ch_size != 0};
 }
 
-static bool uses_zstd(const struct elf_file *file) {
-    for (size_t i = 0; i < file->section_count; i++) {
-        struct cursor contents = elf_section_contents(file, &file->sections[i]);
-        if (take_compression_header(&file->sections[i], &contents).ch_type == COMPRESSED_WITH_ZSTD)
-            return true;
-    }
-    return false;
-}
-
-/* Appends the section's unpacked bytes to a copy of the file, and points the copy's header of it there. */
-static bool unpack_section(const struct elf_file *file, size_t index, struct text *copy, struct error *err) {
-    Elf64_Shdr section = file->sections[index];
-    struct cursor packed = elf_section_contents(file, &section);
-    Elf64_Chdr header = take_compression_header(&section, &packed);
-    if (header.ch_type != COMPRESSED_WITH_ZSTD)
-        return true;
-    text_repeat(copy, '\0', -copy->length % 16);
-    section.sh_offset = copy->length;
-    section.sh_size = header.ch_size;
-    section.sh_flags &= ~(uint64_t)SHF_COMPRESSED;
-    if (header.ch_size > UNPACKED_SECTION_LIMIT || ZSTD_decompress(text_extend(copy, header.ch_size), header.ch_size,
-                                                                   packed.next, cursor_left(&packed)) != header.ch_size)
-        return error_set(err, "its zstd-compressed section %s is damaged", elf_section_name(file, &section));
-    memcpy(copy->bytes + file->header->e_shoff + index * sizeof(section), &section, sizeof(section));
-    return true;
-}
-
-/* libelf before 0.189 takes a file compressed with zstd for one without DWARF. */
-static bool open_unpacked(struct debug_info *info, const struct elf_file *file, struct error *err) {
-    struct text copy = {0};
-    text_append(&copy, file->bytes, file->size);
-    bool ok = true;
-    for (size_t i = 0; ok && i < file->section_count; i++)
-        ok = unpack_section(file, i, &copy, err);
-    info->unpacked = copy.bytes;
-    info->elf = ok ? elf_memory(copy.bytes, copy.length) : NULL;
-    return ok;
-}
-
-static bool open_dwarf(struct debug_info *info, const struct elf_file *file, struct error *err) {
+static bool open_dwarf(struct debug_info *info, const struct elf_file *file, bool from_copy, struct error *err) {
     elf_version(EV_CURRENT);
-    if (!uses_zstd(file))
-        info->elf = elf_begin(file->descriptor, ELF_C_READ_MMAP, NULL);
-    else if (!open_unpacked(info, file, err))
+    if (from_copy && !packed_copy(file, &info->unpacked, err))
         return false;
+    info->elf = from_copy ? elf_memory(info->unpacked.bytes, info->unpacked.length)
+                          : elf_begin(file->descriptor, ELF_C_READ_MMAP, NULL);
     if (!info->elf)
         return error_set(err, "%s", elf_errmsg(-1));
     info->dwarf = dwarf_begin_elf(info->elf, DWARF_C_READ, NULL);
     return info->dwarf || error_set(err, "%s", dwarf_errmsg(-1));
+}
+
+static bool has_packed_split_unit(struct debug_info *info) {
+    uint8_t type;
+    Dwarf_Die die, split;
+    for (Dwarf_CU *unit = NULL; dwarf_get_units(info->dwarf, unit, &unit, NULL, &type, &die, &split) == 0;)
+        if (type == DW_UT_skeleton && !split.addr && packed_has_split_unit(info->image, &die))
+            return true;
+    return false;
+}
+
+static bool open_with_split_units(struct debug_info *info, const struct elf_file *file, struct error *err) {
+    if (!packed_uses_zstd(file)) {
+        if (!open_dwarf(info, file, false, err))
+            return false;
+        if (!has_packed_split_unit(info))
+            return true;
+        dwarf_end(info->dwarf);
+        elf_end(info->elf);
+        info->dwarf = NULL;
+        info->elf = NULL;
+    }
+    if (!open_dwarf(info, file, true, err))
+        return false;
+    uint8_t type;
+    Dwarf_Die die;
+    for (Dwarf_CU *unit = NULL; dwarf_get_units(info->dwarf, unit, &unit, NULL, &type, &die, NULL) == 0;)
+        if (type == DW_UT_skeleton)
+            packed_load_split_unit(info->image, &die, &info->unpacked);
+    return true;
 }
 
 static void add_unit(struct debug_info *info, Dwarf_Die *die, Dwarf_Die *contents) {
@@ -119,7 +95,7 @@ struct debug_info *image_debug_info(struct image *image) {
     struct error err;
     if (!file->has_dwarf)
         return info;
-    if (open_dwarf(info, file, &err))
+    if (open_with_split_units(info, file, &err))
         list_units(info);
     else
         notice(image->notices, "cannot read the DWARF of %s: %s", image->facts.name, err.message);
@@ -131,7 +107,7 @@ void debug_info_close(struct debug_info *info) {
         return;
     dwarf_end(info->dwarf);
     elf_end(info->elf);
-    free(info->unpacked);
+    text_free(&info->unpacked);
     map_free(&info->names);
     map_free(&info->types_by_die);
     map_free(&info->types_by_shape);

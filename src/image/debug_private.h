@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/map.h"
+#include "base/text.h"
 #include "image/debug_info.h"
 #include "image/private.h"
 
@@ -45,8 +46,8 @@ struct unit_range {
 struct debug_info {
     struct image *image;
     Elf *elf;
-    Dwarf *dwarf;   /* NULL if there is none, or it cannot be read */
-    char *unpacked; /* NULL, or the copy of the file that `elf` reads */
+    Dwarf *dwarf;         /* NULL if there is none, or it cannot be read */
+    struct text unpacked; /* empty, or the copy of the file that `elf` reads */
     VECTOR(struct unit *) units;
     VECTOR(struct unit_range) unit_ranges; /* sorted */
     struct map names;                      /* demangled, by the address of the mangled string */
