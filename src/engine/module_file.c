@@ -21,6 +21,7 @@ static void read_steps(void *self, const struct image_function *function, flow_s
 struct module_file *module_file_open(struct image *image) {
     struct module_file *file = memory_alloc(1, sizeof(*file));
     file->image = image;
+    image_set_decoder(image, code_decode_step);
     file->reader = (struct code_reader){
         .self = file, .instructions = read_instructions, .ifunc_choices = read_ifunc_choices, .steps = read_steps};
     return file;
@@ -126,5 +127,7 @@ bool module_file_mentions(struct module_file *file, const char *text) {
 /* Nameless and unaligned, it is more likely a cold part on its way back. */
 const struct image_function *module_file_intruder(const struct module_file *file, uint64_t jump) {
     const struct image_function *other = image_function_at(file->image, jump);
-    return other && !other->hazard && (!other->is_anonymous || other->ranges[0].start % 16 == 0) ? other : NULL;
+    return other && !other->hazard && !other->is_guessed && (!other->is_anonymous || other->ranges[0].start % 16 == 0)
+               ? other
+               : NULL;
 }

@@ -100,6 +100,7 @@ struct address_name address_space_name(struct address_space *space, uint64_t add
         return name_generated(space, address);
     struct address_name name = {.module = image_facts(mapping->image)->name, .module_start = mapping->range.start};
     const struct image_function *function = image_function_at(mapping->image, address - mapping->bias);
+    function = function && function->is_guessed ? NULL : function;
     const struct label *label = function ? NULL : label_before(mapping->image, address - mapping->bias);
     const struct image_symbol_entry *variable =
         function || label ? NULL : image_variable_at(mapping->image, address - mapping->bias);
@@ -110,7 +111,7 @@ struct address_name address_space_name(struct address_space *space, uint64_t add
         name.function = label->name;
         name.function_start = label->address + mapping->bias;
     } else if (function) {
-        name.function = function->names[0].shown;
+        name.function = function->is_folded ? function->sharing->name : function->names[0].shown;
         name.function_start = function->ranges[0].start + mapping->bias;
     }
     return name;

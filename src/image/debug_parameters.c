@@ -1,6 +1,8 @@
-/* Where a function's parameters are. DWARF knows wherever the compiler tracked them; at an entry the calling convention
- * knows too, and knows better in unoptimised code, whose DWARF tells where the prologue will have put them. */
+/* Where a function's parameters are. DWARF knows wherever the compiler tracked them. At an entry the calling convention
+ * fills in those of which DWARF tells only where the prologue will put them, unless the compiler has changed it. */
 #include "image/convention.h"
+
+#include "base/text.h"
 
 enum { DWARF_XMM0 = 17, VECTOR_COUNT = 16 };
 
@@ -8,7 +10,7 @@ struct place {
     struct image *image;
     Dwarf_Die function; /* the outermost, whose frame it is */
     uint64_t address;
-    bool is_entry;
+    bool is_entry, is_local;
 };
 
 static struct abi_location unreadable(void) {
@@ -187,7 +189,8 @@ static void list_parameters(Dwarf_Die *parent, struct parameter_list *list, bool
 static struct place place_in(struct image *image, const struct debug_scope *scope, uint64_t address) {
     const struct image_function *function = image_function_at(image, address);
     return (struct place){image, ((const struct scope *)debug_scope_outermost(scope))->die, address,
-                          function && function->ranges[0].start == address};
+                          function && function->ranges[0].start == address,
+                          !function || function->is_anonymous || function->names[0].is_local};
 }
 
 static Dwarf_Die *copy_of(struct parameter_list *copies, Dwarf_Die *declared) {
@@ -204,6 +207,88 @@ static bool follows_convention(struct place *place, int language) {
     bool is_clone = strstr(symbol, ".isra") || strstr(symbol, ".constprop") || strstr(symbol, ".part");
     return !is_clone && language != DW_LANG_Go &&
            die_number(&place->function, DW_AT_calling_convention, DW_CC_normal) == DW_CC_normal;
+}
+
+enum compiler { COMPILER_OTHER, COMPILER_TRACKING_GCC, COMPILER_LLVM };
+
+/* gcc lists its flags. It tracks variables when it optimises. */
+static enum compiler compiler_of(Dwarf_Die *unit, int language) {
+    Dwarf_Attribute attribute;
+    const char *producer = dwarf_formstring(dwarf_attr(unit, DW_AT_producer, &attribute));
+    if (!producer || language == DW_LANG_Go)
+        return COMPILER_OTHER;
+    if (!string_starts_with(producer, "GNU "))
+        return COMPILER_LLVM;
+    bool tracks = strstr(producer, " -O") && !strstr(producer, " -O0") && !strstr(producer, " -fno-var-tracking");
+    return tracks ? COMPILER_TRACKING_GCC : COMPILER_OTHER;
+}
+
+/* One parameter, by DWARF's account and by the convention's. */
+struct account {
+    const struct debug_type *type;
+    struct abi_location described, passed;
+    bool is_settled;     /* DWARF speaks of this very address */
+    bool has_fixed_home; /* it gives one place for the whole function */
+    bool has_no_home;
+    bool is_passed; /* the convention has a say */
+};
+
+/* Without tracking, gcc names the register that the prologue will fill, which is usually one that calls preserve. */
+static bool holds_from_entry(struct abi_location location, enum compiler compiler) {
+    bool is_preserved = location.base == ABI_RBX || location.base == ABI_RBP || location.base >= ABI_R12;
+    if (location.kind == ABI_LOCATION_REGISTER || location.kind == ABI_LOCATION_VECTOR)
+        return compiler == COMPILER_LLVM ||
+               (compiler == COMPILER_TRACKING_GCC && (location.kind == ABI_LOCATION_VECTOR || !is_preserved));
+    return location.kind == ABI_LOCATION_CONSTANT;
+}
+
+static struct account account_of(struct place *place, Dwarf_Die *copy, const struct debug_type *type,
+                                 enum compiler compiler) {
+    struct account account = {.type = type};
+    Dwarf_Attribute attribute;
+    Dwarf_Op *operations;
+    size_t count = 0;
+    account.described = described_location(place, copy, type_is_scalar(&type->public), &account.is_settled);
+    account.has_no_home = !dwarf_attr(copy, DW_AT_location, &attribute);
+    account.has_fixed_home = !account.has_no_home && dwarf_getlocation(&attribute, &operations, &count) == 0 && count;
+    /* A slot in a frame that is yet to be made. */
+    if (place->is_entry && account.has_fixed_home &&
+        (operations->atom == DW_OP_breg0 + ABI_RSP || operations->atom == DW_OP_breg0 + ABI_RBP))
+        account.described = unreadable();
+    account.is_settled |= holds_from_entry(account.described, compiler);
+    account.is_settled &= account.described.kind != ABI_LOCATION_UNREADABLE;
+    return account;
+}
+
+static bool is_register(struct abi_location location) {
+    return location.kind == ABI_LOCATION_REGISTER || location.kind == ABI_LOCATION_VECTOR;
+}
+
+static bool accounts_agree(const struct account *account) {
+    return account->is_settled && account->described.kind == account->passed.kind &&
+           account->described.base == account->passed.base && account->described.value == account->passed.value;
+}
+
+/* It is in another register, or has a home in the caller's frame, as under the convention of Windows. */
+static bool contradicts_convention(const struct account *account) {
+    if (account->is_settled)
+        return is_register(account->described) && !accounts_agree(account);
+    return is_register(account->passed) && account->described.kind == ABI_LOCATION_MEMORY &&
+           account->described.base == ABI_RSP;
+}
+
+/* LLVM drops, splits and replaces the parameters of a local function without renaming it, which moves those that come
+ * after. And the callers of any function may leave out an argument that it does not use. */
+static void weigh_accounts(struct account *accounts, size_t count, bool is_llvm, bool is_local) {
+    bool is_contradicted = false, may_have_moved = false;
+    for (const struct account *each = accounts; each < accounts + count; each++)
+        is_contradicted |= each->is_passed && contradicts_convention(each);
+    for (struct account *each = accounts; each < accounts + count; each++) {
+        if (is_contradicted && !each->is_settled)
+            each->described = unreadable();
+        may_have_moved |= is_llvm && is_local && !accounts_agree(each) && (each->is_settled || !each->has_fixed_home);
+        each->is_passed &= !is_contradicted && !may_have_moved && !(is_llvm && each->has_no_home);
+    }
 }
 
 /* Go lists its results among the parameters, and returns the first as C would. */
@@ -233,20 +318,25 @@ bool debug_parameters_at(struct image *image, const struct debug_scope *scope, u
     *parameters = (struct debug_parameters){0};
     if (result->public.kind != FOREIGN_VOID)
         parameters->result = value_of(result, is_conventional ? convention_result(&used, result) : unreadable());
+    struct account accounts[DEBUG_PARAMETER_LIMIT];
+    enum compiler compiler = compiler_of(&own->unit->contents, language);
     for (Dwarf_Die *parameter = declared.items; parameter < declared.items + declared.count; parameter++) {
         const struct debug_type *type = debug_type_of(image, parameter);
-        bool is_scalar = type_is_scalar(&type->public), is_tracked = false;
         if (language == DW_LANG_Go && die_flag(parameter, DW_AT_variable_parameter)) {
             add_go_result(type, parameters);
             continue;
         }
-        struct abi_location location = described_location(&place, copy_of(&copies, parameter), is_scalar, &is_tracked);
-        is_conventional &= is_scalar || (!is_rust && type->public.kind != FOREIGN_OPAQUE);
-        struct abi_location passed = convention_next_argument(&used, type);
-        if (is_conventional && (!is_tracked || location.kind == ABI_LOCATION_UNREADABLE))
-            location = passed;
-        parameters->items[parameters->count++] = value_of(type, location);
+        struct account *account = &accounts[parameters->count++];
+        *account = account_of(&place, copy_of(&copies, parameter), type, compiler);
+        is_conventional &= type_is_scalar(&type->public) || (!is_rust && type->public.kind != FOREIGN_OPAQUE);
+        account->passed = convention_next_argument(&used, type);
+        account->is_passed = is_conventional;
     }
+    weigh_accounts(accounts, parameters->count, compiler == COMPILER_LLVM, place.is_local);
+    for (size_t i = 0; i < parameters->count; i++)
+        parameters->items[i] =
+            value_of(accounts[i].type,
+                     accounts[i].is_passed && !accounts[i].is_settled ? accounts[i].passed : accounts[i].described);
     parameters->is_variadic = declared.is_variadic;
     for (size_t i = parameters->count; declared.is_variadic && i < DEBUG_PARAMETER_LIMIT; i++)
         parameters->items[i].location = is_conventional ? convention_next_word(&used) : unreadable();

@@ -23,11 +23,12 @@ static struct image_function function_of(struct image *image, struct piece *piec
                                       .name_count = MAX(piece->name_count, 1),
                                       .is_ifunc_resolver = piece->is_ifunc_resolver,
                                       .is_anonymous = piece->name_count == 0,
+                                      .is_guessed = piece->is_guessed,
                                       .is_signal_stub = is_signal_stub(image, piece)};
     ranges[0] = piece->range;
     if (function.is_anonymous) {
         const char *name = arena_printf(&image->arena, "sub_%" PRIx64, piece->range.start);
-        piece->names[0] = (struct image_name){name, name, name, false};
+        piece->names[0] = (struct image_name){.symbol = name, .stem = name, .shown = name};
     }
     if (image->facts.is_go)
         go_classify(image, &function);
@@ -64,6 +65,7 @@ static void build_functions(struct image *image, piece_vector *pieces) {
         image->owners.items[image->owners.count++] = (struct owned_range){piece->range, owner->function};
     }
     free(slots);
+    functions_find_sharing(image, functions, image->functions.count);
 }
 
 struct namesake {
@@ -99,6 +101,10 @@ static void tell_overloads_apart(struct image *image, const piece_vector *pieces
             show_parameters(image, entry->value);
     map_free(&by_stem);
     arena_free(&arena);
+}
+
+void image_set_decoder(struct image *image, image_decoder *decoder) {
+    image->decoder = decoder;
 }
 
 const struct image_functions *image_functions(struct image *image) {

@@ -4,6 +4,7 @@
 
 #include "abi/unwind.h"
 #include "base/error.h"
+#include "base/flow_step.h"
 #include "base/vector.h"
 
 struct image;
@@ -23,6 +24,16 @@ struct image_name {
     const char *stem;   /* demangled, without parameters or a Rust hash; else the same as `symbol` */
     const char *shown;  /* the same, but with the parameters if the file has another overload */
     bool is_ifunc;      /* it stands for whichever function this one returns */
+    bool is_local;      /* its symbol is not global */
+    bool is_secondary;  /* weak, superseded or sizeless, as symbols are that only rename another */
+};
+
+struct image_function;
+
+/* Functions of the source whose calls cannot be told apart, since equal code was folded into one copy. */
+struct image_sharing {
+    const char *name;                                /* `first|second` */
+    VECTOR(const struct image_function *) functions; /* all that bear any of those names */
 };
 
 /* One piece of code that is called. Functions do not overlap, except that one may run on into another's start. */
@@ -33,9 +44,12 @@ struct image_function {
     uint32_t name_count;
     bool is_ifunc_resolver; /* one of its names `is_ifunc` */
     bool is_anonymous;      /* known only from an unwind table */
+    bool is_guessed;        /* known only from a jump to it, and may take in its neighbours; it has no probes */
+    bool is_folded;         /* its names are those of several functions of the source */
     bool is_go;             /* compiled by Go: its ABI, its stack check, its rules */
     bool is_signal_stub;    /* signal handlers return to it; nothing calls it */
     const char *hazard;     /* NULL, or why a user's probe in it could harm the program */
+    const struct image_sharing *sharing; /* NULL unless it, or a namesake, `is_folded` */
 };
 
 struct image_functions {
@@ -64,6 +78,12 @@ struct image *image_open(int descriptor, const char *path, int root, const struc
 struct image *image_open_memory(const void *bytes, size_t size, const char *name, struct error *err);
 void image_close(struct image *image);
 
+/* Decodes the instruction at `address`, of at most `size` bytes, into `step`. Returns its length, or 0. */
+typedef size_t image_decoder(const uint8_t *bytes, size_t size, uint64_t address, struct flow_step *step);
+
+/* Lets `image_functions`, if it has not yet run, find those that have neither a symbol nor an unwind entry. */
+void image_set_decoder(struct image *image, image_decoder *decoder);
+
 const struct image_facts *image_facts(const struct image *image);
 /* NULL unless the file holds all `size` bytes. */
 const uint8_t *image_bytes(const struct image *image, uint64_t address, size_t size);
@@ -88,6 +108,8 @@ uint64_t image_unique_symbol(struct image *image, const char *name);
 const struct image_functions *image_functions(struct image *image);
 /* False only if no function has that name, or is a clone of one that has. It is far quicker than listing them. */
 bool image_may_have_function(struct image *image, const char *name);
+/* The one name for code that several share. It sorts `names`. */
+const char *image_shared_name(struct arena *arena, const char **names, size_t count);
 /* Whether only its exported functions have names, even with its debug files. */
 bool image_is_stripped(struct image *image);
 /* The function, or the owner of the cold part, that holds the address; or NULL. */

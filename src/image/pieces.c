@@ -12,7 +12,7 @@ struct mark {
     const struct frame *frame;
     uint32_t source;
     uint8_t type;
-    bool is_exported, is_global, is_superseded;
+    bool is_exported, is_global, is_superseded, is_weak, is_hidden;
 };
 
 struct collector {
@@ -46,8 +46,21 @@ static uint64_t code_limit(const struct collector *collector, uint64_t address) 
     return section && address < section->end ? section->end : 0;
 }
 
-static void add_symbols(struct collector *collector, const struct elf_symbols *table, bool is_exported) {
+/* GNU ld lists the symbols that it has made local last, under a file with no name. Returns that file's number. */
+static uint32_t source_of_hidden(const struct elf_symbols *table) {
     uint32_t source = 0;
+    bool is_nameless = false;
+    VECTOR_EACH (symbol, table) {
+        if (ELF64_ST_TYPE(symbol->st_info) != STT_FILE)
+            continue;
+        source++;
+        is_nameless = !elf_symbol_name(table, symbol)[0];
+    }
+    return is_nameless ? source : UINT32_MAX;
+}
+
+static void add_symbols(struct collector *collector, const struct elf_symbols *table, bool is_exported) {
+    uint32_t source = 0, hidden_source = source_of_hidden(table);
     VECTOR_EACH (symbol, table) {
         uint8_t type = ELF64_ST_TYPE(symbol->st_info);
         source += type == STT_FILE;
@@ -60,8 +73,10 @@ static void add_symbols(struct collector *collector, const struct elf_symbols *t
             name = arena_strndup(&collector->image->arena, name, (size_t)(version - name));
         bool is_global = ELF64_ST_BIND(symbol->st_info) != STB_LOCAL;
         if (name[0])
-            VECTOR_PUSH(&collector->marks, {symbol->st_value, symbol->st_size, name, NULL, is_global ? 0 : source, type,
-                                            is_exported, is_global, elf_symbol_is_superseded(table, symbol)});
+            VECTOR_PUSH(&collector->marks,
+                        {symbol->st_value, symbol->st_size, name, NULL, is_global ? 0 : source, type, is_exported,
+                         is_global, elf_symbol_is_superseded(table, symbol), ELF64_ST_BIND(symbol->st_info) == STB_WEAK,
+                         !is_global && source == hidden_source});
     }
 }
 
@@ -174,6 +189,12 @@ static bool starts_piece(const struct collector *collector, const struct mark_gr
     return group->frame || rule.kind == ABI_UNWIND_UNKNOWN || unwind_rule_is_entry(rule);
 }
 
+/* In C++, every inline function and template is weak. */
+static bool is_secondary(const struct mark *mark, const char *stem) {
+    return mark->type != STT_FUNC || !mark->size || mark->is_superseded ||
+           ((mark->is_weak || mark->is_hidden) && stem == mark->name);
+}
+
 static void name_piece(struct image *image, struct piece *piece, const struct mark_group *group) {
     enum { REPEAT_SEARCH_LIMIT = 64 }; /* a linker that folds equal code can give one address thousands of names */
     piece->names = ARENA_ARRAY(&image->arena, struct image_name, group->count);
@@ -183,8 +204,13 @@ static void name_piece(struct image *image, struct piece *piece, const struct ma
             wanted = !string_equals(piece->names[i].symbol, mark->name);
         const char *stem = wanted ? demangle(&image->arena, mark->name, DEMANGLE_NAME) : NULL;
         if (wanted)
-            piece->names[piece->name_count++] = (struct image_name){
-                mark->name, stem, demangle_plain_method(&image->arena, mark->name, stem), mark->type == STT_GNU_IFUNC};
+            piece->names[piece->name_count++] =
+                (struct image_name){mark->name,
+                                    stem,
+                                    demangle_plain_method(&image->arena, mark->name, stem),
+                                    mark->type == STT_GNU_IFUNC,
+                                    !mark->is_global,
+                                    is_secondary(mark, stem)};
     }
 }
 
@@ -221,6 +247,7 @@ void pieces_collect(struct image *image, piece_vector *pieces) {
             VECTOR_PUSH(&image->inner_symbols, {group.items[0].address, group.items[0].name});
         i += group.count;
     }
+    pieces_guess(image, &collector.code, pieces);
     VECTOR_FREE(&collector.marks);
     VECTOR_FREE(&collector.code);
 }

@@ -33,6 +33,7 @@ struct image {
     struct image_facts facts;
     int root;
     const struct notices *notices;
+    image_decoder *decoder; /* may be NULL */
 
     struct {
         bool debug_file, mini_debug_file, relocations, functions, labels, signal_stubs, fixed, rows, variables;

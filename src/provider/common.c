@@ -79,7 +79,7 @@ static struct site site_in_function(enum site_kind kind, const struct image_func
 
 static void report(const struct provider_query *query, const struct probed_name *probed, const char *name,
                    const struct site *sites, size_t site_count) {
-    struct provider_probe probe = {.name = probed->name, .refusal = probed->refusal};
+    struct provider_probe probe = {.name = probed->name, .refusal = probed->refusal, .is_shared = probed->is_shared};
     probe.name.name = name;
     if (!probe.refusal) {
         probe.sites = sites;

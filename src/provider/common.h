@@ -23,6 +23,7 @@ struct probed_name {
     struct probe_name name; /* but for its last field */
     function_vector functions;
     const char *refusal;
+    bool is_shared;
     /* NULL, or amends each probe before it is reported. */
     void (*amend)(const struct provider_query *query, const struct probed_name *probed, struct provider_probe *probe);
     void *detail; /* for `amend` */

@@ -8,8 +8,15 @@
 struct name_group {
     const char *name;
     function_vector bearers, resolvers;
+    const struct image_sharing *sharing;
     bool is_partial; /* found by its mangled form, and another overload was not */
     bool is_taken;
+};
+
+struct ifunc {
+    const struct image_function *resolver;
+    const char *name;
+    address_vector choices;
 };
 
 struct matcher {
@@ -23,8 +30,9 @@ struct matcher {
     struct arena arena;
     struct best_names {
         struct name_group *own, *as_ifunc;
-    } * best;      /* for each function, the groups of its best names that matched */
-    bool *claimed; /* for each function, whether a name that was taken stands for it */
+    } * best;                    /* for each function, the groups of its best names that matched */
+    VECTOR(struct ifunc) ifuncs; /* all of the module's, once one has matched */
+    bool *claimed;               /* for each function, whether a name that was taken stands for it */
     probed_name_vector found;
 };
 
@@ -68,9 +76,17 @@ static bool instance_matches(const char *wanted, const char *name) {
     return name && !*wanted;
 }
 
+/* As `memcpy` is in `memcpy|memmove`. */
+static bool is_listed(const char *name, const char *list) {
+    for (const char *next = list; next; next = strchr(next, '|'), next += next != NULL)
+        if (string_starts_with(next, name) && (!next[strlen(name)] || next[strlen(name)] == '|'))
+            return true;
+    return false;
+}
+
 static bool name_matches(const struct matcher *matcher, const struct image_name *name) {
     bool is_demangled = name->symbol != name->stem;
-    if (string_equals(matcher->exact, name->shown) ||
+    if (string_equals(matcher->exact, name->shown) || (name->is_ifunc && is_listed(name->shown, matcher->exact)) ||
         (is_demangled && (string_equals(matcher->exact, name->stem) || overload_matches(matcher, name))))
         return true;
     /* A pattern does not reach into the parameters. */
@@ -79,6 +95,13 @@ static bool name_matches(const struct matcher *matcher, const struct image_name 
     return !matcher->is_exact_only && (text_matches(matcher, plain) || instance_matches(matcher->exact, plain) ||
                                        (has_other_spelling && text_matches(matcher, name->stem)) ||
                                        (matcher->by_symbol && is_demangled && text_matches(matcher, name->symbol)));
+}
+
+static bool sharer_matches(const struct matcher *matcher, const struct image_function *function) {
+    for (size_t i = 0; i < function->name_count; i++)
+        if (name_matches(matcher, &function->names[i]))
+            return true;
+    return string_equals(matcher->exact, function->sharing->name);
 }
 
 static struct name_group *join_group(struct matcher *matcher, const char *name, const struct image_function *function,
@@ -96,10 +119,15 @@ static struct name_group *join_group(struct matcher *matcher, const char *name, 
 static void collect_groups(struct matcher *matcher) {
     VECTOR_EACH (function, matcher->functions) {
         /* Nothing calls a signal stub, so only its own name asks for it. */
-        if (function->is_signal_stub && matcher->is_pattern)
+        if ((function->is_signal_stub && matcher->is_pattern) || function->is_guessed)
             continue;
         struct best_names *names = &matcher->best[function - matcher->functions->items];
         *names = (struct best_names){0};
+        if (function->sharing && sharer_matches(matcher, function)) {
+            names->own = join_group(matcher, function->sharing->name, function, false);
+            names->own->sharing = function->sharing;
+            continue;
+        }
         for (const struct image_name *name = function->names; name < function->names + function->name_count; name++) {
             if (!name_matches(matcher, name))
                 continue;
@@ -183,9 +211,63 @@ static bool resolves_into_vdso(const char *name) {
     return string_equals(name, "time") || string_equals(name, "gettimeofday");
 }
 
+static void list_ifuncs(struct matcher *matcher) {
+    VECTOR_EACH (function, matcher->functions) {
+        if (!function->is_ifunc_resolver)
+            continue;
+        const struct image_name *name = function->names;
+        while (!name->is_ifunc && name + 1 < function->names + function->name_count)
+            name++;
+        VECTOR_PUSH_IN(&matcher->arena, &matcher->ifuncs,
+                       {function, name->shown, list_choices(matcher->query, function)});
+    }
+}
+
+static bool shares_choice(const struct matcher *matcher, const struct name_group *group, const struct ifunc *other) {
+    VECTOR_EACH (resolver, &group->resolvers)
+        VECTOR_EACH (own, &matcher->ifuncs)
+            for (size_t i = 0; own->resolver == *resolver && i < own->choices.count; i++)
+                if (addresses_contain(&other->choices, own->choices.items[i]))
+                    return true;
+    return false;
+}
+
+static bool has_name(const string_vector *names, const char *name) {
+    VECTOR_EACH (known, names)
+        if (string_equals(*known, name))
+            return true;
+    return false;
+}
+
+/* IFUNCs that choose the same code, as memcpy and memmove do, are one probe. */
+static bool join_ifuncs(struct matcher *matcher, struct name_group *group) {
+    if (matcher->ifuncs.count == 0)
+        list_ifuncs(matcher);
+    string_vector names = {0};
+    VECTOR_EACH (other, &matcher->ifuncs)
+        if (!has_name(&names, other->name) && shares_choice(matcher, group, other))
+            VECTOR_PUSH_IN(&matcher->arena, &names, other->name);
+    if (names.count < 2)
+        return false;
+    group->name = image_shared_name(matcher->query->arena, names.items, names.count);
+    group->bearers.count = group->resolvers.count = 0;
+    VECTOR_EACH (function, matcher->functions) {
+        size_t i = 0;
+        while (i < function->name_count && !has_name(&names, function->names[i].shown))
+            i++;
+        if (i < function->name_count)
+            VECTOR_PUSH_IN(&matcher->arena, function->names[i].is_ifunc ? &group->resolvers : &group->bearers,
+                           function);
+    }
+    return true;
+}
+
 static void take_group(struct matcher *matcher, struct name_group *group) {
     group->is_taken = true;
-    struct probed_name probed = {.name.function = group->name};
+    bool is_shared = group->sharing || (group->resolvers.count && join_ifuncs(matcher, group));
+    if (group->sharing)
+        group->bearers = (function_vector){group->sharing->functions.items, group->sharing->functions.count, 0};
+    struct probed_name probed = {.name.function = group->name, .is_shared = is_shared};
     VECTOR_EACH (bearer, &group->bearers)
         add_function(matcher, &probed, *bearer);
     VECTOR_EACH (resolver, &group->resolvers) {
@@ -242,6 +324,8 @@ probed_name_vector function_names_match(const struct provider_query *query) {
         separate_overloads(&matcher);
     take_groups(&matcher, true); /* first, so that calls count as `strlen`, not `__strlen_avx2` */
     take_groups(&matcher, false);
+    VECTOR_EACH (ifunc, &matcher.ifuncs)
+        VECTOR_FREE(&ifunc->choices);
     map_free(&matcher.groups);
     arena_free(&matcher.arena);
     return matcher.found;

@@ -50,6 +50,7 @@ struct provider_probe {
     /* More semaphores that must be raised before the program reaches the sites. */
     const uint64_t *prerequisites;
     size_t prerequisite_count;
+    bool is_shared; /* it stands for several functions, so a clause that names two of them runs once */
 };
 
 /* What only a decoder can tell. Each appends sorted addresses. */

@@ -89,6 +89,9 @@ struct code *code_open(const struct code_source *source);
 void code_close(struct code *code);
 /* In these, `function` is an index into the source's functions, and results are appended in address order. */
 void code_instructions(struct code *code, size_t function, address_vector *starts);
+/* One instruction that no function is known to hold; any jump through a register or a table `is_switch`. Returns its
+ * length, or 0. */
+size_t code_decode_step(const uint8_t *bytes, size_t size, uint64_t address, struct flow_step *step);
 void code_steps(struct code *code, size_t function, flow_step_vector *steps);
 /* Where an entry probe fires: at the entry, or in Go after the stack check, which may run several times in a call. */
 uint64_t code_entry_point(struct code *code, uint64_t entry);

@@ -39,6 +39,18 @@ void code_steps(struct code *code, size_t function, flow_step_vector *steps) {
     VECTOR_SORT(steps, compare_steps);
 }
 
+size_t code_decode_step(const uint8_t *bytes, size_t size, uint64_t address, struct flow_step *step) {
+    struct instruction instruction;
+    if (size < INSTRUCTION_MAX_LENGTH || !decode_common(bytes, address, &instruction))
+        instruction = decode_instruction(bytes, size, address);
+    *step = (struct flow_step){.address = address,
+                               .next = instruction_runs_on(&instruction) ? instruction_end(&instruction) : 0,
+                               .target = instruction_is_branch(&instruction) ? instruction_target(&instruction) : 0,
+                               .is_switch = instruction.kind == INSTRUCTION_JUMP_INDIRECT &&
+                                            !(instruction.flags & IS_RIP_RELATIVE)};
+    return instruction.kind == INSTRUCTION_INVALID ? 0 : instruction.length;
+}
+
 void code_jumps_in(struct code *code, size_t function, address_vector *jumps) {
     struct body *body = &code->bodies[function];
     flow_analyse(code, body);

@@ -152,7 +152,9 @@ static void enable_probe(void *self, const struct provider_probe *probe) {
     struct enabled_probe *enabled = &match->enabled->items[(uintptr_t)entry->value - 1];
     if (lookup_improves(probe, &enabled->probe, match->with_types))
         enabled->probe = *probe;
-    VECTOR_PUSH_IN(match->arena, &enabled->clauses, match->clause);
+    size_t count = enabled->clauses.count;
+    if (!probe->is_shared || count == 0 || enabled->clauses.items[count - 1] != match->clause)
+        VECTOR_PUSH_IN(match->arena, &enabled->clauses, match->clause);
 }
 
 void match_module(struct inproc *inproc, const struct target *target, const struct module *module, struct arena *arena,
