@@ -4,15 +4,18 @@
 #pragma instrument native heap
 #pragma instrument allocations heap(key pointer address, weight bytes size)
 #pragma instrument allocations objects(key pointer address, weight bytes size, name string class)
-#pragma instrument point failures(weight bytes size)
+#pragma instrument point failures(uint size, uint count)
 
 /* These functions call one another, as operator new does malloc. The innermost to return records the block and clears
  * `is_asking`, so each block counts once, and an exception leaves nothing behind. */
 self uint64_t size, is_asking, resized, result_at, deleted;
 
-/* The standard library's new and delete only call malloc and free. A replacement allocator has its own. */
+inline int overflows[uint64_t count, uint64_t size] = count && count * size / count != size;
+
+/* The standard library's new and delete only call malloc and free. A replacement allocator has its own: the plain
+ * form, and those with std::nothrow_t or std::align_val_t. A placement new allocates nothing. */
 pid$target::malloc:entry, pid$target::valloc:entry, pid$target::pvalloc:entry, pid$target::mallocx:entry,
-pid$target:a.out:_Zn[wa]m*:entry, pid$target:lib*malloc*:_Zn[wa]m*:entry
+pid$target:a.out:_Zn[wa]m:entry, pid$target:a.out:_Zn[wa]m*St[19]*_t:entry, pid$target:lib*malloc*:_Zn[wa]m*:entry
 {
     self->size = arg0;
     self->is_asking = 1;
@@ -21,8 +24,12 @@ pid$target:a.out:_Zn[wa]m*:entry, pid$target:lib*malloc*:_Zn[wa]m*:entry
 pid$target::calloc:entry
 {
     self->size = arg0 * arg1;
-    self->is_asking = 1;
+    self->is_asking = !overflows[arg0, arg1];
 }
+
+/* reallocarray() leaves every other request to realloc(). */
+pid$target::calloc:entry /overflows[arg0, arg1]/       { failures(arg1, arg0); }
+pid$target::reallocarray:entry /overflows[arg1, arg2]/ { failures(arg2, arg1); }
 
 pid$target::memalign:entry, pid$target::aligned_alloc:entry
 {
@@ -49,7 +56,7 @@ pid$target::realloc:entry, pid$target::rallocx:entry
 pid$target::realloc:return, pid$target::rallocx:return
 /self->resized/
 {
-    if (arg1 || self->size == 0)
+    if (hasresult && (arg1 || self->size == 0))
         heap_free(self->resized);
     else
         heap_resizing(0);
@@ -59,23 +66,23 @@ pid$target::realloc:return, pid$target::rallocx:return
 pid$target::malloc:return, pid$target::valloc:return, pid$target::pvalloc:return, pid$target::mallocx:return,
 pid$target::calloc:return, pid$target::memalign:return, pid$target::aligned_alloc:return,
 pid$target::realloc:return, pid$target::rallocx:return,
-pid$target:a.out:_Zn[wa]m*:return, pid$target:lib*malloc*:_Zn[wa]m*:return
+pid$target:a.out:_Zn[wa]m:return, pid$target:a.out:_Zn[wa]m*St[19]*_t:return, pid$target:lib*malloc*:_Zn[wa]m*:return
 /self->is_asking/
 {
-    if (arg1)
+    if (hasresult && arg1)
         heap_alloc(arg1, self->size);
-    else if (self->size)
-        failures(self->size);
+    else if (hasresult && self->size)
+        failures(self->size, 1);
     self->is_asking = 0;
 }
 
 pid$target::posix_memalign:return
 /self->is_asking/
 {
-    if ((int)arg1 == 0)
+    if (hasresult && (int)arg1 == 0)
         heap_alloc(*(uintptr_t *)self->result_at, self->size);
-    else
-        failures(self->size);
+    else if (hasresult)
+        failures(self->size, 1);
     self->is_asking = 0;
 }
 

@@ -89,15 +89,17 @@ syscall::readlink*:return, syscall::link*:return
 {
     this->elapsed = elapsed;
     self->path = errno == EFAULT ? "" : copyinstr(self->name);
-    self->name = 0;
+    self->name = this->is_too_long = 0;
     if (!is_file[self->path] && errno != EFAULT) {
         this->base = self->descriptor == AT_FDCWD ? cwd : fds[self->descriptor].fi_pathname;
         if (self->path == "") /* fstat() asks about the descriptor itself */
             self->path = self->descriptor == AT_FDCWD ? "" : this->base;
         else if (strlen(this->base) + strlen(self->path) < 1000)
             self->path = cleanpath(strjoin(strjoin(this->base, "/"), self->path));
+        else
+            this->is_too_long = 1; /* it stays relative */
     }
-    if (is_file[self->path])
+    if (is_file[self->path] || this->is_too_long)
         operations_ended(this->elapsed, self->path, probefunc, arg0, errno);
     self->start = 0;
 }

@@ -24,7 +24,7 @@ pid$target:libc:mmap:entry
 pid$target:libc:mmap:return
 /self->mapping/
 {
-    if (arg1 != -1)
+    if (hasresult && arg1 != -1)
         ask_recorder(strjoin("mapped ", lltostr(self->mapping)), arg1);
     self->mapping = 0;
 }

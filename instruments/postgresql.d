@@ -117,7 +117,7 @@ pid$target:libpq:PQgetResult:entry
 }
 
 pid$target:libpq:PQgetResult:return
-/arg1 == 0 && sent[pid, self->connection]/
+/hasresult && arg1 == 0 && sent[pid, self->connection]/
 {
     client_ended(timestamp - sent[pid, self->connection], sent_text[pid, self->connection]);
     sent[pid, self->connection] = 0;

@@ -48,6 +48,11 @@ pid$target::sqlite3_step:return
             steps[pid, this->handle] = stepping[pid, this->handle] = 0;
         }
     }
+}
+
+pid$target::sqlite3_step:return
+/self->depth/
+{
     self->since[self->depth] = 0;
     self->handle[self->depth--] = 0;
 }

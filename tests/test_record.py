@@ -71,7 +71,9 @@ class Symbols(RecordingCase):
 
     def test_a_long_chain_of_tail_calls_matches_every_return(self):
         path = self.record("--symbol", "r_again", "--", program("recorded.c"), "again", 99, 99)
-        self.assertEqual(Counter(event["state"] for event in self.events(path)), {"whole": 200})
+        waiting = 26  # in one frame; the other jumps return at once, with no result
+        self.assertEqual(Counter((event["state"], event["values"].get("result")) for event in self.events(path)),
+                         {("whole", "0x7"): 2 * (waiting + 1), ("unread", None): 2 * (99 - waiting)})
         self.assertEqual(self.track(path)["unmatched"], 0)
 
     def test_drops_are_stored_and_leave_the_nesting_sound(self):

@@ -37,7 +37,8 @@ class Returns(variants.VariantCase):
         self.assertEqual(self.returns("coroutine", VALUES), ["t_tail 7000"])
 
     def test_a_computed_jump_waits_for_a_probed_function_and_says_when_it_cannot(self):
-        self.assertEqual(self.returns("computed", VALUES), ["t_tail 14", "t_computed 14", "t_computed 0"])
+        script = VALUES + 'ERROR { printf("error\\n"); }'
+        self.assertEqual(self.returns("computed", script), ["t_tail 14", "t_computed 14", "error"])
         self.assertIn("returns of t_computed fired early", self.said)
 
     def test_cancellation_runs_the_cleanups_of_probed_frames(self):

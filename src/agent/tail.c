@@ -1,8 +1,9 @@
 /* agent/tail.c: return probes of functions that leave by a jump.
  *
  * If the jump lands in code whose exits are armed, the probe is noted under the stack pointer, and fires when that code
- * returns from the same frame: with the true value and at the true time. Otherwise it fires at the jump, with the value
- * 0, as under DTrace. A frame that longjmp or an exception left is noticed when a new call reuses its stack pointer. */
+ * returns from the same frame: with the true value and at the true time. Otherwise it fires at the jump, where reading
+ * the result is a fault. A frame that longjmp or an exception left is noticed when a new call reuses its stack pointer.
+ */
 #include "agent/agent.h"
 
 /* The pair of slots for a stack pointer; gates.S has the same hash. */

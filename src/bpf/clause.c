@@ -212,6 +212,7 @@ static void generate_builtin(struct clause_writer *w) {
         [IR_BUILTIN_STACKDEPTH] = "d_stackdepth",
         [IR_BUILTIN_ADDRESS_SPACE] = "address_space",
         [IR_BUILTIN_UCALLER] = "d_ucaller",
+        [IR_BUILTIN_HAS_RESULT] = "d_hasresult",
     };
     uint32_t id = w->instruction->id;
     bool needs_unwinding = id == IR_BUILTIN_USTACKDEPTH || (id == IR_BUILTIN_UCALLER && !w->g->hook->is_uprobe);
@@ -221,7 +222,9 @@ static void generate_builtin(struct clause_writer *w) {
         generator_fail(w->g,
                        "%s:%" PRIu32 ": at a tracepoint, caller would be dowse's own code; stack(2) shows the kernel's",
                        w->clause->source_name, w->instruction->line);
-    if (hook->dispatch == EBPF_RUN_ONE && needs_unwinding)
+    if (id == IR_BUILTIN_HAS_RESULT && !hook->is_uprobe)
+        ebpf_set(w->g->out, R0, 1);
+    else if (hook->dispatch == EBPF_RUN_ONE && needs_unwinding)
         ebpf_set(w->g->out, R0, 0);
     else if (!needs_unwinding)
         CALL(w->g, routines[id]);

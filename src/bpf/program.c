@@ -14,6 +14,7 @@ static void survey_clause(struct generator *g, uint32_t id) {
         bool is_builtin = instruction->opcode == IR_BUILTIN;
         if (instruction->opcode == IR_ARGUMENT && instruction->id < ABI_ARGUMENT_LIMIT)
             g->arguments_read |= UINT64_C(1) << instruction->id;
+        g->arguments_read |= is_builtin && instruction->id == IR_BUILTIN_HAS_RESULT ? 1 << 1 : 0;
         g->reads_kernel_stack |= instruction->opcode == IR_KERNEL_STACK ||
                                  (is_builtin && instruction->id == IR_BUILTIN_CALLER) ||
                                  (is_builtin && instruction->id == IR_BUILTIN_STACKDEPTH);

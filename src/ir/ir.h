@@ -69,6 +69,7 @@ enum ir_builtin {
     IR_BUILTIN_CALLER,        /* the kernel's stack: 0 in the in-process engine */
     IR_BUILTIN_STACKDEPTH,    /* likewise */
     IR_BUILTIN_ADDRESS_SPACE, /* the first word of an IR_VALUE_SYMBOL */
+    IR_BUILTIN_HAS_RESULT,    /* whether argument 1 can be read */
 };
 
 /* Below, a, b and c are the operands in order. A scalar is a register or an immediate. */

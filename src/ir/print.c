@@ -51,10 +51,10 @@ static const char *const opcode_names[] = {
 /* These are in the order of their enumerations. */
 static const char *const condition_names[] = {"==", "!=", "<", "<=", ">", ">=", "u<", "u<=", "u>", "u>="};
 static const char *const field_names[] = {"probeprov", "probemod", "probefunc", "probename"};
-static const char *const builtin_names[] = {"pid",       "tid",           "ppid",       "pgid",       "sid",
-                                            "uid",       "gid",           "euid",       "egid",       "cpu",
-                                            "timestamp", "walltimestamp", "vtimestamp", "errno",      "id",
-                                            "ucaller",   "ustackdepth",   "caller",     "stackdepth", "address_space"};
+static const char *const builtin_names[] = {
+    "pid",  "tid",     "ppid",        "pgid",      "sid",           "uid",           "gid",
+    "euid", "egid",    "cpu",         "timestamp", "walltimestamp", "vtimestamp",    "errno",
+    "id",   "ucaller", "ustackdepth", "caller",    "stackdepth",    "address_space", "hasresult"};
 static const char *const function_names[] = {"count",  "sum",      "min",       "max",       "avg",
                                              "stddev", "quantize", "lquantize", "llquantize"};
 static const char *const action_names[] = {"trace",     "tracemem", "print",     "printf", "system",    "freopen",

@@ -29,6 +29,7 @@
     X(WALLTIMESTAMP, "walltimestamp", 'l')                                                                             \
     X(VTIMESTAMP, "vtimestamp", 'u')                                                                                   \
     X(ERRNO, "errno", 'i')                                                                                             \
+    X(HASRESULT, "hasresult", 'i')                                                                                     \
     X(ID, "id", 'w')                                                                                                   \
     X(UCALLER, "ucaller", 'u')                                                                                         \
     X(USTACKDEPTH, "ustackdepth", 'w')                                                                                 \

@@ -178,13 +178,14 @@ static void take_record(void *self, const struct trace_record *raw) {
     }
 }
 
-/* An inlined call has no result to read, but it has returned. */
+/* A call that was inlined, or that left by a jump, may have no result to read, but it has returned. */
 static bool take_unreadable_return(struct recorder *recorder, const struct trace_fault *fault) {
     const struct trace_firing *firing = &fault->firing;
     for (size_t i = 0; fault->fault == ABI_FAULT_UNREADABLE_ARGUMENT && i < recorder->session.program->actions.count;
          i++) {
         const struct event_plan *plan = &recorder->plans[i];
-        if (!plan->track || plan->clause != firing->clause || !plan->is_call || plan->verb != EVENT_END)
+        if (!plan->track || plan->clause != firing->clause || plan->verb != EVENT_END ||
+            !track_nests(track_writer_shape(plan->track)))
             continue;
         struct event_input event = {.time = file_time(firing->time, recorder->start),
                                     .thread = names_thread(recorder, firing->pid, firing->tid),

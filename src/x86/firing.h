@@ -9,7 +9,7 @@
 enum firing_kind {
     FIRING_HANDLER,     /* called by a trampoline, as x86/patch.h describes */
     FIRING_ROUTINE,     /* a C function of a busy context, whose `arguments` are filled in */
-    FIRING_TAIL_RETURN, /* the same, but it reads the context's frame if `arguments[0]` is set, and else zeroes */
+    FIRING_TAIL_RETURN, /* the same, but it reads the context's frame if `arguments[0]` is 1, and else faults */
 };
 
 struct firing {

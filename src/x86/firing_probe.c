@@ -107,12 +107,9 @@ void emit_argument(struct emitter *e) {
     } else if (index >= firing->argument_count) {
         ASM(e->as, XOR, R32(target), R32(target));
     } else if (firing->kind == FIRING_TAIL_RETURN && firing->arguments[index].kind != ABI_LOCATION_OFFSET) {
-        asm_label done = asm_new_label(e->as);
-        ASM(e->as, MOV, R64(target), CONTEXT(arguments[0]));
-        ASM(e->as, TEST, R64(target), R64(target));
-        asm_jump(e->as, ZYDIS_MNEMONIC_JZ, done);
+        ASM(e->as, CMP, CONTEXT(arguments[0]), IMMEDIATE(0));
+        emit_fault_jump(e, ZYDIS_MNEMONIC_JZ, ABI_FAULT_UNREADABLE_ARGUMENT);
         emit_location(e, &firing->arguments[index], target);
-        asm_bind(e->as, done);
     } else {
         emit_location(e, &firing->arguments[index], target);
     }
@@ -158,8 +155,20 @@ void emit_timestamp(struct emitter *e) {
     asm_bind(e->as, known);
 }
 
+static void emit_has_result(struct emitter *e) {
+    const struct firing *firing = e->firing;
+    bool is_lost = firing->argument_count > 1 && firing->arguments[1].kind == ABI_LOCATION_UNREADABLE;
+    if (firing->kind == FIRING_TAIL_RETURN && !is_lost)
+        ASM(e->as, MOV, R64(RAX), CONTEXT(arguments[0]));
+    else
+        ASM(e->as, MOV, R32(RAX), IMMEDIATE(!is_lost));
+}
+
 void emit_builtin(struct emitter *e) {
     switch (e->instruction->id) {
+    case IR_BUILTIN_HAS_RESULT:
+        emit_has_result(e);
+        break;
     case IR_BUILTIN_PID:
         ASM(e->as, MOV, R32(RAX), CONTEXT(pid));
         break;

@@ -48,7 +48,7 @@ static void tell_of_early_returns(struct inproc *inproc) {
     list_names(&functions, &names);
     if (names.length)
         notice(inproc->notices,
-               "some returns of %s fired early, at a tail call and with arg1 0\n"
+               "some returns of %s fired early, at a tail call, where the result is unreadable\n"
                "  enable the return probes of the functions that they jump to, for the true values and times",
                text_string(&names));
     text_free(&names);

@@ -8,6 +8,7 @@
 struct wanted_probe {
     uint32_t id;
     struct provider_probe probe;
+    const struct ir_clause *clause; /* the last to want it */
 };
 
 struct placed_uprobe {
@@ -23,6 +24,7 @@ struct arming {
     const struct probed_module *module;
     const struct hook *hook;
     struct arena arena;
+    const struct ir_clause *clause;
     uint32_t description;
     bool with_types, reads_caller, is_full, has_tail_calls;
     struct map places; /* probe id to its index in `probes`, plus one */
@@ -36,17 +38,20 @@ static void want_probe(void *self, const struct provider_probe *probe) {
     uint32_t id = probe_table_add(&arming->kernel->probes, &probe->name);
     struct map_entry *entry = map_insert(&arming->places, &id, sizeof(id));
     if (!entry->value) {
-        VECTOR_PUSH_IN(&arming->arena, &arming->probes, {id, *probe});
+        VECTOR_PUSH_IN(&arming->arena, &arming->probes, {id, *probe, NULL});
         entry->value = (void *)(uintptr_t)arming->probes.count;
     }
     struct wanted_probe *wanted = &arming->probes.items[(uintptr_t)entry->value - 1];
     if (lookup_improves(probe, &wanted->probe, arming->with_types))
         wanted->probe = *probe;
-    arming->is_full |= !kernel_enable_probe(arming->kernel, id, arming->description);
+    if (!probe->is_shared || wanted->clause != arming->clause)
+        arming->is_full |= !kernel_enable_probe(arming->kernel, id, arming->description);
+    wanted->clause = arming->clause;
 }
 
 static void find_probes(struct arming *arming) {
     VECTOR_EACH (clause, &arming->kernel->program->clauses) {
+        arming->clause = clause;
         arming->with_types = ir_reads_typed_arguments(clause);
         VECTOR_EACH (instruction, &clause->instructions)
             arming->reads_caller |= instruction->opcode == IR_BUILTIN && instruction->id == IR_BUILTIN_UCALLER;
@@ -144,7 +149,24 @@ static enum ebpf_detour add_detours(struct arming *arming, const struct site *si
     return has_any ? EBPF_DETOUR_END : EBPF_NO_DETOUR;
 }
 
-/* As in DTrace, a return by a tail call fires at the jump, with no value. */
+static uint64_t publish_arguments(struct arming *arming, const struct abi_location *arguments, size_t count) {
+    size_t size = count * sizeof(*arguments);
+    struct map_entry *shared = map_insert(&arming->kernel->argument_lists, size ? arguments : (const void *)"", size);
+    if (!shared->value)
+        shared->value = (void *)(uintptr_t)kernel_publish(arming->kernel, arguments, size);
+    return (uintptr_t)shared->value;
+}
+
+static uint64_t publish_without_result(struct arming *arming, const struct site *site) {
+    struct abi_location *arguments =
+        arena_copy(&arming->arena, site->arguments, site->argument_count * sizeof(*arguments));
+    for (size_t i = 0; i < site->argument_count; i++)
+        if (arguments[i].kind != ABI_LOCATION_OFFSET)
+            arguments[i].kind = ABI_LOCATION_UNREADABLE;
+    return publish_arguments(arming, arguments, site->argument_count);
+}
+
+/* As in DTrace, a return by a tail call fires at the jump, where there is no result yet. */
 static bool add_exits(struct arming *arming, const struct site *site, struct ebpf_site placed, struct error *err) {
     struct module_file *file = arming->module->module.file;
     code_exit_vector exits = {0};
@@ -154,7 +176,7 @@ static bool add_exits(struct arming *arming, const struct site *site, struct ebp
         exit.address = exits.items[i].address;
         if (exits.items[i].kind != CODE_EXIT_RETURN) {
             struct code_jump jump = code_jump_at(module_file_code(file), exit.address);
-            exit.argument_count = MIN(exit.argument_count, 1);
+            exit.arguments = publish_without_result(arming, site);
             exit.jump = exits.items[i].kind == CODE_EXIT_INDIRECT
                             ? EBPF_JUMP_INDIRECT
                             : jump_test(jump, exits.items[i].kind == CODE_EXIT_FALL);
@@ -171,12 +193,8 @@ static bool add_exits(struct arming *arming, const struct site *site, struct ebp
 }
 
 static bool add_site(struct arming *arming, uint32_t probe, const struct site *site, struct error *err) {
-    size_t size = site->argument_count * sizeof(*site->arguments);
-    struct map_entry *shared =
-        map_insert(&arming->kernel->argument_lists, size ? site->arguments : (const void *)"", size);
-    if (!shared->value)
-        shared->value = (void *)(uintptr_t)kernel_publish(arming->kernel, site->arguments, size);
-    struct ebpf_site placed = {probe, .address = site->address, .arguments = (uintptr_t)shared->value,
+    struct ebpf_site placed = {probe, .address = site->address,
+                               .arguments = publish_arguments(arming, site->arguments, site->argument_count),
                                .argument_count = site->argument_count};
     if (site->kind >= SITE_EVENT)
         return error_set(err, "only the in-process engine has it");
@@ -281,7 +299,8 @@ static bool attach_all(struct arming *arming, struct error *err) {
 static void tell_of_differences(const struct arming *arming) {
     const struct notices *once = &arming->kernel->once;
     if (arming->has_tail_calls)
-        notice(once, "on the kernel engine, a return by a tail call fires at the jump, with arg1 0");
+        notice(once,
+               "on the kernel engine, a return by a tail call fires at the jump, where its result is unreadable");
     if (arming->uprobes.count && image_facts(arming->module->module.file->image)->is_go)
         notice(once, "on the kernel engine, self-> in a Go program belongs to the thread, not the goroutine");
 }
