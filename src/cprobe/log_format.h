@@ -103,7 +103,7 @@ static inline uint64_t log_record_seed(uint64_t sequence, uint32_t tid, uint32_t
     return (uint64_t)tid << 40 ^ sequence << 16 ^ site;
 }
 
-/* `sum` is that of the values, from the seed. The time comes last, since reading it is slow. */
+/* `sum` is that of the values, from the seed. */
 static inline uint32_t log_record_checksum(uint64_t sum, uint64_t time) {
     sum += time;
     return (uint32_t)(sum ^ sum >> 32);

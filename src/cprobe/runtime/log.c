@@ -49,48 +49,53 @@ static bool take_chunk(bool *has_moved) {
     return false;
 }
 
-/* Adds the value to `*sum` too. Returns its end, or NULL if it does not fit. */
-static inline char *put_value(char *at, const char *end, const struct ap_LogValue *shape, const void *value,
-                              uint64_t *sum) {
-    size_t size = shape->size;
-    if (shape->kind == ap_String) {
-        value = *(const char *const *)value ?: "(null)";
-        for (size = 1; size <= (size_t)(end - at) && ((const char *)value)[size - 1];)
-            size++;
-    }
-    if (size > (size_t)(end - at))
-        return NULL;
-    const unsigned char *bytes = value;
-    uint64_t word = 0;
-    for (; size >= sizeof(word); size -= sizeof(word), bytes += sizeof(word), at += sizeof(word)) {
-        __builtin_memcpy(&word, bytes, sizeof(word));
-        __builtin_memcpy(at, &word, sizeof(word));
-        *sum = log_mix(*sum, word);
-    }
-    if (!size)
-        return at;
-    uint32_t half = 0;
-    if (size == sizeof(half)) {
-        __builtin_memcpy(&half, bytes, sizeof(half));
-        word = half;
-    } else {
-        for (word = 0; size-- > 0;)
-            word = word << 8 | bytes[size];
-    }
+static inline char *put_word(char *at, uint64_t word, uint64_t *sum) {
     __builtin_memcpy(at, &word, sizeof(word));
     *sum = log_mix(*sum, word);
     return at + sizeof(word);
 }
 
-static inline uint64_t read_time(void) {
-    if (runtime.counts_cycles && !runtime.forbids_cycles)
-        return __builtin_ia32_rdtsc(); /* x86-64 */
+/* Adds the value to `*sum` too. Returns its end, or NULL if it does not fit. */
+static inline char *put_value(char *at, const char *end, const struct ap_LogValue *shape, const void *value,
+                              uint64_t *sum) {
+    size_t size = shape->size;
+    uint64_t word;
+    uint32_t half;
+    if (__builtin_expect(shape->kind == ap_String, 0)) {
+        value = *(const char *const *)value ?: "(null)";
+        for (size = 1; size <= (size_t)(end - at) && ((const char *)value)[size - 1];)
+            size++;
+    }
+    if (__builtin_expect(size > (size_t)(end - at), 0))
+        return NULL;
+    if (__builtin_expect(size == sizeof(word), 1)) {
+        __builtin_memcpy(&word, value, sizeof(word));
+        return put_word(at, word, sum);
+    }
+    if (__builtin_expect(size == sizeof(half), 1)) {
+        __builtin_memcpy(&half, value, sizeof(half));
+        return put_word(at, half, sum);
+    }
+    const unsigned char *bytes = value;
+    for (; size >= sizeof(word); size -= sizeof(word), bytes += sizeof(word)) {
+        __builtin_memcpy(&word, bytes, sizeof(word));
+        at = put_word(at, word, sum);
+    }
+    if (!size)
+        return at;
+    for (word = 0; size-- > 0;)
+        word = word << 8 | bytes[size];
+    return put_word(at, word, sum);
+}
+
+__attribute__((noinline)) static uint64_t ask_time(void) {
     ap_TimeT now;
     ap_GetTime(&now);
     return (uint64_t)now | (runtime.counts_cycles ? LOG_IN_NANOSECONDS : 0);
 }
 
-static inline bool put_record(struct log_chunk *chunk, const struct ap_LogSite *site, const void *const *values) {
+ALWAYS_INLINE bool put_record(struct log_chunk *chunk, const struct ap_LogSite *site, const void *const *values,
+                              uint64_t time) {
     union log_fill fill = chunk->fill;
     char *start = chunk->records + fill.used, *at = start + sizeof(struct log_record);
     const char *end = chunk->records + runtime.chunk_room;
@@ -103,22 +108,29 @@ static inline bool put_record(struct log_chunk *chunk, const struct ap_LogSite *
     struct log_record *record = (struct log_record *)start;
     record->site = (uint16_t)site->number;
     record->size = (uint16_t)(at - start);
-    record->time = read_time();
-    record->checksum = log_record_checksum(sum, record->time);
+    record->checksum = log_record_checksum(sum, time);
+    record->time = time;
     const union log_fill more = {.used = (uint32_t)(at - start), .record_count = 1};
     __atomic_store_n(&chunk->fill.word, fill.word + more.word, __ATOMIC_RELEASE);
     return true;
 }
 
-void ap_Log(const struct ap_LogSite *site, const void *const *values) {
-    if (!runtime.logs[0] || (local.chunk && put_record(local.chunk, site, values)))
-        return;
+static inline uint64_t read_time(void) {
+    return runtime.counts_cycles && !runtime.forbids_cycles ? __builtin_ia32_rdtsc() : ask_time(); /* x86-64 */
+}
+
+__attribute__((noinline)) static void put_in_next_chunk(const struct ap_LogSite *site, const void *const *values) {
     bool has_moved = false;
     bool is_fresh = local.chunk && local.chunk->fill.used == 0;
-    if ((is_fresh || take_chunk(&has_moved)) && !put_record(local.chunk, site, values))
+    if ((is_fresh || take_chunk(&has_moved)) && !put_record(local.chunk, site, values, read_time()))
         __atomic_fetch_add(&runtime.logs[0]->too_large, 1, __ATOMIC_RELAXED);
     for (uint32_t i = 0; has_moved && local.chunk && i < runtime.callback_count; i++) {
         floats_keep(local.thread);
         runtime.callbacks[i]();
     }
+}
+
+void ap_Log(const struct ap_LogSite *site, const void *const *values) {
+    if (runtime.logs[0] && (!local.chunk || !put_record(local.chunk, site, values, read_time())))
+        put_in_next_chunk(site, values);
 }
