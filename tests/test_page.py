@@ -219,6 +219,8 @@ class Ranges(PageTest):
         self.assertEqual(parts["sizes"]["aggregation"]["rows"][0]["buckets"], [{"from": 8, "count": 2}])
         self.assertTrue(times[0] < parts["n"]["from"] <= times[1] and times[2] < parts["n"]["to"] <= times[3])
         self.assertEqual([name for name, part in parts.items() if "from" not in part], ["most", "cut"])
+        self.assertEqual([(parts[name]["aggregation"]["rows"], "unknown" in parts[name]["aggregation"])
+                          for name in ("most", "cut")], [([], True)] * 2)
         self.assertEqual(self.totals(run, text="4")["n"]["aggregation"]["rows"], [{"keys": ["4"], "value": 1}])
 
         for whole, before in [(False, 2), (True, 4)]:

@@ -80,7 +80,15 @@ enum abi_builtin {
     ABI_BUILTIN_PROBE_ID,
     ABI_BUILTIN_UCALLER,
     ABI_BUILTIN_USTACKDEPTH,
+    ABI_BUILTIN_STACK_PLACE,
 };
+
+#define ABI_ON_COROUTINE (UINT64_C(1) << 63)
+
+/* Stands for a stack pointer on a coroutine's stack. It tells which, and stays the same when Go moves that. */
+static inline uint64_t abi_stack_place(uint64_t coroutine, uint64_t stack_pointer, uint64_t base) {
+    return ABI_ON_COROUTINE | coroutine << 32 | (uint32_t)(stack_pointer - base - 1);
+}
 
 /* A walk up the stack: the registers of the frame that it has reached, and what it may load from directly. */
 struct abi_walk {
@@ -121,6 +129,7 @@ struct abi_context {
     uint64_t scratch_used;
     struct abi_range stack; /* the thread's own; empty if it is not known */
     struct abi_range room;  /* the part of it where the agent may run */
+    uint64_t fibres_end;    /* fibres may have stacks within it, from the end of `room` to here */
     uint32_t callee;
     struct abi_call call;
 
@@ -138,6 +147,7 @@ struct abi_context {
     int32_t exit_status;
     uint64_t raised; /* signals to send once the firing has ended, from bit 0 */
     bool in_error, discarding, silenced, is_exiting;
+    bool has_control; /* the record under way has an action that must not be dropped */
     char *block_end, *counted_to;
     uint32_t block_class;
     uint64_t written;                       /* bytes of records, up to `counted_to` */

@@ -78,6 +78,7 @@ struct abi_mapping_header {
     X(USER_REGISTER, user_register)                                                                                    \
     X(USER_STACK, user_stack)                                                                                          \
     X(RESERVE_RECORD, reserve_record)                                                                                  \
+    X(RESCUE_RECORD, rescue_record)                                                                                    \
     X(PACK_STRING, pack_string)                                                                                        \
     X(PACK_BYTES, pack_bytes)                                                                                          \
     X(COPY_BYTES, copy_bytes)                                                                                          \
@@ -121,6 +122,7 @@ struct abi_program {
     uint32_t speculation_count;
     uint64_t buffer_size, aggregation_size, scratch_size;
     bool waits_for_buffer, follows_children;
+    bool samples_speculate, keeps_thread_names;
 };
 
 struct abi_module {

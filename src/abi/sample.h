@@ -24,6 +24,7 @@ struct abi_sample {
     uint64_t thread_key;
     uint64_t arguments[ABI_PLAIN_ARGUMENTS];
     /* The agent's. */
+    bool is_forgotten; /* what a speculation was at the time is no longer known */
     struct abi_unwind_rule first_rule;
     struct abi_walk walk; /* where a trial walk ended */
 };

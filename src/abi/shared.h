@@ -7,9 +7,11 @@
 #include "abi/presence.h"
 
 enum {
-    ABI_GLOBALS_AT = 384 * 1024,
+    ABI_GLOBALS_AT = 640 * 1024,
     ABI_GLOBALS_LIMIT = 16 << 20,
     ABI_SPECULATION_LIMIT = 1 << 16,
+    ABI_SPECULATION_HISTORY = 1 << 13,
+    ABI_THREAD_NAMES = 1 << 12,
     ABI_REQUEST_SLOTS = 64,
     ABI_VARIABLE_CLASSES = 128,
     ABI_VARIABLE_BUCKET_BITS = 13,
@@ -100,6 +102,17 @@ enum abi_refusal {
     ABI_REFUSED_NO_ROOM = 32,
 };
 
+/* A speculation was about to begin or end. */
+struct abi_speculation_change {
+    uint64_t time;
+    uint32_t index, earlier;
+};
+
+struct abi_thread_name {
+    uint32_t pid, tid; /* the second is written last */
+    char text[16];
+};
+
 struct abi_shared {
     /* Read by every firing, and rarely written. */
     uint32_t owner;
@@ -124,6 +137,9 @@ struct abi_shared {
     struct abi_request requests[ABI_REQUEST_SLOTS];
     struct abi_exec execs[ABI_EXEC_SLOTS];
     uint32_t exited[ABI_EXIT_SLOTS]; /* by its low bits, each token whose process has fired proc:::exit */
+    uint64_t speculation_change_count;
+    struct abi_speculation_change speculation_changes[ABI_SPECULATION_HISTORY]; /* a ring */
+    struct abi_thread_name thread_names[ABI_THREAD_NAMES];                      /* by the low bits of the tid */
 };
 
 _Static_assert(sizeof(struct abi_shared) <= ABI_GLOBALS_AT, "the globals follow");

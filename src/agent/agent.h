@@ -98,6 +98,9 @@ struct abi_context *agent_find_context(struct abi_frame *frame);
 void agent_end_thread(void);
 void agent_go_quiet(void);
 
+/* thread_name.c. `new_name` is the address of one that the calling thread is about to take, or 0. */
+void agent_note_name(const struct abi_context *context, uint64_t new_name);
+
 /* fire.c */
 /* Returns a busy context, whose `arguments` the caller fills before `agent_finish`; or NULL. */
 struct abi_context *agent_begin(struct abi_frame *frame);
@@ -166,9 +169,14 @@ void agent_find_stack(struct abi_context *context);
 uint64_t agent_stack_end(const struct abi_context *context);
 /* The program has made a stack for a fibre or for signals, which may lie in a frame of the thread's own. */
 void agent_note_stack(uint64_t start);
+void agent_note_fibre(uint64_t start, uint64_t size);
+/* The firing's stack pointer, or its `abi_stack_place` if that is on the stack of a goroutine or another coroutine. */
+uint64_t agent_stack_place(struct abi_context *context);
 
 /* record.c */
-char *agent_reserve_record(struct abi_context *context, uint64_t size);
+/* With `may_control`, a record that finds no room is left for `agent_rescue_record` to count. */
+char *agent_reserve_record(struct abi_context *context, uint64_t size, uint64_t may_control);
+void agent_rescue_record(struct abi_context *context);
 
 /* variable.c */
 void agent_release_lock(struct abi_context *context);
@@ -176,6 +184,8 @@ void agent_release_lock(struct abi_context *context);
 /* stack.c */
 const struct abi_module *agent_module_at(uint64_t pc);
 uint64_t agent_user_stack(struct abi_context *context, uint64_t frame_limit);
+/* The stack pointer of the outermost frame that can be reached; 0 if there is no way out of the first. */
+uint64_t agent_stack_base(struct abi_context *context);
 
 /* clock.c */
 uint64_t agent_now(void);

@@ -39,6 +39,8 @@ uint64_t agent_builtin(struct abi_context *context, uint64_t builtin) {
     case ABI_BUILTIN_UCALLER:
         agent_user_stack(context, 2);
         return context->walk.depth == 2 ? context->walk.pc & ~ABI_STACK_EXACT : 0;
+    case ABI_BUILTIN_STACK_PLACE:
+        return agent_stack_place(context);
     case ABI_BUILTIN_USTACKDEPTH:
         agent_user_stack(context, DEEPEST_STACK);
         return context->walk.depth;
@@ -106,31 +108,6 @@ uint64_t agent_chill(struct abi_call *call) {
         __builtin_ia32_pause();
     agent_context_of(call)->now = 0;
     return 0;
-}
-
-uint64_t agent_speculation(struct abi_call *call) {
-    (void)call;
-    for (uint32_t i = 0; i < agent_config.program.speculation_count; i++) {
-        uint32_t use = LOAD(&agent_shared.speculations[i]);
-        if (use % 2 == 0 && EXCHANGE_IF(&agent_shared.speculations[i], use, use + 1))
-            return i + 1;
-    }
-    agent_count(ABI_DROPPED_SPECULATIONS);
-    return 0;
-}
-
-uint64_t agent_speculation_ticket(struct abi_call *call) {
-    uint64_t id = (uint64_t)call->arguments[0].integer;
-    uint32_t use = id && id <= agent_config.program.speculation_count ? LOAD(&agent_shared.speculations[id - 1]) : 0;
-    return use % 2 ? (uint64_t)use << 32 | id : 0;
-}
-
-uint64_t agent_speculation_release(struct abi_call *call) {
-    if ((uint64_t)call->arguments[0].integer > agent_config.program.speculation_count)
-        return agent_set_fault(call, ABI_FAULT_ILLEGAL_OPERATION, 0);
-    uint64_t ticket = agent_speculation_ticket(call);
-    uint32_t use = (uint32_t)(ticket >> 32);
-    return ticket && EXCHANGE_IF(&agent_shared.speculations[(uint32_t)ticket - 1], use, use + 1) ? ticket : 0;
 }
 
 uint64_t agent_psargs(struct abi_call *call) {

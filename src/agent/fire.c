@@ -68,7 +68,7 @@ void agent_fire_locally(uint32_t probe, uint32_t routine, bool is_first, const u
 }
 
 static OUT_OF_LINE void record_fault(struct abi_context *context, uint64_t place, uint64_t clause) {
-    struct abi_fault_record *record = (struct abi_fault_record *)agent_reserve_record(context, sizeof(*record));
+    struct abi_fault_record *record = (struct abi_fault_record *)agent_reserve_record(context, sizeof(*record), false);
     record->header.time = agent_now();
     record->header.probe = context->probe;
     record->header.tid = context->tid;

@@ -30,8 +30,9 @@ void agent_on_thread_end(void) {
 
 /* makecontext */
 void agent_on_new_stack(struct abi_frame *frame) {
-    enum { CONTEXT_STACK_AT = 16 };
-    agent_note_stack(*(const uint64_t *)(frame->rdi + CONTEXT_STACK_AT));
+    enum { STACK_WORD = 2, SIZE_WORD = 4 };
+    const uint64_t *words = (const uint64_t *)frame->rdi;
+    agent_note_fibre(words[STACK_WORD], words[SIZE_WORD]);
 }
 
 /* The argument may be a bad pointer. */
@@ -40,6 +41,12 @@ static void before_sigaltstack(uint64_t argument) {
     uint64_t start = 0;
     if (context && agent_peek(context->tid, &start, argument, sizeof(start)))
         agent_note_stack(start);
+}
+
+static void before_naming(uint64_t name) {
+    const struct abi_context *context = agent_thread();
+    if (context)
+        agent_note_name(context, name);
 }
 
 void agent_on_mapped(void) {
@@ -177,6 +184,8 @@ void agent_on_syscall_entry(struct abi_frame *frame) {
         agent_before_namespace();
         break;
     case __NR_prctl:
+        if ((uint32_t)first == PR_SET_NAME)
+            before_naming(frame->rsi);
         if ((uint32_t)first == PR_SET_TSC && (uint32_t)frame->rsi == PR_TSC_SIGSEGV)
             STORE(&agent_config.forbids_cycles, true);
         if ((uint32_t)first == PR_SET_SECCOMP && (frame->rsi == SECCOMP_MODE_STRICT || frame->rdx))

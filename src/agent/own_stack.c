@@ -31,6 +31,7 @@ static void read_descriptor(struct abi_context *context) {
 /* The only thread of a forked child stays on the stack that it had in the parent. */
 void agent_find_stack(struct abi_context *context) {
     context->stack = context->room = (struct abi_range){0};
+    context->fibres_end = 0;
     if (context->key == context->tid && agent_config.tid_word > ABI_NO_TID_WORD)
         read_descriptor(context);
     if (context->tid == agent_process.inner_pid &&
@@ -54,4 +55,31 @@ void agent_note_stack(uint64_t start) {
     for (struct abi_context *context = agent_thread(); context; context = context->nested)
         if (holds(context->room, start))
             context->room.end = start;
+}
+
+void agent_note_fibre(uint64_t start, uint64_t size) {
+    agent_note_stack(start);
+    for (struct abi_context *context = agent_thread(); context; context = context->nested)
+        if (holds(context->stack, start) && start + size > context->fibres_end)
+            context->fibres_end = start + size;
+}
+
+static bool may_be_coroutine(const struct abi_context *context, uint64_t address) {
+    return holds(context->stack, address) ? address >= context->room.end && address <= context->fibres_end
+                                          : context->stack.end != 0;
+}
+
+/* A coroutine is known by where its frames end. Those of a signal handler lead back to the stack that it interrupted.
+ */
+uint64_t agent_stack_place(struct abi_context *context) {
+    if (agent_config.answer)
+        return agent_config.sample ? context->busy->rsp : 0;
+    const struct abi_frame *frame = context->busy;
+    if (agent_config.sites[context->site].flags & ABI_SITE_GO) {
+        uint64_t end = agent_stack_end(context);
+        uint64_t goroutine = end ? *(const uint64_t *)(frame->r14 + agent_config.goroutine_id) : 0;
+        return goroutine ? abi_stack_place(goroutine, frame->rsp, end) : frame->rsp;
+    }
+    uint64_t base = may_be_coroutine(context, frame->rsp) ? agent_stack_base(context) : 0;
+    return base && may_be_coroutine(context, base) ? abi_stack_place(base >> 4, frame->rsp, base) : frame->rsp;
 }

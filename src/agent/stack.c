@@ -311,6 +311,15 @@ static OUT_OF_LINE uint64_t walk_stack(struct abi_context *context, uint64_t fra
     return 0;
 }
 
+/* An exit has a way out even in a function without rules, whose entry has none, and the two must agree. */
+uint64_t agent_stack_base(struct abi_context *context) {
+    uint32_t first = find_node(ABI_STACK_ROOT | agent_config.identity.address_space,
+                               agent_config.sites[context->site].pc | ABI_STACK_EXACT);
+    if (!first || agent_config.stack_nodes[first].rule.kind == ABI_UNWIND_UNKNOWN)
+        return 0;
+    return walk_stack(context, UINT16_MAX) ? context->walk.sp : 0;
+}
+
 static bool has_return_address_on_top(const struct abi_context *context, uint32_t stack) {
     const struct abi_stack_node *nodes = agent_config.stack_nodes;
     const struct abi_unwind_rule *rule = &nodes[nodes[stack].parent].rule;

@@ -89,6 +89,7 @@ static struct abi_context *add_thread(uint32_t tid, uint32_t word, uint32_t pid)
     context->pid = pid;
     context->key = tid == word ? tid : ABI_NO_KEY;
     agent_find_stack(context);
+    agent_note_name(context, 0);
     context->thread_key = __atomic_add_fetch(&agent_shared.thread_serial, 1, __ATOMIC_RELAXED);
     context->variables = (char *)context + agent_config.program.variables;
     agent_zero_bytes(NULL, context->variables, agent_config.program.variables_size);
@@ -201,6 +202,7 @@ static struct abi_context *add_nested(struct abi_context *outer) {
     context->variables = outer->variables;
     context->stack = outer->stack;
     context->room = outer->room;
+    context->fibres_end = outer->fibres_end;
     STORE(&outer->was_interrupted, true);
     if (!EXCHANGE_IF(&outer->nested, NULL, context))
         give_contexts(context);
@@ -235,6 +237,8 @@ void agent_end_thread(void) {
     long answer = agent_syscall3(__NR_gettid, 0, 0, 0);
     uint32_t tid = answer > 0 ? (uint32_t)answer : read_tid_word();
     struct abi_context **slot = tid ? find_slot(tid) : NULL;
-    if (slot)
-        give_contexts(__atomic_exchange_n(slot, NULL, __ATOMIC_SEQ_CST));
+    if (!slot)
+        return;
+    agent_note_name(*slot, 0);
+    give_contexts(__atomic_exchange_n(slot, NULL, __ATOMIC_SEQ_CST));
 }

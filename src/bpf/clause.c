@@ -215,6 +215,8 @@ static void generate_builtin(struct clause_writer *w) {
         [IR_BUILTIN_HAS_RESULT] = "d_hasresult",
     };
     uint32_t id = w->instruction->id;
+    if (id == IR_BUILTIN_STACK_PLACE)
+        return CALL(w->g, "user_register", CONSTANT(ABI_RSP));
     bool needs_unwinding = id == IR_BUILTIN_USTACKDEPTH || (id == IR_BUILTIN_UCALLER && !w->g->hook->is_uprobe);
     const struct ebpf_hook *hook = w->g->hook;
     if (id == IR_BUILTIN_CALLER && hook->dispatch != EBPF_RUN_ONE && !hook->is_uprobe && !hook->interval &&
@@ -397,7 +399,8 @@ static void generate_statements(struct clause_writer *w) {
         clause_result(w);
     }
     if (clause->records)
-        CALL(g, "finish_record", CONSTANT(clause->id), CONSTANT(clause->omits_empty_record));
+        CALL(g, "finish_record", CONSTANT(clause->id), CONSTANT(clause->omits_empty_record),
+             CONSTANT(clause->controls ? g->setup->control_room : 0));
     if (has_opcode(clause, IR_EXIT)) {
         CALL(g, "finish_exit");
         ebpf_branch_constant(g->out, BPF_JNE, R0, 0, w->ends.exited);

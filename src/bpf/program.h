@@ -25,6 +25,7 @@ struct ebpf_setup {
     int memory, records, stacks;
     const int *variables;
     uint64_t records_size, stacks_size; /* how much may wait in each ring */
+    uint64_t control_room; /* how much more, for the records of clauses with trunc(), commit() or the like */
     bool in_root_namespace, has_target, is_recording;
     uint64_t named, named_count; /* the offset of a word for each process that the user named */
     pid_t recorder;              /* dowse's pid if it records every process, else 0 */

@@ -148,16 +148,40 @@ static void take_effect(struct action_context *context, const struct record_acti
         losses_failed_action(&context->losses, firing, &err);
 }
 
-void actions_perform(struct action_context *context, const struct record *record, const struct trace_firing *next) {
+static void perform_steps(struct action_context *context, const struct record *record) {
     bool as_text = !writes_json(context);
-    if (as_text)
-        margin_print(&context->margin, &context->printer, &record->firing, next);
-    else
+    if (!as_text)
         json_output_record(&context->printer, record);
     VECTOR_EACH (step, &record->actions)
         if (!as_text || !show_data(&context->printer, step))
             take_effect(context, step, &record->firing);
     if (as_text && !context->options->quiet)
         text_append_char(context->printer.out, '\n');
+}
+
+void actions_perform(struct action_context *context, const struct record *record, const struct trace_firing *next) {
+    if (!writes_json(context))
+        margin_print(&context->margin, &context->printer, &record->firing, next);
+    perform_steps(context, record);
     output_flush_if_full(context->printer.output);
+}
+
+void actions_perform_into(struct action_context *context, const struct record *record, struct text *shown) {
+    struct text *out = context->printer.out;
+    context->printer.out = shown;
+    perform_steps(context, record);
+    context->printer.out = out;
+}
+
+void actions_show(struct action_context *context, const struct trace_firing *firing, const char *shown, size_t length) {
+    if (!writes_json(context))
+        margin_print(&context->margin, &context->printer, firing, NULL);
+    text_append(context->printer.out, shown, length);
+    output_flush_if_full(context->printer.output);
+}
+
+void actions_control(struct action_context *context, const struct record *record) {
+    VECTOR_EACH (step, &record->actions)
+        if (step->action->kind >= IR_ACTION_CLEAR && step->action->kind <= IR_ACTION_SETOPT)
+            take_effect(context, step, &record->firing);
 }

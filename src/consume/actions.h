@@ -14,5 +14,10 @@ struct action_context {
 
 /* `next` is as for margin_print. */
 void actions_perform(struct action_context *context, const struct record *record, const struct trace_firing *next);
+/* The same in two steps, for a record that acts on totals now and is shown later, if at all. */
+void actions_perform_into(struct action_context *context, const struct record *record, struct text *shown);
+void actions_show(struct action_context *context, const struct trace_firing *firing, const char *shown, size_t length);
+/* Only what it does to totals and options, for a record that is not shown. */
+void actions_control(struct action_context *context, const struct record *record);
 /* Prints each aggregation that no printa() has shown. */
 void actions_print_remaining(struct action_context *context);

@@ -57,16 +57,36 @@ static bool fits_in_fill(struct consumer *consumer, const struct record *record)
     return !consumer->is_full;
 }
 
+/* Totals do not wait for the ring, so a record that acts on them does so now, and the ring holds what it printed. */
+static void add_to_ring(struct consumer *consumer, const struct trace_record *raw, const struct record *record) {
+    if (acts_on_aggregations(record)) {
+        struct text shown = {0};
+        actions_perform_into(&consumer->context, record, &shown);
+        held_push_text(&consumer->ring, &raw->firing, &shown,
+                       record->declared_size + (raw->firing.probe == TRACE_PROBE_END ? 0 : shown.length));
+        text_free(&shown);
+    } else {
+        held_push(&consumer->ring, raw, record->declared_size);
+    }
+    while (consumer->ring.size > consumer->context.options->bufsize && consumer->ring.first->next) {
+        struct held_record *oldest = held_pop(&consumer->ring);
+        if (!oldest->shown && record->program->clauses.items[oldest->record.firing.clause].controls &&
+            record_decode(&consumer->delayed, &oldest->record))
+            actions_control(&consumer->context, &consumer->delayed);
+        free(oldest);
+    }
+}
+
 static void apply_policy(struct consumer *consumer, const struct trace_record *raw, const struct record *record) {
     const struct options *options = consumer->context.options;
     if (options->bufpolicy == BUFFER_FILL && !fits_in_fill(consumer, record)) {
         count_loss(consumer, LOSS_AFTER_FILL, 1);
+        actions_control(&consumer->context, record);
     } else if (record->declared_size > options->bufsize && options->bufpolicy != BUFFER_WAIT) {
         count_loss(consumer, TRACE_DROP_RECORD, 1);
+        actions_control(&consumer->context, record);
     } else if (options->bufpolicy == BUFFER_RING) {
-        held_push(&consumer->ring, raw, record->declared_size);
-        while (consumer->ring.size > options->bufsize)
-            free(held_pop(&consumer->ring));
+        add_to_ring(consumer, raw, record);
     } else {
         show(consumer, raw, record);
     }
@@ -77,8 +97,12 @@ static void replay(struct consumer *consumer, struct held_queue *queue,
                    void (*stage)(struct consumer *, const struct trace_record *, const struct record *)) {
     while (queue->first) {
         struct held_record *held = held_pop(queue);
-        if (record_decode(&consumer->replayed, &held->record))
+        if (held->shown) {
+            show_waiting(consumer, &held->record.firing);
+            actions_show(&consumer->context, &held->record.firing, held->shown, held->shown_length);
+        } else if (record_decode(&consumer->replayed, &held->record)) {
             stage(consumer, &held->record, &consumer->replayed);
+        }
         free(held);
     }
 }

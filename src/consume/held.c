@@ -8,16 +8,28 @@ struct speculation {
     struct held_queue queue;
 };
 
-void held_push(struct held_queue *queue, const struct trace_record *record, uint64_t size) {
-    size_t byte_count = record->word_count * sizeof(*record->words);
+static struct held_record *push(struct held_queue *queue, const void *bytes, size_t byte_count, uint64_t size) {
     struct held_record *held = memory_alloc(1, sizeof(*held) + byte_count);
     held->size = size;
-    held->record = (struct trace_record){record->firing, held->words, record->word_count};
     if (byte_count)
-        memcpy(held->words, record->words, byte_count);
+        memcpy(held->words, bytes, byte_count);
     *(queue->first ? &queue->last->next : &queue->first) = held;
     queue->last = held;
     queue->size += size;
+    return held;
+}
+
+void held_push(struct held_queue *queue, const struct trace_record *record, uint64_t size) {
+    struct held_record *held = push(queue, record->words, record->word_count * sizeof(*record->words), size);
+    held->record = (struct trace_record){record->firing, held->words, record->word_count};
+}
+
+void held_push_text(struct held_queue *queue, const struct trace_firing *firing, const struct text *shown,
+                    uint64_t size) {
+    struct held_record *held = push(queue, shown->bytes, shown->length, size);
+    held->record.firing = *firing;
+    held->shown = (const char *)held->words;
+    held->shown_length = shown->length;
 }
 
 struct held_record *held_pop(struct held_queue *queue) {

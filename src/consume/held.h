@@ -2,12 +2,15 @@
 #pragma once
 
 #include "base/memory.h"
+#include "base/text.h"
 #include "ir/trace.h"
 
 struct held_record {
     struct held_record *next;
     uint64_t size; /* what it counts for against its buffer's size */
     struct trace_record record;
+    const char *shown; /* NULL, or all that is left to do for it: its text, in place of its words */
+    size_t shown_length;
     uint64_t words[];
 };
 
@@ -19,6 +22,8 @@ struct held_queue {
 
 /* Copies the record. */
 void held_push(struct held_queue *queue, const struct trace_record *record, uint64_t size);
+void held_push_text(struct held_queue *queue, const struct trace_firing *firing, const struct text *shown,
+                    uint64_t size);
 /* The oldest record, for the caller to free(); or NULL. */
 struct held_record *held_pop(struct held_queue *queue);
 void held_free(struct held_queue *queue);

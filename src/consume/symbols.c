@@ -1,5 +1,7 @@
 #include "consume/symbols.h"
 
+#include "base/text.h"
+
 #include <inttypes.h>
 
 static const char *describe(struct arena *arena, const struct address_name *name, uint64_t address,
@@ -69,6 +71,36 @@ const struct named_stack *symbols_stack(struct symbols *symbols, uint64_t id) {
     return named;
 }
 
+static void append_place(struct text *places, struct address_space *space, const struct trace_frame *frame) {
+    uint64_t bias = 0;
+    const struct image *image =
+        space ? address_space_image(space, frame->address - frame->is_return_address, &bias) : NULL;
+    uint64_t place[] = {(uintptr_t)image | frame->is_return_address, frame->address - (image ? bias : 0)};
+    text_append(places, (const char *)place, sizeof(place));
+    /* Generated code in two processes may have one address. */
+    const char *function = space && !image ? address_space_name(space, frame->address).function : NULL;
+    if (function)
+        text_append(places, function, strlen(function) + 1);
+}
+
+const uint64_t *symbols_first_stack(struct symbols *symbols, uint64_t id) {
+    struct map_entry *known = map_insert(&symbols->first_stacks, &id, sizeof(id));
+    if (known->value)
+        return known->value;
+    known->value = arena_copy(&symbols->arena, &id, sizeof(id));
+    struct trace_stack stack;
+    if (!symbols->names->stack(symbols->names->self, id, &stack))
+        return known->value;
+    struct text places = {0};
+    struct address_space *space = trace_address_space(symbols->names, stack.address_space);
+    text_append_char(&places, stack.cut_short);
+    for (size_t i = 0; i < MIN(stack.count, (size_t)TRACE_STACK_LIMIT); i++)
+        append_place(&places, space, &stack.frames[i]);
+    struct map_entry *alike = map_insert(&symbols->stacks_by_place, places.bytes, places.length);
+    text_free(&places);
+    return known->value = alike->value = alike->value ?: known->value;
+}
+
 const struct probe_name *symbols_probe(const struct symbols *symbols, uint32_t id) {
     static const struct probe_name unknown = {.fields = {"?", "?", "?", "?"}};
     const struct probe_name *name = symbols->names->probe(symbols->names->self, id);
@@ -81,5 +113,7 @@ void symbols_free(struct symbols *symbols) {
         map_free(&symbols->texts[i]);
     map_free(&symbols->frames);
     map_free(&symbols->stacks);
+    map_free(&symbols->first_stacks);
+    map_free(&symbols->stacks_by_place);
     arena_free(&symbols->arena);
 }

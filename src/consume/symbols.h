@@ -10,7 +10,8 @@
 struct symbols {
     const struct trace_names *names;
     struct map addresses, frames, stacks;
-    struct map texts[IR_SYMBOL_MODULE + 1]; /* by style */
+    struct map first_stacks, stacks_by_place; /* to the ids of `symbols_first_stack` */
+    struct map texts[IR_SYMBOL_MODULE + 1];   /* by style */
     struct arena arena;
 };
 
@@ -35,6 +36,8 @@ const struct symbol *symbols_name(struct symbols *symbols, uint64_t space, uint6
                                   enum ir_symbol_style style);
 /* An unknown id gives a stack that has no frames and is cut short. */
 const struct named_stack *symbols_stack(struct symbols *symbols, uint64_t id);
+/* The first stack that had the same places in the same files, wherever those were loaded. It names nothing yet. */
+const uint64_t *symbols_first_stack(struct symbols *symbols, uint64_t id);
 /* An unknown id gives a name of question marks. */
 const struct probe_name *symbols_probe(const struct symbols *symbols, uint32_t id);
 void symbols_free(struct symbols *symbols);

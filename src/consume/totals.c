@@ -4,7 +4,7 @@
 #include "consume/moments.h"
 #include "consume/rows.h"
 
-/* Copies the key into `totals->key`, with clean padding and canonical symbols. */
+/* Copies the key into `totals->key`, with clean padding and canonical symbols and stacks. */
 static bool copy_key(struct totals *totals, struct symbols *symbols, const uint64_t *key, size_t key_words) {
     struct value_reader reader = {key, key_words ? key + key_words : key};
     totals->key.count = 0;
@@ -15,6 +15,8 @@ static bool copy_key(struct totals *totals, struct symbols *symbols, const uint6
         size_t word_count = (size_t)(reader.next - value.words);
         if (value.type->kind == IR_VALUE_SYMBOL)
             value.words = symbols_name(symbols, value.words[0], value.words[1], value.type->symbol_style)->canonical;
+        else if (value.type->kind == IR_VALUE_USER_STACK)
+            value.words = symbols_first_stack(symbols, value.words[0]);
         for (size_t j = 0; j < word_count; j++) {
             uint64_t word = 0;
             memcpy(&word, &value.words[j], MIN(sizeof(word), value.length - j * sizeof(word)));

@@ -71,6 +71,7 @@ static bool can_remap_builtins(struct image *image, pid_t pid) {
 /* What cannot be read is taken for the worst. */
 static void ask_process(struct known_ranges *known, struct image *image, pid_t pid) {
     struct text text = {0};
+    pid = pid ? proc_live_thread(pid) : 0;
     bool is_read = pid && proc_read(pid, "environ", &text);
     known->checks_go_module |= !is_read || turns_fips_on(text.bytes, text.length);
     bool may_copy = !is_read || may_move_code(&text);

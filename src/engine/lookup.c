@@ -87,6 +87,7 @@ static bool prepare(const struct lookup *lookup, const struct module *module, st
     *query = (struct provider_query){.description = description,
                                      .image = module->file->image,
                                      .is_executable = module->is_executable,
+                                     .command = module->is_executable ? lookup->subject.command : NULL,
                                      .added = module->added,
                                      .pid = lookup->subject.pid,
                                      .with_types = lookup->with_types,

@@ -8,6 +8,7 @@ struct subject {
     pid_t pid;    /* in its probes' names: its own, or that of the ancestor that it is traced for; 0 for a file */
     pid_t target; /* `$target`, if that stands for this process too; else 0 */
     const struct process *process; /* NULL, or where to read what the loader has decided */
+    const char *command;           /* NULL, or the name that its program was run by */
 };
 
 struct lookup {

@@ -1,6 +1,7 @@
 #include "engine/modules.h"
 
 #include "base/text.h"
+#include "process/proc.h"
 
 #include <elf.h>
 #include <errno.h>
@@ -237,6 +238,7 @@ static int open_by_inode(const char *path, ino_t inode) {
 
 static int find_reported(pid_t pid, const struct mapping *mapping) {
     struct arena arena = {0};
+    pid = proc_live_thread(pid);
     int descriptor = open_by_inode(
         arena_printf(&arena, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, mapping->start, mapping->end),
         mapping->inode);

@@ -66,6 +66,7 @@ enum ir_builtin {
     IR_BUILTIN_PROBE_ID,
     IR_BUILTIN_UCALLER,
     IR_BUILTIN_USTACKDEPTH,
+    IR_BUILTIN_STACK_PLACE,   /* the stack pointer, or on a coroutine's stack an `abi_stack_place` */
     IR_BUILTIN_CALLER,        /* the kernel's stack: 0 in the in-process engine */
     IR_BUILTIN_STACKDEPTH,    /* likewise */
     IR_BUILTIN_ADDRESS_SPACE, /* the first word of an IR_VALUE_SYMBOL */
@@ -155,6 +156,7 @@ struct ir_clause {
     bool records;             /* it makes a record each time it ends well, even one with no action */
     bool omits_empty_record;  /* except that one: all its actions lie in branches of an `if` */
     bool reads_aggregations;  /* it has printa(), clear(), trunc() or the like */
+    bool controls;            /* it has an action for which `ir_action_controls` holds */
     bool uses_firing_storage; /* it touches the first `firing_storage_size` bytes of the frame */
     bool mentions_process;    /* its predicate reads pid, tid, ppid or execname, or calls progenyof() */
     bool uses_args;           /* args[], not only arg0 and the like */

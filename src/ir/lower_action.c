@@ -36,6 +36,7 @@ static void record(struct lowering *lowering, struct ir_action action, const str
     struct ir_clause *clause = lowering->clause;
     clause->omits_empty_record = lowering->condition_depth > 0 && (clause->omits_empty_record || !clause->records);
     clause->records = true;
+    clause->controls |= ir_action_controls(action.kind);
 }
 
 /* Records the nodes' values, and returns them. */

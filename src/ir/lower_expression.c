@@ -234,6 +234,7 @@ static struct value lower_builtin(struct lowering *lowering, const struct node *
         [BUILTIN_ID] = IR_BUILTIN_PROBE_ID,
         [BUILTIN_UCALLER] = IR_BUILTIN_UCALLER,
         [BUILTIN_USTACKDEPTH] = IR_BUILTIN_USTACKDEPTH,
+        [BUILTIN_STACK_PLACE] = IR_BUILTIN_STACK_PLACE,
         [BUILTIN_CALLER] = IR_BUILTIN_CALLER,
         [BUILTIN_STACKDEPTH] = IR_BUILTIN_STACKDEPTH,
         [BUILTIN_CURTHREAD] = IR_BUILTIN_TID, /* scripts use it only to tell threads apart */

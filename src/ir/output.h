@@ -68,7 +68,7 @@ struct ir_aggregation {
  *   TRACEMEM    has the bytes, then perhaps how many of them to show
  *   PRINT       has `print_type` to show its value by
  *   PRINTA to DENORMALIZE have `aggregations`; TRUNC also has how many to keep, and NORMALIZE the divisor
- *   EXIT        only has the status: IR_EXIT does the stopping, since a record may be dropped
+ *   EXIT        only has the status: IR_EXIT does the stopping, without waiting for the consumer
  *   SPECULATE, COMMIT and DISCARD have a ticket from the speculation subroutines, or 0 for none. The consumer holds a
  *               record that speculates until its ticket is committed or discarded. */
 enum ir_action_kind {
@@ -77,6 +77,11 @@ enum ir_action_kind {
 #undef X
         IR_ACTION_EVENT, /* a script_action's values, with its `tag`; only the recorder asks for these */
 };
+
+/* Whether the action decides what later ones show, so that its record must not be dropped. */
+static inline bool ir_action_controls(enum ir_action_kind kind) {
+    return kind >= IR_ACTION_FREOPEN && kind != IR_ACTION_SPECULATE && kind != IR_ACTION_EVENT;
+}
 
 #define IR_TAG_STACK UINT32_MAX
 

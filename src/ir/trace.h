@@ -95,6 +95,8 @@ struct trace_names {
     struct address_space *(*address_space)(void *self, uint32_t id); /* see image/address_space.h */
     /* May be NULL. The name that the thread of the record being delivered had then, though it may have gone since. */
     const char *(*thread)(void *self, uint32_t tid);
+    /* May be NULL. The last name that a thread was seen to have, for when it has gone. */
+    bool (*last_thread_name)(void *self, uint32_t pid, uint32_t tid, char name[16]);
     /* May be NULL. Whether the probe's function makes tail calls, which its return probe outlasts. */
     bool (*has_tail_calls)(void *self, uint32_t probe);
     /* May be NULL. The address space that a bare address must be in, since there has been no other; else the kernel's.

@@ -1,6 +1,6 @@
 /* lang/actions.h: the actions that reach the consumer. The checker, the IR and JSON all take them from this table,
- * whose columns lang/builtins.h explains. Those that show data end at PRINTF; those on aggregations, and those on
- * speculations, stand together. */
+ * whose columns lang/builtins.h explains. Those that show data end at PRINTF, and those that control the trace begin
+ * at FREOPEN; those on aggregations, and those on speculations, stand together. */
 #pragma once
 
 #define BUILTIN_RECORDED_ACTIONS(X)                                                                                    \

@@ -33,6 +33,7 @@
     X(ID, "id", 'w')                                                                                                   \
     X(UCALLER, "ucaller", 'u')                                                                                         \
     X(USTACKDEPTH, "ustackdepth", 'w')                                                                                 \
+    X(STACK_PLACE, "__stack_place", 'u')                                                                               \
     X(CALLER, "caller", 'u')                                                                                           \
     X(STACKDEPTH, "stackdepth", 'w')                                                                                   \
     X(CURTHREAD, "curthread", 't')                                                                                     \

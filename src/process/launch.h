@@ -25,6 +25,9 @@ bool launch(const struct launch_request *request, const struct notices *notices,
             struct hold *hold, struct error *err);
 /* Lets it run until its libraries are mapped, and holds it again before any of their code has run. */
 bool launch_await_libraries(struct hold *hold, struct error *err);
+/* For a copy of a command that is only to show what it loads. Lets it run up to its next call of the empty function at
+ * `hook`, and holds it there. It can never get further: it dies with dowse, and the function stays broken. */
+bool launch_run_copy_to(struct hold *hold, uint64_t hook, struct error *err);
 /* Reaps the child if it has ended, and gives its wait status. The status survives a hold that saw it end. */
 bool launch_reap(const struct process *process, int *status);
 /* Kills and reaps it. */

@@ -46,7 +46,7 @@ const char *process_nearest_limit(const struct process *process, bool locks_memo
     struct rlimit descriptors = {RLIM_INFINITY, RLIM_INFINITY};
     pid_vector open = {0};
     prlimit(process->pid, RLIMIT_NOFILE, NULL, &descriptors);
-    proc_list_numbers(proc_path(process->pid, "fd").text, &open);
+    proc_list_numbers(proc_path(proc_live_thread(process->pid), "fd").text, &open);
     bool has_no_descriptor = open.count >= descriptors.rlim_cur;
     VECTOR_FREE(&open);
     if (has_no_descriptor)

@@ -18,10 +18,24 @@ static bool is_under(const char *path, const char *folder) {
     return length > 0 && strncmp(path, folder, length) == 0 && (length == 1 || path[length] == '/' || !path[length]);
 }
 
+/* The kernel keeps these in file systems that are mounted nowhere. */
+static const char *unmounted_filesystem(const char *path) {
+    static const char *const kinds[][2] = {
+        {"socket:[", "sockfs"}, {"pipe:[", "pipefs"}, {"anon_inode:", "anon_inodefs"}, {"/memfd:", "tmpfs"}};
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+        if (string_starts_with(path, kinds[i][0]))
+            return kinds[i][1];
+    return path[0] != '/' && strstr(path, ":[") ? "nsfs" : NULL;
+}
+
 /* The longest mount point above the path, and of equal ones the latest. */
 struct mount_facts lineage_mount_of(pid_t pid, const char *path) {
     struct mount_facts facts = {"<none>", "<none>"};
-    FILE *mounts = setmntent(proc_path(pid, "mounts").text, "re");
+    if (unmounted_filesystem(path)) {
+        snprintf(facts.filesystem, sizeof(facts.filesystem), "%s", unmounted_filesystem(path));
+        return facts;
+    }
+    FILE *mounts = setmntent(proc_path(proc_live_thread(pid), "mounts").text, "re");
     char line[4096];
     size_t longest = 0;
     for (struct mntent mount; mounts && getmntent_r(mounts, &mount, line, sizeof(line));) {

@@ -8,7 +8,7 @@
 bool lineage_descends_from(pid_t pid, pid_t ancestor);
 
 struct mount_facts {
-    char point[1024], filesystem[64]; /* "<none>" for a pipe or a socket */
+    char point[1024], filesystem[64]; /* the first is "<none>" for a pipe or a socket */
 };
 
 /* Of a path as the process sees it. */

@@ -37,7 +37,7 @@ void other_process_fact(pid_t asker, pid_t id, enum abi_process_fact fact, char 
         struct process other = {.pid = id, .pidfd = -1, .memory = -1, .root = -1};
         struct process_facts facts = {0};
         struct error ignored;
-        other.memory = open(proc_path(id, "mem").text, O_RDONLY | O_CLOEXEC);
+        other.memory = open(proc_path(proc_live_thread(id), "mem").text, O_RDONLY | O_CLOEXEC);
         process_facts(&other, &facts, &ignored);
         if (other.memory >= 0)
             close(other.memory);
@@ -49,7 +49,7 @@ void other_process_fact(pid_t asker, pid_t id, enum abi_process_fact fact, char 
     } else if (fact == ABI_FACT_PIDFD) {
         char entry[32];
         snprintf(entry, sizeof(entry), "fdinfo/%d", id);
-        read_word(asker, entry, "\nPid:", 0, text, size);
+        read_word(proc_live_thread(asker), entry, "\nPid:", 0, text, size);
     } else if ((size_t)fact < COUNT_OF(status_places)) {
         read_word(id, "status", status_places[fact].label, status_places[fact].word, text, size);
     }

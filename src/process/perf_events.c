@@ -3,13 +3,16 @@
 #include "process/perf_events.h"
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/limits.h"
 #include "process/hold.h"
+#include "process/proc.h"
 #include "process/time_namespace.h"
 #include "process/usage.h"
 
 #include <asm/perf_regs.h>
 #include <errno.h>
+#include <linux/capability.h>
 #include <linux/perf_event.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -246,4 +249,14 @@ void perf_events_close(struct perf_events *events) {
     close_from(events, 0);
     VECTOR_FREE(&events->descriptors);
     close_rings(events);
+}
+
+bool perf_events_are_for_root_only(void) {
+    enum { OWN_PROGRAMS = 2 };
+    struct text level = {0};
+    struct error ignored;
+    file_read("/proc/sys/kernel/perf_event_paranoid", 64, &level, &ignored);
+    bool is_strict = strtol(text_string(&level), NULL, 10) > OWN_PROGRAMS;
+    text_free(&level);
+    return is_strict && !proc_we_can(CAP_SYS_ADMIN);
 }

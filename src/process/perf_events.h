@@ -33,3 +33,5 @@ uint64_t perf_events_peek(struct perf_events *events);
 /* Takes that sample. It may be of a process that was never added: a child. */
 void perf_events_take(struct perf_events *events, struct snapshot *snapshot);
 void perf_events_close(struct perf_events *events);
+/* Whether kernel.perf_event_paranoid denies them to this user altogether. */
+bool perf_events_are_for_root_only(void);

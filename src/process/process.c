@@ -227,6 +227,9 @@ bool process_facts(const struct process *process, struct process_facts *facts, s
     pid_t tid = proc_live_thread(process->pid);
     if (!tid || !proc_status(process->pid, &status))
         return refusal_ended(err);
+    struct proc_status live = status; /* a main thread that has ended has no memory, and no tracer */
+    if (tid != process->pid)
+        proc_status(tid, &live);
     struct text text = {0};
     if (!proc_read(tid, "auxv", &text)) {
         int cause = errno;
@@ -236,9 +239,9 @@ bool process_facts(const struct process *process, struct process_facts *facts, s
     *facts = (struct process_facts){
         .parent = status.parent,
         .inner_pid = status.inner_id,
-        .tracer = status.tracer,
-        .uid = status.uid,
-        .locks_memory = status.locks_memory,
+        .tracer = live.tracer,
+        .uid = live.uid,
+        .locks_memory = live.locks_memory,
         .loader_base = auxiliary_value(&text, AT_BASE),
         .program_headers = auxiliary_value(&text, AT_PHDR),
         .entry = auxiliary_value(&text, AT_ENTRY),

@@ -15,6 +15,8 @@ bool module_matches(const struct provider_query *query) {
     const char *file = path_basename(facts->path);
     if (string_equals(wanted, "a.out"))
         return query->is_executable;
+    if (query->command && wanted[0] && string_equals(wanted, query->command))
+        return true;
     if (string_equals(wanted, "ld.so") || string_equals(wanted, "ld.so.1"))
         return string_starts_with(facts->name, "ld-linux") || string_starts_with(file, "ld-musl");
     return probe_field_matches(wanted, facts->name) || probe_field_matches(wanted, file) ||
@@ -25,6 +27,8 @@ void module_suggest(const struct provider_query *query, struct suggestions *sugg
     const char *name = image_facts(query->image)->name;
     if (query->is_executable)
         suggestions_offer(suggestions, "a.out");
+    if (query->command)
+        suggestions_offer(suggestions, query->command);
     suggestions_offer(suggestions, name);
     for (const char *dot = name; (dot = strchr(dot, '.')); dot++)
         suggestions_offer(suggestions, arena_strndup(query->arena, name, (size_t)(dot - name)));

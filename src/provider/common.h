@@ -3,7 +3,7 @@
 
 #include "provider/provider.h"
 
-/* `libc`, `libc.so` and `libc.so.6` all name libc.so.6, and `a.out` names the executable. */
+/* `libc`, `libc.so` and `libc.so.6` all name libc.so.6, and `a.out` or its command names the executable. */
 bool module_matches(const struct provider_query *query);
 void module_suggest(const struct provider_query *query, struct suggestions *suggestions);
 /* The provider's name with the pid, if there is one. */

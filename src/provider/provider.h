@@ -66,6 +66,7 @@ struct provider_query {
     const struct probe_name *description; /* its provider field has no pid */
     struct image *image;
     bool is_executable;
+    const char *command;             /* NULL, or the name that the executable was run by */
     struct objc_added_methods added; /* if there are any, the query is about these alone */
     pid_t pid;                       /* for the probes' provider names; 0 for a file that is not running */
     bool with_types;

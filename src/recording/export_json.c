@@ -40,7 +40,7 @@ static bool write_view(struct json_export *export, struct error *err) {
 }
 
 static bool write_instrument(struct json_export *export, uint32_t index, struct error *err) {
-    const struct report *report = export->report;
+    struct report *report = export->report;
     struct json_writer *json = &export->json;
     json_begin_object(json);
     json_instrument_members(json, &report->contents->instruments.items[index]);
@@ -57,9 +57,12 @@ static bool write_instrument(struct json_export *export, uint32_t index, struct 
     }
     json_end_array(json);
     json_begin_array(json_key(json, "aggregations"));
-    VECTOR_EACH (aggregation, &report->contents->aggregations)
-        if (aggregation->instrument == index && report->shows_instrument[index])
-            json_aggregation(json, aggregation);
+    VECTOR_EACH (aggregation, &report->contents->aggregations) {
+        if (aggregation->instrument != index || !report->shows_instrument[index])
+            continue;
+        struct aggregation_part part = query_aggregation(&report->request->query, aggregation, &report->arena);
+        json_aggregation(json, &part);
+    }
     json_end_array(json);
     json_end_object(json);
     return true;

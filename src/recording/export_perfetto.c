@@ -91,17 +91,27 @@ static uint32_t process_uuid(struct perfetto *trace, const struct recording_thre
 
 static void add_threads(struct perfetto *trace) {
     const struct recording_contents *contents = trace->report->contents;
+    struct id_table firsts = {0};
     trace->last_uuid = (uint32_t)contents->threads.count;
     for (size_t id = 1; id < contents->threads.count; id++) {
         const struct recording_thread *thread = &contents->threads.items[id];
         process_uuid(trace, thread);
         protobuf_number(&trace->body, DESCRIPTOR_UUID, id);
-        protobuf_number(&trace->part, OWNER_PID, thread->pid);
-        protobuf_number(&trace->part, OWNER_TID, thread->tid);
-        protobuf_string(&trace->part, OWNER_THREAD_NAME, thread->name);
-        protobuf_message(&trace->body, DESCRIPTOR_THREAD, &trace->part);
+        struct id_slot *first = id_table_find(&firsts, thread->pid, thread->tid);
+        if (first->id) { /* a coroutine's lane */
+            protobuf_string(&trace->body, DESCRIPTOR_NAME,
+                            arena_printf(&trace->report->arena, "%s %zu", thread->name, id));
+            protobuf_number(&trace->body, DESCRIPTOR_PARENT, first->id);
+        } else {
+            id_table_fill(&firsts, first, thread->pid, thread->tid, (uint32_t)id);
+            protobuf_number(&trace->part, OWNER_PID, thread->pid);
+            protobuf_number(&trace->part, OWNER_TID, thread->tid);
+            protobuf_string(&trace->part, OWNER_THREAD_NAME, thread->name);
+            protobuf_message(&trace->body, DESCRIPTOR_THREAD, &trace->part);
+        }
         end_packet(trace, PACKET_DESCRIPTOR);
     }
+    id_table_free(&firsts);
 }
 
 static void end_slices(struct perfetto *trace, struct lane *lane, uint64_t until) {

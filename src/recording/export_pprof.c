@@ -2,6 +2,7 @@
  * time or weight; allocations also what is live. */
 #include "recording/exporter.h"
 
+#include "base/file.h"
 #include "base/map.h"
 #include "recording/protobuf.h"
 #include "recording/scan.h"
@@ -178,16 +179,42 @@ static void add_types(struct profile *profile) {
     protobuf_number(report->out, PROFILE_DEFAULT_TYPE, shown);
 }
 
+static void add_mapping(struct profile *profile, size_t index, const char *path, const char *build_id) {
+    protobuf_number(&profile->message, MAPPING_ID, index + 1);
+    protobuf_number(&profile->message, MAPPING_FILE, string_number(profile, path));
+    protobuf_number(&profile->message, MAPPING_BUILD_ID, string_number(profile, build_id));
+    protobuf_number(&profile->message, MAPPING_HAS_FUNCTIONS, true);
+    protobuf_message(profile->report->out, PROFILE_MAPPING, &profile->message);
+}
+
+static bool is_library(const char *name) {
+    return name[0] == '[' || string_ends_with(name, ".so") || strstr(name, ".so.");
+}
+
+/* The module that the command names, else the first program; the count of modules if no stack passed through one. */
+static size_t find_program(const struct recording_contents *contents, const char *command) {
+    size_t found = contents->modules.count;
+    for (size_t i = found; i-- > 0;) {
+        if (string_equals(path_basename(contents->modules.items[i].path), path_basename(command)))
+            return i;
+        found = is_library(contents->modules.items[i].name) ? found : i;
+    }
+    return found;
+}
+
+/* pprof takes the first mapping for the program's. */
 static void add_mappings(struct profile *profile) {
     const struct recording_contents *contents = profile->report->contents;
-    for (size_t i = 0; i < contents->modules.count; i++) {
-        protobuf_number(&profile->message, MAPPING_ID, i + 1);
-        protobuf_number(&profile->message, MAPPING_FILE, string_number(profile, contents->modules.items[i].path));
-        protobuf_number(&profile->message, MAPPING_BUILD_ID,
-                        string_number(profile, contents->modules.items[i].build_id));
-        protobuf_number(&profile->message, MAPPING_HAS_FUNCTIONS, true);
-        protobuf_message(profile->report->out, PROFILE_MAPPING, &profile->message);
-    }
+    const struct recording_module *modules = contents->modules.items;
+    const char *command = contents->run.command.count ? contents->run.command.items[0] : "";
+    size_t program = find_program(contents, command);
+    if (program < contents->modules.count)
+        add_mapping(profile, program, modules[program].path, modules[program].build_id);
+    else
+        add_mapping(profile, program, command, "");
+    for (size_t i = 0; i < contents->modules.count; i++)
+        if (i != program)
+            add_mapping(profile, i, modules[i].path, modules[i].build_id);
 }
 
 static bool write_pprof(struct report *report, struct error *err) {

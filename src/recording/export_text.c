@@ -353,10 +353,18 @@ static void print_buckets(struct report *report, const struct aggregation_row *r
     }
 }
 
-static void print_aggregation(struct report *report, const struct recording_aggregation *aggregation) {
+static void print_aggregation(struct report *report, const struct recording_aggregation *whole) {
+    const struct aggregation_part part = query_aggregation(&report->request->query, whole, &report->arena);
+    const struct recording_aggregation *aggregation = &part.aggregation;
+    const char *range = part.is_of_range ? arena_printf(&report->arena, ", from %s to %s",
+                                                        described(report, COLUMN_TIME, (int64_t)part.from),
+                                                        described(report, COLUMN_TIME, (int64_t)part.to))
+                                         : "";
     text_append_char(report->out, '\n');
-    output_line(report->output, "%s/@%s: %s()", report->contents->instruments.items[aggregation->instrument].id,
-                aggregation->name, aggregation->function);
+    output_line(report->output, "%s/@%s: %s()%s", report->contents->instruments.items[aggregation->instrument].id,
+                aggregation->name, aggregation->function, range);
+    if (part.refusal)
+        output_line(report->output, "  no figure for this selection: %s", part.refusal);
     uint64_t limit = row_limit(report, SUMMARY_ROWS);
     struct text line = {0};
     for (size_t i = 0; i < MIN(aggregation->rows.count, limit); i++) {

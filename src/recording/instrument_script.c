@@ -43,7 +43,9 @@ static struct script_action action_of(struct arena *arena, const struct track_sh
                                    .parameters = parameters_of(arena, shape, verb)};
     bool starts = verb != EVENT_END && verb != EVENT_UNWIND;
     bool is_call = shape->kind == TRACK_CALLS && verb != EVENT_UNWIND;
-    if (is_call)
+    if (shape->kind == TRACK_CALLS)
+        VECTOR_PUSH_IN(arena, &action.extra_values, "__stack_place");
+    if (shape->kind == TRACK_CALLS && verb == EVENT_UNWIND)
         VECTOR_PUSH_IN(arena, &action.extra_values, "uregs[R_SP]");
     if (starts && (use.with_stacks || is_call)) /* two frames give the caller */
         VECTOR_PUSH_IN(arena, &action.extra_values, use.with_stacks ? "ustack()" : "ustack(2)");

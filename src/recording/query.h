@@ -142,11 +142,12 @@ bool query_chart(const struct query *query, size_t pixels, struct arena *arena, 
 
 struct aggregation_part {
     struct recording_aggregation aggregation; /* the rows that have the query's text in a key; the greatest first */
-    bool is_of_range;                         /* if not, the file can answer only for the whole run */
-    uint64_t from, to;                        /* the query's range, widened to the savings around it */
+    bool is_of_range;                         /* if not, it is of the whole run, or refused */
+    const char *refusal; /* NULL, or why the file has no figure for the query's range or thread; there are no rows */
+    uint64_t from, to;   /* the query's range, widened to the savings around it */
 };
 
-/* What was added to an aggregation in the query's range. It reads no `track`, and threads are not told apart. */
+/* What was added to an aggregation in the query's range. It reads no `track`. */
 struct aggregation_part query_aggregation(const struct query *query, const struct recording_aggregation *whole,
                                           struct arena *arena);
 

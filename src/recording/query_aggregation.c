@@ -68,8 +68,17 @@ static void narrow(struct aggregation_part *part, struct arena *arena) {
     aggregation->rows = (aggregation_row_vector){0};
     if (first == end)
         return;
+    if (first && !is_additive(aggregation->function)) {
+        part->refusal =
+            arena_printf(arena, "what %s() had gathered before the range cannot be taken out", aggregation->function);
+        return;
+    }
     part->from = MIN(part->from, savings[first].since);
     part->to = MAX(part->to, savings[end - 1].until);
+    if (!is_additive(aggregation->function)) {
+        aggregation->rows = savings[end - 1].rows;
+        return;
+    }
     struct map sums = {0};
     add_rows(&sums, &savings[end - 1].rows, aggregation->key_count, false, arena);
     if (first)
@@ -98,14 +107,24 @@ static void keep_text(struct recording_aggregation *aggregation, const char *tex
 
 struct aggregation_part query_aggregation(const struct query *query, const struct recording_aggregation *whole,
                                           struct arena *arena) {
+    uint64_t duration = recording_contents(query->recording)->duration;
+    bool has_range = query->from || (query->to && query->to < duration);
     struct aggregation_part part = {
         .aggregation = *whole,
-        .is_of_range = (query->from || query->to) && whole->savings.count && is_additive(whole->function),
+        .is_of_range = (query->from || query->to) && whole->savings.count,
         .from = query->from,
-        .to = query->to ?: recording_contents(query->recording)->duration,
+        .to = query->to ?: duration,
     };
-    if (part.is_of_range)
+    if (query->thread || query->tid)
+        part.refusal = "an aggregation does not tell threads apart";
+    else if (part.is_of_range)
         narrow(&part, arena);
+    else if (has_range)
+        part.refusal = "the recording does not say when it changed";
+    if (part.refusal) {
+        part.aggregation.rows = (aggregation_row_vector){0};
+        part.is_of_range = false;
+    }
     if (query->text && !strcasestr(whole->name, query->text))
         keep_text(&part.aggregation, query->text, arena);
     return part;

@@ -168,10 +168,17 @@ static void json_buckets(struct json_writer *json, const struct aggregation_row 
     json_end_array(json);
 }
 
-void json_aggregation(struct json_writer *json, const struct recording_aggregation *aggregation) {
+void json_aggregation(struct json_writer *json, const struct aggregation_part *part) {
+    const struct recording_aggregation *aggregation = &part->aggregation;
     json_begin_object(json);
     json_write_string(json_key(json, "name"), aggregation->name);
     json_write_string(json_key(json, "function"), aggregation->function);
+    if (part->refusal)
+        json_write_string(json_key(json, "unknown"), part->refusal);
+    if (part->is_of_range) {
+        json_write_uint(json_key(json, "from"), part->from);
+        json_write_uint(json_key(json, "to"), part->to);
+    }
     json_begin_array(json_key(json, "rows"));
     VECTOR_EACH (row, &aggregation->rows) {
         json_begin_object(json);

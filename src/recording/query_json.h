@@ -11,7 +11,7 @@ void json_instrument_members(struct json_writer *json, const struct recording_in
 void json_track_members(struct json_writer *json, const struct recording_track *track);
 
 void json_summary(struct json_writer *json, const struct query *query, const struct track_summary *summary);
-void json_aggregation(struct json_writer *json, const struct recording_aggregation *aggregation);
+void json_aggregation(struct json_writer *json, const struct aggregation_part *part);
 /* With `expands_stack` its stack is an array of frames, else an id. */
 void json_event(struct json_writer *json, const struct query *query, const struct event *event, bool expands_stack);
 /* Frames with their source lines, innermost first. */

@@ -7,8 +7,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-/* False once the thread has gone. */
-static bool read_name(uint32_t pid, uint32_t tid, char name[16]) {
+/* False if the thread has gone, and left no name. */
+static bool read_name(const struct recorder *recorder, uint32_t pid, uint32_t tid, char name[16]) {
     char path[64];
     struct text contents = {0};
     struct error ignored;
@@ -17,13 +17,15 @@ static bool read_name(uint32_t pid, uint32_t tid, char name[16]) {
     if (is_read)
         (void)snprintf(name, 16, "%.*s", (int)contents.length - 1, contents.bytes);
     text_free(&contents);
-    return is_read;
+    const struct trace_names *names = recorder->names;
+    return is_read || (names->last_thread_name && names->last_thread_name(names->self, pid, tid, name));
 }
 
 static void name_new_thread(const struct recorder *recorder, struct thread_state *thread, const char *known) {
     if (known)
         (void)snprintf(thread->name, sizeof(thread->name), "%s", known);
-    if (known || read_name(thread->pid, thread->tid, thread->name) || read_name(thread->pid, thread->pid, thread->name))
+    if (known || read_name(recorder, thread->pid, thread->tid, thread->name) ||
+        read_name(recorder, thread->pid, thread->pid, thread->name))
         return;
     const struct engine_request *targets = &recorder->request.targets;
     if (targets->commands.count && thread->pid == (uint32_t)recorder->status.target)
@@ -67,7 +69,7 @@ void names_refresh_threads(struct recorder *recorder) {
     for (uint32_t id = 1; id < recorder->threads.count; id++) {
         struct thread_state *thread = &recorder->threads.items[id];
         char name[sizeof(thread->name)] = "";
-        if (thread->is_active && read_name(thread->pid, thread->tid, name))
+        if (thread->is_active && read_name(recorder, thread->pid, thread->tid, name))
             rename_thread(recorder, id, name);
         thread->is_active = false;
     }
@@ -198,6 +200,7 @@ void names_close(struct recorder *recorder) {
     VECTOR_FREE(&recorder->probe_names);
     VECTOR_FREE(&recorder->stacks);
     id_table_free(&recorder->thread_ids);
+    id_table_free(&recorder->lanes);
     id_table_free(&recorder->stack_numbers);
     map_free(&recorder->addresses);
     map_free(&recorder->selectors);

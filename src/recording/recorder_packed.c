@@ -89,6 +89,8 @@ static const char *take_packed(void *self, const struct trace_packed *packed) {
         event.thread = names_thread(recorder, packed->pid, tid);
         event.name = names_probe(recorder, probe);
         event.stack_pointer = read_values(plan, record, values);
+        if (event.stack_pointer & ABI_ON_COROUTINE)
+            break;
         next += plan->packed_size;
         if (plan->verb == EVENT_END) {
             track_end(plan->track, &event);

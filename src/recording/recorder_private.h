@@ -30,6 +30,8 @@ struct thread_state {
     /* For --under: where the outermost call of the function was entered, and the firing in which it returned. */
     uint64_t gate_stack_pointer;
     struct trace_firing gate_exit;
+    /* A lane is a copy of a thread, for one coroutine's calls. Each thread has a list of its idle ones. */
+    uint32_t lane_of, next_idle_lane;
 };
 
 /* A stack of the engine's, in the file's terms. */
@@ -55,6 +57,7 @@ struct event_plan {
     const struct ir_value_type *types;
     enum event_verb verb;
     uint32_t clause, argument_count;
+    uint32_t place_count;             /* the words after those that tell where on its stack it happened */
     uint8_t places[COLUMN_LIMIT + 1]; /* where each argument goes: a column, or EXTRA_PLACE */
     uint8_t column_types[COLUMN_LIMIT + 1];
     bool has_only_integers, is_call, has_stack, ignores_gate;
@@ -104,6 +107,9 @@ struct recorder {
     struct text log;
     uint32_t own_pid; /* in which BEGIN, END and ticks fire */
 
+    /* recorder_lanes.c */
+    struct id_table lanes; /* by track, process and coroutine */
+
     /* recorder_drops.c */
     struct drop_burst bursts[LOSS_KINDS];
     uint64_t drops_counted_at;
@@ -131,6 +137,12 @@ bool instrument_prints(const struct recorder *recorder, uint32_t script);
 
 /* recorder_packed.c. Once the actions have their plans. */
 void packed_plan(struct recorder *recorder);
+
+/* recorder_lanes.c */
+/* The place of the stack pointer `target`, given another one and its place. */
+uint64_t lanes_place_of(uint64_t target, uint64_t stack_pointer, uint64_t place);
+/* Writes an event of a track of calls whose `stack_pointer` has ABI_ON_COROUTINE. */
+void lanes_write(struct recorder *recorder, const struct event_plan *plan, struct event_input *event);
 
 /* recorder_drops.c */
 void drops_take(void *self, enum trace_drop kind, uint64_t count);

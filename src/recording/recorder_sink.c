@@ -2,6 +2,7 @@
  * that prints becomes the instrument's log. */
 #include "recording/recorder_private.h"
 
+#include "abi/context.h"
 #include "consume/spool.h"
 
 #include <unistd.h>
@@ -43,7 +44,7 @@ static inline bool read_arguments(struct recorder *recorder, const struct event_
     } else {
         return false;
     }
-    return reader->end - reader->next >= plan->is_call + plan->has_stack;
+    return reader->end - reader->next >= plan->place_count + plan->has_stack;
 }
 
 /* The clauses that follow the gate's on the function's return still count as under it. */
@@ -96,6 +97,10 @@ static inline bool take_event(struct recorder *recorder, const struct event_plan
         event.stack_pointer = *reader->next++;
     else if (plan->verb == EVENT_UNWIND)
         event.stack_pointer = values[EXTRA_PLACE].bits;
+    if (plan->verb == EVENT_UNWIND && plan->place_count) {
+        event.stack_pointer = lanes_place_of(event.stack_pointer, reader->next[1], reader->next[0]);
+        reader->next += plan->place_count;
+    }
     uint64_t stack_id = plan->has_stack ? *reader->next++ : 0;
     if (!plan->track) {
         move_gate(recorder, plan->verb, &event, firing);
@@ -111,7 +116,10 @@ static inline bool take_event(struct recorder *recorder, const struct event_plan
         if (plan->is_call)
             values[0].bits = known->caller;
     }
-    write_event(plan, &event);
+    if (plan->place_count && (event.stack_pointer & ABI_ON_COROUTINE))
+        lanes_write(recorder, plan, &event);
+    else
+        write_event(plan, &event);
     return true;
 }
 
@@ -300,7 +308,8 @@ static void plan_event(const struct recorder *recorder, const struct ir_action *
         plan->has_only_integers &= plan->column_types[i] < COLUMN_DOUBLE;
     }
     plan->is_call = shape->kind == TRACK_CALLS && plan->verb != EVENT_UNWIND;
-    plan->has_stack = action->value_count > plan->argument_count + plan->is_call;
+    plan->place_count = shape->kind != TRACK_CALLS ? 0 : plan->is_call ? 1 : 2;
+    plan->has_stack = action->value_count > plan->argument_count + plan->place_count;
     /* What began under the function may end anywhere. */
     plan->ignores_gate = !recorder->request.under || plan->verb == EVENT_UNWIND ||
                          (plan->verb == EVENT_END && shape->key_column != NO_COLUMN);

@@ -65,6 +65,8 @@ struct event_input {
 
 const struct track_shape *track_writer_shape(const struct track_writer *track);
 uint64_t track_writer_count(const struct track_writer *track);
+uint32_t track_writer_index(const struct track_writer *track);
+bool track_has_open_calls(const struct track_writer *track, uint32_t thread);
 /* A whole event, which starts at `event->time`. */
 void track_add(struct track_writer *track, const struct event_input *event, uint64_t duration);
 void track_begin(struct track_writer *track, const struct event_input *event);

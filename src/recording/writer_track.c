@@ -18,6 +18,14 @@ const struct track_shape *track_writer_shape(const struct track_writer *track) {
     return track->shape;
 }
 
+uint32_t track_writer_index(const struct track_writer *track) {
+    return track->index;
+}
+
+bool track_has_open_calls(const struct track_writer *track, uint32_t thread) {
+    return thread < track->threads.count && track->threads.items[thread].frames.count > 0;
+}
+
 /* The strings of a block are numbered from 1; 0 is the empty one. */
 RARE static uint64_t string_number(struct track_writer *track, const char *text) {
     if (!text || !*text)
@@ -239,7 +247,7 @@ size_t track_repeat_call(struct track_writer *track, const struct event_input *c
 }
 
 /* How many frames there are up to the one that returns; 0 if it is not there. One with another stack pointer will do
- * if it is the latest, since Go moves its stacks. */
+ * if it is the latest, since Go moves its stacks and the kernel engine does not follow that. */
 static inline size_t find_returning(const struct thread_frames *thread, const struct event_input *event) {
     const struct open_frame *frames = thread->frames.items;
     size_t count = thread->frames.count;

@@ -223,7 +223,7 @@ static void write_part(struct json_writer *json, struct aggregation_part *part) 
         json_write_uint(json_key(json, "to"), part->to);
     }
     part->aggregation.rows.count = MIN(part->aggregation.rows.count, AGGREGATION_ROWS);
-    json_aggregation(json_key(json, "aggregation"), &part->aggregation);
+    json_aggregation(json_key(json, "aggregation"), part);
     json_end_object(json);
 }
 

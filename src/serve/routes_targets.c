@@ -6,6 +6,7 @@
 #include "engine/kernel/loader.h"
 #include "process/find.h"
 #include "process/launch.h"
+#include "process/proc.h"
 #include "recording/instrument.h"
 
 #include <errno.h>
@@ -64,7 +65,8 @@ static void write_user(struct call *call, uid_t uid) {
 static void write_process(struct call *call, pid_t pid, struct text *scratch) {
     struct json_writer *json = &call->json;
     struct stat owner;
-    if (stat(arena_printf(&call->arena, "/proc/%d", pid), &owner) != 0 || (geteuid() && owner.st_uid != geteuid()))
+    pid_t live = proc_live_thread(pid) ?: pid;
+    if (stat(arena_printf(&call->arena, "/proc/%d", live), &owner) != 0 || (geteuid() && owner.st_uid != geteuid()))
         return;
     json_begin_object(json);
     json_write_int(json_key(json, "pid"), pid);
@@ -73,7 +75,7 @@ static void write_process(struct call *call, pid_t pid, struct text *scratch) {
     json_write_text(json_key(json, "name"), text_string(scratch), scratch->length ? scratch->length - 1 : 0);
     read_process_file(call, pid, "stat", scratch);
     json_write_uint(json_key(json, "started"), start_time(text_string(scratch)));
-    read_process_file(call, pid, "cmdline", scratch);
+    read_process_file(call, live, "cmdline", scratch);
     size_t length = MIN(scratch->length ? scratch->length - 1 : 0, COMMAND_SHOWN);
     for (size_t i = 0; i < length; i++)
         if (!scratch->bytes[i])

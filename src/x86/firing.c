@@ -128,12 +128,17 @@ static void emit_cold_paths(struct emitter *e) {
         } else if (path->kind == COLD_CLOCK) {
             ASM(e->as, MOV, R32(RAX), IMMEDIATE(ABI_BUILTIN_TIMESTAMP));
             emit_call(e, ABI_AGENT_BUILTIN);
+        } else if (path->kind == COLD_STACK_PLACE) {
+            move_registers(e->as, HOMES & ~e->saved, true);
+            ASM(e->as, MOV, R32(RAX), IMMEDIATE(ABI_BUILTIN_STACK_PLACE));
+            emit_call(e, ABI_AGENT_BUILTIN);
         } else if (path->kind == COLD_CALLER) {
             move_registers(e->as, HOMES & ~e->saved, true);
             ASM(e->as, MOV, R32(RAX), IMMEDIATE(CALLER_FRAMES));
             emit_call(e, ABI_AGENT_USER_STACK);
         } else {
             ASM(e->as, MOV, R32(RAX), IMMEDIATE(e->plan->record_size));
+            ASM(e->as, MOV, R32(RDX), IMMEDIATE(e->compiler->program->clauses.items[path->clause].controls));
             emit_call(e, ABI_AGENT_RESERVE_RECORD);
         }
         asm_jump(e->as, ZYDIS_MNEMONIC_JMP, path->resume);

@@ -307,6 +307,8 @@ void emit_record_start(struct emitter *e) {
     /* dowse read these lines last, on another core. */
     ASM(e->as, PREFETCHW, asm_memory(RAX, PREFETCH_DISTANCE, 1));
     e->recorded = sizeof(struct abi_record);
+    if (e->clause->controls)
+        ASM(e->as, MOV, CONTEXT(has_control), IMMEDIATE(0));
     if (e->plan->has_fixed_record)
         return;
     ASM(e->as, ADD, R64(RAX), IMMEDIATE(sizeof(struct abi_record)));
@@ -315,6 +317,8 @@ void emit_record_start(struct emitter *e) {
 
 void emit_record_action(struct emitter *e) {
     const struct ir_action *action = &e->compiler->program->actions.items[e->instruction->id];
+    if (ir_action_controls(action->kind))
+        ASM(e->as, MOV, CONTEXT(has_control), IMMEDIATE(1));
     if (e->plan->has_fixed_record) {
         ASM(e->as, MOV, R64(RAX), CONTEXT_POINTER(cursor));
         ASM(e->as, MOV, asm_memory(RAX, e->recorded, 8), IMMEDIATE(e->instruction->id));
@@ -362,5 +366,10 @@ void emit_record_end(struct emitter *e) {
     if (!e->plan->has_fixed_record)
         ASM(e->as, SUB, R64(RAX), R64(RDX));
     ASM(e->as, MOV, RECORD(size), e->plan->has_fixed_record ? IMMEDIATE(e->recorded) : R32(RAX));
+    if (e->clause->controls) {
+        ASM(e->as, CMP, CONTEXT(discarding), IMMEDIATE(0));
+        asm_jump(e->as, ZYDIS_MNEMONIC_JZ, omitted);
+        emit_call(e, ABI_AGENT_RESCUE_RECORD);
+    }
     asm_bind(e->as, omitted);
 }

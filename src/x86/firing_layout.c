@@ -72,6 +72,7 @@ static void note_needs(const struct ir_program *program, const struct ir_instruc
         plan->clock_reads += id == IR_BUILTIN_TIMESTAMP || id == IR_BUILTIN_WALLTIMESTAMP;
         plan->needs_probe |= id == IR_BUILTIN_PROBE_ID;
         plan->arguments_read |= id == IR_BUILTIN_HAS_RESULT ? 1 << 1 : 0;
+        plan->needs_site |= id == IR_BUILTIN_STACK_PLACE;
         plan->needs_all_registers |= id == IR_BUILTIN_UCALLER || id == IR_BUILTIN_USTACKDEPTH;
     } else if (opcode == IR_RECORD) {
         const struct ir_action *action = &program->actions.items[id];

@@ -42,7 +42,7 @@ struct firing_compiler {
 
 /* A rare path, put after the common one. */
 struct cold_path {
-    enum { COLD_FAULT, COLD_RESERVE, COLD_AGGREGATE, COLD_CALLER, COLD_CLOCK } kind;
+    enum { COLD_FAULT, COLD_RESERVE, COLD_AGGREGATE, COLD_CALLER, COLD_STACK_PLACE, COLD_CLOCK } kind;
     asm_label start, resume;
     const struct ir_instruction *instruction;
     enum abi_fault fault; /* COLD_FAULT: none if the agent has set it already */

@@ -2,7 +2,7 @@
 #include "x86/firing_private.h"
 
 _Static_assert((int)ABI_BUILTIN_PPID == IR_BUILTIN_PPID && (int)ABI_BUILTIN_CPU == IR_BUILTIN_CPU &&
-                   (int)ABI_BUILTIN_USTACKDEPTH == IR_BUILTIN_USTACKDEPTH,
+                   (int)ABI_BUILTIN_STACK_PLACE == IR_BUILTIN_STACK_PLACE,
                "the agent takes the IR's numbers");
 
 /* Leaves the address of the firing's struct abi_site in `target`. */
@@ -164,6 +164,23 @@ static void emit_has_result(struct emitter *e) {
         ASM(e->as, MOV, R32(RAX), IMMEDIATE(!is_lost));
 }
 
+/* The first case of agent_stack_place. */
+static void emit_stack_place(struct emitter *e) {
+    if (e->firing->kind != FIRING_HANDLER) {
+        ASM(e->as, MOV, R32(RAX), IMMEDIATE(ABI_BUILTIN_STACK_PLACE));
+        return emit_call(e, ABI_AGENT_BUILTIN);
+    }
+    asm_label elsewhere = asm_new_label(e->as);
+    asm_label found = asm_new_label(e->as);
+    VECTOR_PUSH(&e->cold, {COLD_STACK_PLACE, elsewhere, found, e->instruction, ABI_FAULT_NONE, 0, e->clause->id});
+    emit_program_stack(e, RAX);
+    ASM(e->as, CMP, R64(RAX), CONTEXT(room.end));
+    asm_jump(e->as, ZYDIS_MNEMONIC_JNB, elsewhere);
+    ASM(e->as, CMP, R64(RAX), CONTEXT(stack.start));
+    asm_jump(e->as, ZYDIS_MNEMONIC_JB, elsewhere);
+    asm_bind(e->as, found);
+}
+
 void emit_builtin(struct emitter *e) {
     switch (e->instruction->id) {
     case IR_BUILTIN_HAS_RESULT:
@@ -190,6 +207,9 @@ void emit_builtin(struct emitter *e) {
     case IR_BUILTIN_WALLTIMESTAMP:
         emit_timestamp(e);
         ASM(e->as, ADD, R64(RAX), SHARED(wall_offset));
+        break;
+    case IR_BUILTIN_STACK_PLACE:
+        emit_stack_place(e);
         break;
     case IR_BUILTIN_CALLER:
     case IR_BUILTIN_STACKDEPTH:

@@ -141,6 +141,8 @@ export interface Summary extends Tally {
 export interface Aggregation {
   name: string;
   function: string;
+  /** Why there is no figure for the selection. */
+  unknown?: string;
   rows: { keys: string[]; value: Value; buckets?: { from: Value; count: number }[] }[];
 }
 

@@ -382,6 +382,8 @@ bool arm_part(struct inproc *inproc, struct target *target, struct loaded *part,
 }
 
 bool arm_loader(struct inproc *inproc, struct target *target, struct hold *hold, struct error *err) {
+    if (inproc->watches_loader && inproc->compiler)
+        return arm_target(inproc, target, hold, err);
     struct target_plan plan = {.inproc = inproc, .target = target, .is_loader_only = true};
     bool ok = make_plan(&plan, err) && commit(&plan, hold, err);
     bool is_hooked = false;

@@ -56,6 +56,8 @@ void catch_up_libraries(struct inproc *inproc, struct target *target) {
     for (int tries = 0; !ok && err.cause == EAGAIN && tries < ARMING_TRIES; tries++) {
         if (!target_has_loaded(target))
             return; /* its loader will ask again */
+        if (target->state == TARGET_LOADING)
+            target_finish_loading(target);
         ok = drop_lost_libraries(inproc, target, &err) &&
              (!has_unarmed_modules(target) || arm_target(inproc, target, NULL, &err));
     }

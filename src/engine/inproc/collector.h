@@ -43,6 +43,7 @@ struct collector {
     uint64_t settled_at, snapshot_at;
     const _Atomic bool *is_congested; /* the sink's, while a round may pause for it; else NULL */
     uint64_t paused_until;            /* 0, or the time up to which a round that paused was to deliver */
+    uint64_t sampled_until;           /* 0, or the time beyond which records wait for samples yet to be fired */
     bool has_targets;
     bool is_barrier_slow;
     bool told_of_damage;

@@ -172,6 +172,7 @@ static uint64_t complete_until(const struct collector *collector) {
 void collector_drain(struct collector *collector, bool is_urgent) {
     collector_settle(collector, false, is_urgent ? URGENT_PATIENCE : 0);
     uint64_t until = is_urgent ? collector->settled_at : complete_until(collector);
+    until = MIN(until, collector->sampled_until ?: until);
     bool is_resumed = collector->paused_until && !is_urgent;
     if (is_resumed)
         until = collector->paused_until;

@@ -30,6 +30,8 @@ static bool await_loader(struct inproc *inproc, struct target *target, struct er
             return error_set(err, "it ended before its libraries were loaded");
         store_sleep(&inproc->store, 10 * MILLISECOND);
         requests_serve(inproc);
+        if (inproc->is_started)
+            collector_drain(&inproc->collector, false);
     }
     return true;
 }
@@ -39,15 +41,20 @@ static bool launch_command(struct inproc *inproc, char **argv, struct error *err
                                      inproc->request.terminal};
     struct process process;
     struct hold hold = {0};
-    if (!launch(&request, inproc->notices, &process, &hold, err))
+    struct target *scout = NULL;
+    if ((inproc->watches_loader && !scout_open(inproc, argv, &scout, err)) ||
+        !launch(&request, inproc->notices, &process, &hold, err)) {
+        scout_close(inproc, scout);
         return false;
+    }
     struct target *target = target_add(inproc, &process, named_subject(inproc, process.pid));
     target->is_launched = target->is_named = true;
+    target->scout = scout;
     target->hold = hold;
     target->hold.process = &target->process;
     if (!inproc->needs_processes ||
         (open_store(inproc, err) && target_begin_program(inproc, target, &target->hold, err) &&
-         await_loader(inproc, target, err)))
+         (scout || await_loader(inproc, target, err))))
         return true;
     return error_wrap(err, "cannot trace %s", argv[0]);
 }
@@ -107,7 +114,7 @@ static bool is_wanted(const struct inproc *inproc, const struct target *target) 
 /* Kernel threads have no command line, and nor do processes that have ended. */
 static bool runs_a_program(pid_t pid) {
     struct text words = {0};
-    bool has_words = proc_read(pid, "cmdline", &words) && words.length > 0;
+    bool has_words = proc_read(proc_live_thread(pid), "cmdline", &words) && words.length > 0;
     text_free(&words);
     return has_words;
 }
@@ -147,7 +154,7 @@ static void search_processes(struct inproc *inproc) {
 static bool has_provider(const struct inproc *inproc, const struct probe_name *description) {
     bool has_it = false;
     VECTOR_EACH (target, &inproc->targets)
-        VECTOR_EACH (loaded, &(*target)->modules)
+        VECTOR_EACH (loaded, &((*target)->scout ?: *target)->modules)
             has_it |= lookup_has_provider(description, &loaded->module);
     VECTOR_EACH (module, &inproc->listed_files)
         has_it |= lookup_has_provider(description, module);
@@ -260,8 +267,13 @@ static bool attach_latecomers(struct inproc *inproc) {
 }
 
 static bool start_launched(struct inproc *inproc, struct target *target, struct error *err) {
-    if (target->state == TARGET_READY && !arm_target(inproc, target, target->held_request ? NULL : &target->hold, err))
+    if ((target->state == TARGET_LOADING &&
+         !(arm_loader(inproc, target, &target->hold, err) && await_loader(inproc, target, err))) ||
+        (target->state == TARGET_READY &&
+         !arm_target(inproc, target, target->held_request ? NULL : &target->hold, err)))
         return error_wrap(err, "cannot trace %s", target->facts.name);
+    scout_close(inproc, target->scout);
+    target->scout = NULL;
     if (target->state == TARGET_READY)
         target->state = TARGET_ARMED;
     target->has_run = true;

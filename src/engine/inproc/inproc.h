@@ -33,7 +33,7 @@ struct loaded {
 
 enum target_state {
     TARGET_WATCHED, /* nothing of dowse's is in it: not yet, or no probe needs it, or it got away */
-    TARGET_LOADING, /* its loader has yet to finish, and only the loader's hook is armed */
+    TARGET_LOADING, /* its loader has yet to finish, and only hooks and system calls are armed */
     TARGET_READY,   /* it has the agent, and waits to be armed */
     TARGET_ARMED,
     TARGET_GONE,
@@ -52,6 +52,7 @@ struct target {
     struct abi_identity identity;
     struct hold hold;                 /* of a launched static program, until it is armed */
     struct abi_request *held_request; /* of a launched dynamic one */
+    struct target *scout;             /* NULL, or a copy that has the libraries which this has yet to load */
     uint64_t region;
     uint64_t mapped_to[REGION_PARTS]; /* offsets in it; 0 if not known, as in a forked child */
     size_t code_size;                 /* of compiled clauses, copied to it so far */
@@ -109,6 +110,7 @@ struct inproc {
     struct map overwritten;        /* by the names of functions */
     struct map tables;             /* those of plan_table, by their contents */
     bool arms_before_loader;       /* no description needs to see a library first */
+    bool watches_loader;           /* some do, and others want the system calls that load it */
     bool watches_methods;          /* for those added at run time */
     bool keeps_errno;              /* a clause reads it outside a system call's return */
     struct abi_firing exit_firing; /* proc:::exit, for a process that is killed */
@@ -130,6 +132,8 @@ void target_remove(struct inproc *inproc, struct target *target);
 bool target_begin_program(struct inproc *inproc, struct target *target, struct hold *hold, struct error *err);
 /* Forgets the program that it ran, after an exec or its end. */
 void target_end_program(struct inproc *inproc, struct target *target);
+/* Its loader has finished: what was armed for that is to be planned again, with the rest. */
+void target_finish_loading(struct target *target);
 bool target_has_loaded(const struct target *target);
 bool target_attach(struct inproc *inproc, struct target *target, struct error *err);
 /* Notices those that have ended. Returns whether any is left. */
@@ -170,6 +174,10 @@ void overwritten_find_all(struct inproc *inproc, bool only_suspects);
 /* discover.c */
 bool targets_open(struct inproc *inproc, struct error *err);
 bool targets_start(struct inproc *inproc, struct error *err);
+
+/* scout.c. `*result` is NULL for a program that loads nothing. */
+bool scout_open(struct inproc *inproc, char **argv, struct target **result, struct error *err);
+void scout_close(struct inproc *inproc, struct target *scout);
 
 /* region.c: the agent in a target. */
 /* Every thread is held. */
@@ -226,7 +234,7 @@ bool arm_target(struct inproc *inproc, struct target *target, struct hold *hold,
 /* More probes in a module that is armed already, in code that it left alone. `part` is not among the target's modules.
  */
 bool arm_part(struct inproc *inproc, struct target *target, struct loaded *part, struct error *err);
-/* Only the loader's hook, and only until `arm_target`. */
+/* Only the loader's hook and any system calls, and only until `arm_target`. */
 bool arm_loader(struct inproc *inproc, struct target *target, struct hold *hold, struct error *err);
 /* For libraries whose code has not run yet; the thread that made the request maps the trampolines. If it has
  * gone on, they are left for `catch_up`. */
@@ -256,6 +264,8 @@ void catch_up_libraries(struct inproc *inproc, struct target *target);
 
 /* system_probes.c: syscall, proc and profile, which under DTrace fire in every process. */
 void system_probes_note_needs(struct inproc *inproc, const struct ir_program *program);
+/* Whether it may name a probe that fires at a system call. */
+bool system_probes_fire_at_syscalls(const struct probe_name *description);
 /* Says where they will do less than the script may expect. */
 void system_probes_advise(const struct inproc *inproc);
 

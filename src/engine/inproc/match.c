@@ -12,7 +12,9 @@ static void visit_modules(struct inproc *inproc, struct lookup *lookup,
         return;
     VECTOR_EACH (target, &inproc->targets) {
         lookup->subject = (*target)->subject;
-        VECTOR_EACH (loaded, &(*target)->modules) {
+        const struct target *known = (*target)->scout ?: *target;
+        lookup->subject.process = &known->process;
+        VECTOR_EACH (loaded, &known->modules) {
             struct module part = loaded->module;
             visit(lookup, &part, self);
             part.added.first = loaded->added_methods;
@@ -139,10 +141,13 @@ struct module_match {
     struct map places; /* probe id to its index in `enabled`, plus one */
     uint32_t clause;
     bool with_types;
+    bool only_events; /* the program's own probes wait until its loader has finished */
 };
 
 static void enable_probe(void *self, const struct provider_probe *probe) {
     struct module_match *match = self;
+    if (match->only_events && (probe->site_count == 0 || probe->sites->kind != SITE_EVENT))
+        return;
     uint32_t id = probe_table_add(&match->inproc->probes, &probe->name);
     struct map_entry *entry = map_insert(&match->places, &id, sizeof(id));
     if (!entry->value) {
@@ -160,13 +165,15 @@ static void enable_probe(void *self, const struct provider_probe *probe) {
 void match_module(struct inproc *inproc, const struct target *target, const struct module *module, struct arena *arena,
                   enabled_vector *enabled) {
     struct module_match match = {.inproc = inproc, .arena = arena, .enabled = enabled};
+    match.only_events = target->state == TARGET_LOADING;
     VECTOR_EACH (clause, &inproc->program->clauses) {
         match.clause = clause->id;
         match.with_types = ir_reads_typed_arguments(clause);
         VECTOR_EACH (description, &clause->descriptions) {
             struct lookup lookup = {&description->name, target->subject, match.with_types, &inproc->once, arena,
                                     enable_probe,       &match};
-            if (!own_probes_claim(&description->name))
+            if (match.only_events ? system_probes_fire_at_syscalls(&description->name)
+                                  : !own_probes_claim(&description->name))
                 lookup_probes(&lookup, module);
         }
     }

@@ -11,6 +11,20 @@ static bool has_tail_calls(void *self, uint32_t id) {
     return probe_table_has_jump(&inproc->probes, id);
 }
 
+static bool last_thread_name(void *self, uint32_t pid, uint32_t tid, char name[16]) {
+    const struct inproc *inproc = self;
+    const struct abi_thread_name *shared = &inproc->store.shared->thread_names[tid % ABI_THREAD_NAMES];
+    if (__atomic_load_n(&shared->tid, __ATOMIC_ACQUIRE) != tid)
+        return false;
+    struct abi_thread_name copy = *shared;
+    __atomic_thread_fence(__ATOMIC_ACQUIRE);
+    if (copy.pid != pid || __atomic_load_n(&shared->tid, __ATOMIC_RELAXED) != tid)
+        return false;
+    copy.text[sizeof(copy.text) - 1] = '\0';
+    memcpy(name, copy.text, sizeof(copy.text));
+    return true;
+}
+
 /* The id leads from the outermost frame inwards. */
 static bool name_stack(void *self, uint64_t id, struct trace_stack *stack) {
     const struct inproc *inproc = self;
@@ -53,6 +67,7 @@ struct trace_names names_of(struct inproc *inproc) {
                                 .probe = name_probe,
                                 .stack = name_stack,
                                 .address_space = name_address_space,
+                                .last_thread_name = last_thread_name,
                                 .has_tail_calls = has_tail_calls,
                                 .only_space = only_space};
 }

@@ -189,7 +189,8 @@ static bool add_program_start(const struct syscall_plan *syscalls, struct error 
                           plan_gate(ABI_AGENT_PROGRAM_START_GATE), err);
 }
 
-/* glibc makes a call before its loader tells debuggers of it. The loader makes this one once it has mapped glibc. */
+/* glibc makes a call before its loader tells debuggers of it. The loader makes this one once it has mapped glibc.
+ * The wait for dowse comes before the call's own probes, so that it is not in the call's time. */
 static bool add_early_look(const struct syscall_plan *syscalls, const struct code_syscall *syscall, struct error *err) {
     if (syscall->number != SYS_set_tid_address || !syscalls->module->loaded->module.is_loader)
         return true;
@@ -209,7 +210,7 @@ bool plan_syscalls(struct target_plan *plan, struct module_plan *module, struct 
     code_syscalls(module_file_code(module->loaded->module.file), &found);
     bool ok = found.count == 0 || (publish_events(&syscalls, err) && add_program_start(&syscalls, err));
     VECTOR_EACH (syscall, &found)
-        ok = ok && add_syscall(&syscalls, syscall, err) && add_early_look(&syscalls, syscall, err);
+        ok = ok && add_early_look(&syscalls, syscall, err) && add_syscall(&syscalls, syscall, err);
     VECTOR_FREE(&found);
     return ok;
 }

@@ -181,8 +181,8 @@ static bool serve_loader(struct inproc *inproc, struct target *target, struct ab
     if (target->state != TARGET_LOADING)
         return true;
     target_refresh(inproc, target, &err);
-    target->state = TARGET_READY;
-    if (inproc->is_started) {
+    target_finish_loading(target);
+    if (!target->is_launched || target->has_run) {
         arm_new_program(inproc, target, NULL);
         return true;
     }
@@ -367,7 +367,7 @@ static void serve(struct inproc *inproc, struct abi_request *request) {
         if (!serve_loader(inproc, target, request))
             return;
     } else if (target && asked.kind == ABI_REQUEST_MAPPED) {
-        if (target->state == TARGET_ARMED)
+        if (target->state == TARGET_ARMED || (target->state == TARGET_LOADING && !has_missed_libraries(target)))
             update_libraries(inproc, target, request);
     } else if (target && asked.kind == ABI_REQUEST_CODE_MAPPED) {
         if (target->state == TARGET_ARMED)

@@ -6,6 +6,7 @@
 #include "engine/named_processes.h"
 #include "process/usage.h"
 
+#include <errno.h>
 #include <inttypes.h>
 
 #define DRAIN_INTERVAL (8 * MILLISECOND)
@@ -13,14 +14,23 @@
 #define LONG_GAP (50 * MILLISECOND)
 #define PRUNE_INTERVAL SECOND
 
+static const char *how_to_allow(const struct error *cause) {
+    if (cause->cause != EACCES && cause->cause != EPERM && cause->cause != ENOSYS)
+        return "";
+    if (perf_events_are_for_root_only())
+        return "\n  for finer samples and no stops: sysctl kernel.perf_event_paranoid=2";
+    return "\n  for finer samples and no stops: have the seccomp filter or security policy that dowse runs under allow "
+           "perf_event_open";
+}
+
 static void fall_back(struct inproc *inproc, struct sampled_probe *probe, const struct error *cause) {
     perf_events_close(&probe->events);
     probe->stops_threads = true;
     notice(
         &inproc->once,
         "cannot use perf events (%s), so running threads are stopped briefly, up to 99 times a second, and each stop "
-        "counts for the CPU time since the last\n  for finer samples and no stops: sysctl kernel.perf_event_paranoid=2",
-        cause->message);
+        "counts for the CPU time since the last%s",
+        cause->message, how_to_allow(cause));
 }
 
 static bool is_started(const struct sampler *sampler, pid_t pid) {
@@ -75,7 +85,10 @@ uint64_t sampler_timeout(const struct inproc *inproc, uint64_t timeout) {
 /* Those of all the probes, in the order in which they were taken. */
 static void fire_waiting(struct inproc *inproc) {
     struct sampler *sampler = inproc->sampler;
-    for (uint64_t now = clock_now();;) {
+    uint64_t now = clock_now();
+    if (inproc->layout.samples_speculate) /* a commit must come after the samples that it commits */
+        inproc->collector.sampled_until = now;
+    for (;;) {
         struct sampled_probe *first = NULL;
         uint64_t earliest = now;
         VECTOR_EACH (probe, &sampler->probes) {
@@ -179,6 +192,7 @@ void sampler_close(struct inproc *inproc) {
     struct sampler *sampler = inproc->sampler;
     if (!sampler)
         return;
+    inproc->collector.sampled_until = 0;
     sampler_prune(inproc, true);
     sampler_report_drops(inproc);
     VECTOR_EACH (probe, &sampler->probes) {
@@ -188,8 +202,8 @@ void sampler_close(struct inproc *inproc) {
     }
     if (sampler->unrecalled)
         notice(inproc->notices,
-               "%" PRIu64 " sample%s left out, since what self-> held at the time is not known\n"
-               "  change such variables less often; samples of the kernel's time need root for this",
+               "%" PRIu64 " sample%s left out, since what self-> or a speculation held at the time is not known\n"
+               "  change those less often; samples of the kernel's time need root for this",
                sampler->unrecalled, sampler->unrecalled == 1 ? " was" : "s were");
     VECTOR_FREE(&sampler->shared_variables);
     VECTOR_FREE(&sampler->processes);

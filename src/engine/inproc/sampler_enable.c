@@ -83,6 +83,9 @@ static bool check_clause(struct inproc *inproc, struct sampler *sampler, struct 
                       unknowable(instruction));
             return error_remedy(err, "read it in a pid or syscall probe; arg2 is the time that one sample stands for");
         }
+        inproc->layout.samples_speculate |=
+            instruction->opcode == IR_CALL && (instruction->id == ABI_SUBROUTINE_SPECULATION_TICKET ||
+                                               instruction->id == ABI_SUBROUTINE_SPECULATION_RELEASE);
         const struct ir_variable *variable = thread_variable(inproc->program, instruction);
         const struct ir_clause *other = variable ? user_in_program(inproc->program, variable) : NULL;
         if (!other)

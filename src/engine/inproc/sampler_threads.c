@@ -129,6 +129,8 @@ void sampler_fire(struct inproc *inproc, const struct sampled_probe *probe, cons
     sample.arguments[1] = snapshot->kernel_pc ? 0 : sample.pc ? sample.pc : sample.marker;
     sample.arguments[2] = probe->profile.interval;
     sample.arguments[3] = probe->profile.is_blocked ? (uint64_t)snapshot->syscall : 0;
-    while (count-- > 0)
+    sample.is_forgotten = false;
+    for (uint64_t fired = 0; fired < count; fired++)
         proxy_fire(inproc, target, &sample, probe->firing);
+    inproc->sampler->unrecalled += sample.is_forgotten ? count : 0;
 }

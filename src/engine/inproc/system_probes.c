@@ -13,6 +13,22 @@ static bool is_system_wide(const struct probe_name *description) {
            (string_equals(provider, "profile") && !own_probes_claim(description));
 }
 
+static bool may_name_syscall(const struct probe_name *description) {
+    if (!probe_field_matches(description->provider, "syscall"))
+        return string_starts_with(description->provider, "syscall") && lookup_pid_is_certain(description);
+    bool is_named = string_equals(description->provider, "syscall");
+    if (!probe_field_matches(description->module, "") ||
+        !(probe_field_matches(description->name, "entry") || probe_field_matches(description->name, "return")))
+        return is_named;
+    for (int number = 0; number < ABI_SYSCALL_COUNT && !is_named; number++)
+        is_named = probe_field_matches(description->function, syscall_name(number));
+    return is_named;
+}
+
+bool system_probes_fire_at_syscalls(const struct probe_name *description) {
+    return may_name_syscall(description) || string_equals(description->provider, "proc");
+}
+
 static uint32_t builtins_read(const struct ir_clause *clause) {
     uint32_t builtins = 0;
     VECTOR_EACH (instruction, &clause->instructions)
@@ -22,7 +38,7 @@ static uint32_t builtins_read(const struct ir_clause *clause) {
 }
 
 void system_probes_note_needs(struct inproc *inproc, const struct ir_program *program) {
-    bool needs_libraries = program->clauses.count == 0;
+    bool needs_libraries = program->clauses.count == 0, has_syscalls = false;
     inproc->watches_methods |= program->clauses.count == 0;
     VECTOR_EACH (clause, &program->clauses) {
         uint32_t builtins = builtins_read(clause);
@@ -33,11 +49,13 @@ void system_probes_note_needs(struct inproc *inproc, const struct ir_program *pr
                 continue;
             inproc->watches_methods |= objc_is_described(name);
             needs_libraries |= !is_system_wide(name);
+            has_syscalls = has_syscalls || may_name_syscall(name);
             bool sets_errno = string_equals(name->provider, "syscall") && string_equals(name->name, "return");
             inproc->keeps_errno |= !sets_errno && (builtins >> IR_BUILTIN_ERRNO & 1);
         }
     }
     inproc->arms_before_loader = !needs_libraries;
+    inproc->watches_loader = needs_libraries && has_syscalls;
 }
 
 static bool names_syscall(const struct ir_program *program, const char *name) {

@@ -17,6 +17,7 @@ struct target *target_add(struct inproc *inproc, const struct process *process, 
     target->process = *process;
     target->subject = subject;
     target->subject.process = &target->process;
+    target->subject.command = target->facts.name;
     target->identity = (struct abi_identity){.token = ++inproc->last_token, .pid = (uint32_t)process->pid};
     process_facts(process, &target->facts, &ignored);
     VECTOR_PUSH(&inproc->targets, target);
@@ -70,12 +71,24 @@ bool target_begin_program(struct inproc *inproc, struct target *target, struct h
     if (!process_facts(&target->process, &target->facts, err) || !install(inproc, target, hold, err))
         return false;
     target->state = target->facts.loader_base && !inproc->arms_before_loader ? TARGET_LOADING : TARGET_READY;
-    if (target->state == TARGET_READY)
+    if (target->state == TARGET_READY || target->scout)
         return true;
     bool ok = arm_loader(inproc, target, hold, err);
     if (ok)
         hold_release(hold);
     return ok;
+}
+
+void target_finish_loading(struct target *target) {
+    VECTOR_EACH (loaded, &target->modules) {
+        if (!loaded->is_armed)
+            continue;
+        const struct loaded armed = *loaded;
+        loaded->is_armed = false;
+        loaded->first_slot = loaded->slot_count = 0;
+        region_forget_module(target, &armed);
+    }
+    target->state = TARGET_READY;
 }
 
 bool target_has_loaded(const struct target *target) {
@@ -145,6 +158,7 @@ static void report_end(struct inproc *inproc, const struct target *target, int s
 }
 
 static void free_target(struct inproc *inproc, struct target *target) {
+    scout_close(inproc, target->scout);
     hold_release(&target->hold);
     if (target->is_launched && target->state != TARGET_GONE)
         launch_kill(&target->process);

@@ -79,9 +79,13 @@ static bool open_rings(struct kernel *kernel, struct error *err) {
     bool is_held = engine_sink_holds_records(options);
     uint64_t usual = MAX(records_in_kernel(kernel) ? 8 * MEGABYTE : MEGABYTE / 4, 4 * layout->context_size);
     uint64_t size = MAX(SIZE_OF(kernel, bufsize, usual), is_held ? usual : PAGE_BYTES);
-    kernel->setup.records_size = size;
-    if (!ring_open(&kernel->records, size, err))
+    bool has_controls = false;
+    VECTOR_EACH (clause, &kernel->program->clauses)
+        has_controls |= clause->controls;
+    if (!ring_open(&kernel->records, has_controls ? MAX(size, MEGABYTE / 4) : size, err))
         return false;
+    kernel->setup.records_size = has_controls ? MIN(size, kernel->records.size - kernel->records.size / 16) : size;
+    kernel->setup.control_room = has_controls ? kernel->records.size - kernel->setup.records_size : 0;
     kernel->setup.records = kernel->records.map;
     if (!layout->names_addresses && !layout->walks_kernel_stacks)
         return true;

@@ -14,7 +14,11 @@ static struct named_process *add_process(struct kernel *kernel, const struct pro
     if (is_target && !kernel->engine.target)
         kernel->engine.target = process->pid;
     named->process = *process;
-    named->subject = (struct subject){process->pid, is_target ? kernel->engine.target : 0, &named->process};
+    named->subject = (struct subject){process->pid, is_target ? kernel->engine.target : 0, &named->process, NULL};
+    struct process_facts facts;
+    struct error ignored;
+    if (process_facts(process, &facts, &ignored))
+        named->subject.command = arena_strdup(&kernel->arena, facts.name);
     VECTOR_PUSH_IN(&kernel->arena, &kernel->processes, named);
     stacks_keep_process(&kernel->stacks, &named->process);
     return named;
@@ -70,7 +74,7 @@ void kernel_processes_note_file(struct kernel *kernel, const struct ebpf_event *
     struct module module;
     VECTOR_EACH (named, &kernel->processes)
         if ((*named)->process.pid == (pid_t)event->pid)
-            subject = (struct subject){(*named)->subject.pid, (*named)->subject.target, NULL};
+            subject = (struct subject){(*named)->subject.pid, (*named)->subject.target, NULL, NULL};
     int descriptor = subject.pid || kernel->searches_all
                          ? modules_open_loading(&kernel->files, (pid_t)event->pid, &mapping, &module)
                          : -1;

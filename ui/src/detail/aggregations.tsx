@@ -53,14 +53,11 @@ function Rows({ rows }: { rows: Aggregation["rows"] }) {
   );
 }
 
-/** The time that the figures are of, and why if it is not the selection. */
+/** The time that the figures are of, or why there are none. */
 function Scope({ from, to, aggregation }: Part) {
   if (from !== undefined && to !== undefined) return <span class="faint">in {stretch(from, to)}</span>;
-  if (!selection.value) return <span class="faint">over the whole run</span>;
-  const reason = /^(count|sum|.*quantize)$/.test(aggregation.function)
-    ? "the recording does not say when it changed"
-    : `${aggregation.function}() cannot be split by time`;
-  return <span class="warning">over the whole run, not the selection: {reason}</span>;
+  if (!aggregation.unknown) return <span class="faint">over the whole run</span>;
+  return <span class="warning">no figure for the selection: {aggregation.unknown}</span>;
 }
 
 export const aggregates = ({ source }: Instrument) => source.includes("@");
@@ -85,7 +82,9 @@ function Totals({ instrument, title }: { instrument: number; title?: string }) {
             <Scope {...part} />
           </h3>
           <Rows rows={part.aggregation.rows} />
-          {!part.rows && <p class="faint">{text ? "No key matches the filter." : "Nothing was added to it."}</p>}
+          {!part.rows && !part.aggregation.unknown && (
+            <p class="faint">{text ? "No key matches the filter." : "Nothing was added to it."}</p>
+          )}
           {part.rows > part.aggregation.rows.length && (
             <p class="faint">
               The greatest {part.aggregation.rows.length} of {counted(part.rows, "row")}; the filter finds the others.
