@@ -62,6 +62,25 @@ class Places(TestCase):
                 self.assertRegex(result.stderr, "partial: .* remapper`work" if calls == CALLS else "^$")
 
 
+class ProbesInC(TestCase):
+    def probed(self, function, *command, **options):
+        probes = self.save("count.apc", f'probe thread {{ long calls; probe {function} {{ on_entry calls++; }} '
+                                        'on_exit printf("%ld\\n", calls); }')
+        result = dowse("run", "-u", probes, "--", *command, cwd=self.folder, **options)
+        return int(result.stdout.split()[-1]), result.stderr
+
+    def test_moved_code_and_a_start_by_the_loader(self):
+        self.assertEqual(self.probed('"work"', LOADER, remapper(), "move", input="\n")[0], CALLS)
+
+    def test_overwritten_probes_are_named(self):
+        calls, said = self.probed('"work"', remapper(), "overwrite", "write")
+        self.assertEqual(calls, CALLS)
+        self.assertRegex(said, "partial: .* work")
+
+    def test_reloads_keep_their_probes(self):
+        self.assertEqual(self.probed('"run" in "remapper.1"', remapper(), "reload", input="100\n"), (50, ""))
+
+
 class Growth(TestCase):
     PLUGINS = """pid$target:remapper.[12]::entry, pid$target:remapper.[12]::return { @all[ustack()] = count(); }
         pid$target::plugin?:entry { @[probefunc, ustack(2)] = count(); } END { trunc(@all); printa("%s%k%@d\\n", @); }"""

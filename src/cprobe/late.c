@@ -65,6 +65,8 @@ void late_await(struct probe_run *run, int milliseconds) {
     uint32_t asked = __atomic_load_n(&control->loads_asked, __ATOMIC_ACQUIRE);
     if (asked == answered)
         return;
+    if (control->is_ending)
+        unprobed_tell_of_overwritten(run);
     late_update(run);
     __atomic_store_n(&control->loads_answered, asked, __ATOMIC_RELEASE);
     syscall(SYS_futex, &control->loads_answered, FUTEX_WAKE, INT32_MAX);

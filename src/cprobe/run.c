@@ -63,7 +63,8 @@ static bool start_command(struct probe_run *run, struct error *err) {
     struct hold hold = {0};
     if (!preload_launch(run, &hold, err))
         return false;
-    bool ok = prepare(run, err);
+    bool ok = process_facts(&run->process, &run->facts, err) &&
+              (!run->facts.is_started_by_loader || launch_await_libraries(&hold, err)) && prepare(run, err);
     if (!ok)
         launch_kill(&run->process);
     hold_release(&hold);
@@ -265,8 +266,10 @@ bool cprobe_run(const struct cprobe_request *request, int *status, struct error 
         await_end(&run);
         late_stop(&run);
     }
-    if (ok && !run.has_ended)
+    if (ok && !run.has_ended) {
+        unprobed_tell_of_overwritten(&run);
         run_exit_actions(&run);
+    }
     if (run.is_patched && (ok || !request->command))
         remove_patches(&run);
     if (ok || (is_loading && run.has_ended))

@@ -17,6 +17,12 @@ struct slot {
     address_vector lines;
 };
 
+/* How many sites and locations there were once a module was armed. */
+struct site_use {
+    size_t sites, locations;
+    bool is_kept; /* after it is unloaded too, for the counts of its lines */
+};
+
 enum control_array { CONTROL_SITES, CONTROL_LANDINGS, CONTROL_LOCATIONS, CONTROL_SYMBOLS, CONTROL_ARRAYS };
 
 struct probe_run {
@@ -31,7 +37,8 @@ struct probe_run {
     VECTOR(struct slot) slots;
     string_vector variables;
     size_t site_count, location_count;
-    size_t earlier_runs; /* whose libraries the program still has */
+    VECTOR(struct site_use) site_uses; /* by module */
+    size_t earlier_runs;               /* whose libraries the program still has */
     address_vector landings;
     uint32_t landing_size, landings_used;                   /* of the set, whose places are not freed again */
     uint64_t control_address, mapped_sizes[CONTROL_ARRAYS]; /* in the program */
@@ -122,6 +129,7 @@ void unprobed_tell(struct probe_run *run, const char *format, ...) PRINTF_LIKE(2
 void unprobed_tell_of_copies(struct probe_run *run, const placed_slot_vector *placed);
 /* Takes the second mappings of code out of the vector. */
 void unprobed_drop_copies(struct probe_run *run, module_vector *modules);
+void unprobed_tell_of_overwritten(struct probe_run *run);
 void unprobed_tell_at_end(struct probe_run *run);
 
 /* log_file.c */

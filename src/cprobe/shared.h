@@ -197,6 +197,7 @@ struct control {
     uint32_t slot_count, late_count, line_count, variable_count, type_count, catalogue_count, text_size;
     uint32_t loads_asked, loads_unanswered; /* the loader's changes, and those after which it did not wait */
     uint32_t children, forks, early_exits, lost_calls, cut_firings, early_thread_ends;
+    uint32_t is_ending; /* and asks as the loader does, for a last look at its code */
     uint32_t had_fatal_error;
     uint32_t log_refusal;                 /* an abi_refusal: why the log's mapping could not grow */
     uint32_t filtered_execs, went_strict; /* under seccomp */

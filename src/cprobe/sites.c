@@ -364,6 +364,8 @@ static bool arm(struct arming *arming, struct error *err) {
 bool sites_arm(struct probe_run *run, struct error *err) {
     const struct control *control = run->control;
     struct arming arming = {.run = run};
+    while (run->site_uses.count < run->modules.count)
+        VECTOR_PUSH_IN(&run->arena, &run->site_uses, {0});
     while (run->module_states.count < run->modules.count)
         VECTOR_PUSH_IN(&run->arena, &run->module_states, {.state = CALLS_NEW});
     arming.calls = (struct calls){.process = &run->process,
@@ -377,10 +379,33 @@ bool sites_arm(struct probe_run *run, struct error *err) {
                                   .return_handler = control->gates[GATE_RETURN],
                                   .jump_handler = control->gates[GATE_OTHER],
                                   .return_guard = {control->guard_table, GUARD_HAS_CALLS}};
-    bool ok = arm(&arming, err);
+    VECTOR(size_t) fresh = {0};
+    for (size_t i = 0; i < run->modules.count; i++)
+        if (run->module_states.items[i].state == CALLS_NEW)
+            VECTOR_PUSH_IN(&arming.arena, &fresh, i);
+    bool ok = arm(&arming, err), has_lines = false;
+    VECTOR_EACH (site, &arming.sites)
+        has_lines |= site->kind == AT_LINE;
+    VECTOR_EACH (module, &fresh) {
+        struct site_use *use = &run->site_uses.items[*module];
+        *use = (struct site_use){run->site_count, run->location_count, use->is_kept || has_lines};
+    }
     map_free(&arming.entries);
     arena_free(&arming.arena);
     return ok;
+}
+
+/* Plugins mostly come and go last in, first out. */
+static void give_back_sites(struct probe_run *run) {
+    run->site_count = run->location_count = 0;
+    for (size_t i = 0; i < run->site_uses.count; i++) {
+        const struct site_use *use = &run->site_uses.items[i];
+        if (use->is_kept || run->module_states.items[i].state != CALLS_UNLOADED) {
+            run->site_count = MAX(run->site_count, use->sites);
+            run->location_count = MAX(run->location_count, use->locations);
+        }
+    }
+    __atomic_store_n(&run->control->site_count, (uint32_t)run->site_count, __ATOMIC_RELEASE);
 }
 
 void sites_forget(struct probe_run *run, size_t module) {
@@ -394,4 +419,5 @@ void sites_forget(struct probe_run *run, size_t module) {
     }
     run->landings.count = kept;
     calls_forget(&run->process, &run->module_states.items[module]);
+    give_back_sites(run);
 }

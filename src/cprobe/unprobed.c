@@ -101,6 +101,23 @@ void unprobed_drop_copies(struct probe_run *run, module_vector *modules) {
     modules->count = kept;
 }
 
+void unprobed_tell_of_overwritten(struct probe_run *run) {
+    address_vector places = {0};
+    for (size_t i = 0; i < run->module_states.count; i++) {
+        const struct module *module = &run->modules.items[i];
+        places.count = 0;
+        calls_find_overwritten(&run->process, &run->module_states.items[i], &places);
+        const struct image_function *first =
+            places.count ? image_function_at(module->file->image, places.items[0] - module->bias) : NULL;
+        if (places.count)
+            unprobed_tell(run,
+                          "the result is partial: the program or a debugger wrote over probes in %s, such as that of "
+                          "%s; turn off its hot patching or hooking, or probe the callers",
+                          module_name(module), first ? first->names[0].shown : "a jump between functions");
+    }
+    VECTOR_FREE(&places);
+}
+
 void unprobed_tell_at_end(struct probe_run *run) {
     const struct control *control = run->control;
     uint32_t children = control->children + control->forks;

@@ -59,6 +59,8 @@ bool calls_make_way(const struct process *process, const struct notices *notices
 bool calls_arm(struct calls *calls, struct error *err);
 /* Whether the module has been unloaded, and loaded again in the same place. */
 bool calls_are_lost(const struct process *process, const struct call_module *module);
+/* Appends the places in it that have lost their patches. */
+void calls_find_overwritten(const struct process *process, const struct call_module *module, address_vector *places);
 /* Drops the record of a module that has been unloaded. The next arming unmaps its trampolines. */
 void calls_forget(const struct process *process, struct call_module *module);
 /* Restores the code. The trampolines stay mapped, since a handler may still return to one. */

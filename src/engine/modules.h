@@ -35,8 +35,8 @@ bool modules_open_reported(struct module_files *files, pid_t pid, const struct m
 int modules_open_loading(struct module_files *files, pid_t pid, const struct mapping *mapping, struct module *module);
 
 static inline bool module_equals(const struct module *a, const struct module *b) {
-    return a->file == b->file && a->bias == b->bias && a->extent.start < b->extent.end &&
-           b->extent.start < a->extent.end;
+    bool overlaps = a->extent.start < b->extent.end && b->extent.start < a->extent.end;
+    return a->file == b->file && a->bias == b->bias && (overlaps || (!a->is_copy && !b->is_copy));
 }
 
 static inline bool module_holds(const struct module *module, uint64_t address) {

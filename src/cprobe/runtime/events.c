@@ -7,28 +7,38 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
-enum { MOST_WAITS = 60000 };
+enum { MOST_WAITS = 60000, MOST_WAITS_AT_END = 200 };
 
 static bool is_heeded(void) {
     return runtime.is_running && !runtime.control->ignores_loads && !dowse_is_gone();
 }
 
-/* The loader's lock keeps other threads out. */
-void event_loader(const struct control_site *site) {
+/* False if dowse did not answer in time. */
+static bool ask_for_look(int most_waits) {
     struct control *control = runtime.control;
-    const struct r_debug *loader = (const struct r_debug *)site->destination;
-    if (!is_heeded() || is_in_child() || (loader && loader->r_state != RT_CONSISTENT))
-        return;
     uint32_t asked = __atomic_add_fetch(&control->loads_asked, 1, __ATOMIC_SEQ_CST);
     system_wake(&control->loads_asked);
-    for (int waits = 0; waits < MOST_WAITS; waits++) {
+    for (int waits = 0; waits < most_waits; waits++) {
         uint32_t answered = __atomic_load_n(&control->loads_answered, __ATOMIC_ACQUIRE);
-        if (answered == asked || !is_heeded())
-            return;
+        if ((int32_t)(answered - asked) >= 0 || !is_heeded())
+            return true;
         if (!system_await_dowse(&control->loads_answered, answered))
             break;
     }
-    control->loads_unanswered++;
+    return false;
+}
+
+void event_loader(const struct control_site *site) {
+    const struct r_debug *loader = (const struct r_debug *)site->destination;
+    if (is_heeded() && !is_in_child() && (!loader || loader->r_state == RT_CONSISTENT) && !ask_for_look(MOST_WAITS))
+        runtime.control->loads_unanswered++;
+}
+
+void event_end(void) {
+    if (!is_heeded())
+        return;
+    runtime.control->is_ending = true;
+    ask_for_look(MOST_WAITS_AT_END);
 }
 
 /* A child of vfork or posix_spawn shares this memory, and may try several paths. One of fork is counted already. */

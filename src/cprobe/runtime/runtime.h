@@ -198,6 +198,8 @@ static inline bool is_in_child(void) {
 /* events.c */
 /* Waits while dowse probes what has been loaded. */
 void event_loader(const struct control_site *site);
+/* Waits briefly while dowse looks for probes that were written over. */
+void event_end(void);
 void event_exec(const char *path);
 /* At a call that may install a seccomp filter, limit the program's memory, or change its clocks. */
 void event_system_call(const struct control_site *site, const struct frame *frame);

@@ -60,6 +60,7 @@ static void finish(void) {
     static bool has_begun;
     if (!may_finish() || __atomic_exchange_n(&has_begun, true, __ATOMIC_ACQ_REL))
         return;
+    event_end();
     threads_finish();
     pthread_key_delete(runtime.key);
     instances_close_all(&program);

@@ -3,7 +3,7 @@
 
 #include "engine/inproc/plan.h"
 #include "engine/inproc/region_place.h"
-#include "engine/inproc/undo.h"
+#include "engine/inproc/undo_log.h"
 
 bool calls_make_way(const struct process *process, const struct notices *notices, struct error *err) {
     struct arena arena = {0};
@@ -24,6 +24,13 @@ bool calls_remove(const struct process *process, const struct notices *notices, 
 
 bool calls_are_lost(const struct process *process, const struct call_module *module) {
     return module->trampolines && undo_is_lost(process, module->trampolines);
+}
+
+void calls_find_overwritten(const struct process *process, const struct call_module *module, address_vector *places) {
+    struct text log = {0};
+    if (module->state == CALLS_ARMED && module->trampolines && undo_log_read(process, module->trampolines, &log))
+        undo_log_find_lost(process, &log, places);
+    text_free(&log);
 }
 
 void calls_forget(const struct process *process, struct call_module *module) {
