@@ -2,7 +2,7 @@
 
 import json
 
-from support import dowse, program
+from support import dowse, need, program
 from variants import VariantCase
 
 
@@ -30,6 +30,11 @@ class RoundTrip(VariantCase):
         for flags in ("", "-C symbol-mangling-version=v0"):
             with self.subTest(flags):
                 self.check(self.build("mangled.rs", f"rustc --edition 2021 -C strip=debuginfo {flags}"), "a.out", 200)
+
+    def test_code_that_the_linker_folded(self):
+        need("ld.lld")
+        folded = "-C link-arg=-fuse-ld=lld -C link-arg=-Wl,--icf=all"
+        self.check(self.build("mangled.rs", f"rustc --edition 2021 -C strip=debuginfo {folded}"), "a.out", 200)
 
     def test_go(self):
         self.check(program("goroutines.go"), "a.out", 500)

@@ -6,7 +6,7 @@ from fractions import Fraction
 
 import kernel
 from recordings import RecordingCase
-from support import dowse, need, program
+from support import PROGRAMS, dowse, need, program
 from variants import VariantCase
 
 UNSEEN = """pid$target:a.out:t_forward:return { @seen[hasresult] = count(); }
@@ -29,6 +29,11 @@ class Parameters(VariantCase):
             with self.subTest(recipe):
                 self.assertEqual(self.lines(script, self.build("rewritten.c", recipe)),
                                  [f"{name} {step}" for step in (500, 501) for name in steps])
+
+    def test_a_result_that_no_caller_reads_is_unreadable_once_optimised(self):
+        script = 'pid$target:a.out:r_*:return { printf("%d\\n", args[1]); } ERROR { printf("error\\n"); }'
+        self.assertEqual(self.lines(script, self.build("rewritten.c", "clang -O2 -g"))[:4], ["error", "error", "1500", "1500"])
+        self.assertEqual(self.lines(script, self.build("rewritten.c", "clang -O0 -g"))[:4], ["1500"] * 4)
 
     def test_another_convention_without_optimisation(self):
         script = 'pid$target:a.out:foreign:entry /args[0] != 500 && args[0] != 501/ { printf("false\\n"); }'
@@ -113,6 +118,14 @@ class SharedCode(VariantCase):
                 for name, row in ("t_right", "t_left|t_right"), ("t_down", "t_down|t_up"), ("t_down|t_up", "t_down|t_up"):
                     self.assertEqual(self.counts(f"pid$target:a.out:{name}:entry", executable), {row: 13})
                 self.assertEqual(self.counts("pid$target:a.out:t_alias:entry", executable), {"t_alias": 13})
+
+    def test_methods_that_the_linker_folded_are_one_row(self):
+        need("ld.lld", "gnustep-config")
+        self.tool(*"gcc -std=gnu11 -O2 -fno-ipa-icf -ffunction-sections -fuse-ld=lld -Wl,--icf=all -I/usr/include/GNUstep".split(),
+                  PROGRAMS / "objc_folded.m", "-o", "folded", "-lgnustep-base", "-lobjc")
+        for selector in "-second?", "-first:|-second:|-third:":
+            self.assertEqual(self.counts(f"objc$target:Twins:{selector}:entry", self.folder / "folded"),
+                             {"-first:|-second:|-third:": 15})
 
     def test_ifuncs_that_choose_the_same_code_are_one_row(self):
         for names in ["memcpy"], ["memcpy", "memmove"], ["memcpy|memmove"]:

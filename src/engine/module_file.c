@@ -18,12 +18,19 @@ static void read_steps(void *self, const struct image_function *function, flow_s
     code_steps(module_file_code(self), module_file_index(self, function), steps);
 }
 
+static bool result_is_read(void *self, uint64_t entry, bool is_float, address_vector *heirs) {
+    return code_result_is_read(module_file_code(self), entry, is_float, heirs);
+}
+
 struct module_file *module_file_open(struct image *image) {
     struct module_file *file = memory_alloc(1, sizeof(*file));
     file->image = image;
     image_set_decoder(image, code_decode_step);
-    file->reader = (struct code_reader){
-        .self = file, .instructions = read_instructions, .ifunc_choices = read_ifunc_choices, .steps = read_steps};
+    file->reader = (struct code_reader){.self = file,
+                                        .instructions = read_instructions,
+                                        .ifunc_choices = read_ifunc_choices,
+                                        .steps = read_steps,
+                                        .result_is_read = result_is_read};
     return file;
 }
 

@@ -92,6 +92,7 @@ struct debug_parameters {
     size_t count;
     bool is_variadic; /* then the other items are its further arguments, with no type, as if all were integers */
     struct debug_value result; /* at the function's exits; its type is NULL if it returns nothing */
+    bool may_drop_result;      /* the compiler computes it only if some caller reads it */
 };
 
 /* Where the scope's parameters are just before the instruction at `address`. Fails for assembly, which has none. */

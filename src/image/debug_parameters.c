@@ -291,6 +291,14 @@ static void weigh_accounts(struct account *accounts, size_t count, bool is_llvm,
     }
 }
 
+/* Unoptimised code keeps its parameters in memory, and does not describe its calls. */
+static bool is_optimised(Dwarf_Die *function, const struct account *accounts, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (accounts[i].is_settled)
+            return true;
+    return die_flag(function, DW_AT_call_all_calls) || die_flag(function, DW_AT_GNU_all_call_sites);
+}
+
 /* Go lists its results among the parameters, and returns the first as C would. */
 static void add_go_result(const struct debug_type *type, struct debug_parameters *parameters) {
     if (!parameters->result.type)
@@ -318,7 +326,7 @@ bool debug_parameters_at(struct image *image, const struct debug_scope *scope, u
     *parameters = (struct debug_parameters){0};
     if (result->public.kind != FOREIGN_VOID)
         parameters->result = value_of(result, is_conventional ? convention_result(&used, result) : unreadable());
-    struct account accounts[DEBUG_PARAMETER_LIMIT];
+    struct account accounts[DEBUG_PARAMETER_LIMIT] = {0};
     enum compiler compiler = compiler_of(&own->unit->contents, language);
     for (Dwarf_Die *parameter = declared.items; parameter < declared.items + declared.count; parameter++) {
         const struct debug_type *type = debug_type_of(image, parameter);
@@ -337,6 +345,8 @@ bool debug_parameters_at(struct image *image, const struct debug_scope *scope, u
         parameters->items[i] =
             value_of(accounts[i].type,
                      accounts[i].is_passed && !accounts[i].is_settled ? accounts[i].passed : accounts[i].described);
+    parameters->may_drop_result = compiler == COMPILER_LLVM && place.is_local && type_is_scalar(&result->public) &&
+                                  is_optimised(&die, accounts, parameters->count);
     parameters->is_variadic = declared.is_variadic;
     for (size_t i = parameters->count; declared.is_variadic && i < DEBUG_PARAMETER_LIMIT; i++)
         parameters->items[i].location = is_conventional ? convention_next_word(&used) : unreadable();

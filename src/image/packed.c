@@ -44,7 +44,7 @@ static bool unpack_section(const struct elf_file *file, size_t index, struct tex
 }
 
 bool packed_copy(const struct elf_file *file, struct text *copy, struct error *err) {
-    text_append(copy, file->bytes, file->size);
+    memcpy(text_extend(copy, file->size), file->bytes, file->size);
     const Elf64_Shdr *strings = elf_section(file, ".debug_str");
     for (size_t i = 0; i < file->section_count; i++)
         if (&file->sections[i] != strings && !unpack_section(file, i, copy, err))

@@ -1,6 +1,7 @@
 /* The objc provider: a probe on each method's implementation, so that calls to super, through cached IMPs and to
  * swizzled methods are all seen. The module is the class, and the function is the selector with its sign. */
 #include "image/objc.h"
+#include "base/map.h"
 #include "provider/common.h"
 
 static bool objc_serves(const char *provider_field) {
@@ -8,7 +9,7 @@ static bool objc_serves(const char *provider_field) {
 }
 
 struct method_detail {
-    bool returns_in_memory;
+    bool returns_in_memory, is_shared;
     function_vector folded;
 };
 
@@ -61,8 +62,10 @@ static struct method_detail *find_details(const struct provider_query *query, co
 
 static void report_method(const struct provider_query *query, const char *provider, const struct objc_method *method,
                           struct method_detail *detail) {
-    struct probed_name probed = {
-        {{{provider, method->owner, method->selector, ""}}}, .amend = amend_site, .detail = detail};
+    struct probed_name probed = {{{{provider, method->owner, method->selector, ""}}},
+                                 .is_shared = detail->is_shared,
+                                 .amend = amend_site,
+                                 .detail = detail};
     const struct image_function *function = image_function_at(query->image, method->address);
     if (function && function->ranges[0].start == method->address)
         VECTOR_PUSH_IN(query->arena, &probed.functions, function);
@@ -71,17 +74,33 @@ static void report_method(const struct provider_query *query, const char *provid
     probed_name_report(query, &probed);
 }
 
-static void mention_sharing(const struct provider_query *query, const struct objc_methods *methods,
-                            const struct objc_method *method) {
-    const struct objc_method *other = NULL;
-    if (method > methods->items && method[-1].address == method->address)
-        other = method - 1;
-    else if (method + 1 < methods->items + methods->count && method[1].address == method->address)
-        other = method + 1;
-    if (other)
-        notice(query->notices,
-               "the linker merged %s's %s with %s's %s, so its probes fire for both; link without --icf", method->owner,
-               method->selector, other->owner, other->selector);
+static const char *join_names(const struct provider_query *query, const struct objc_method *first, size_t count,
+                              bool of_owners) {
+    struct map seen = {0};
+    const char **names = ARENA_ARRAY(query->arena, const char *, count);
+    for (const struct objc_method *method = first; method < first + count; method++) {
+        const char *name = of_owners ? method->owner : method->selector;
+        if (!map_get_string(&seen, name))
+            names[seen.entries.count] = name;
+        map_put_string(&seen, name, names);
+    }
+    const char *joined = image_shared_name(query->arena, names, seen.entries.count);
+    map_free(&seen);
+    return joined;
+}
+
+/* Methods that the linker folded are one probe, named for all of them. Returns how many there are from `first` on. */
+static size_t join_methods(const struct provider_query *query, const struct objc_methods *methods,
+                           const struct objc_method *first, struct objc_method *joined) {
+    size_t count = 1;
+    while (first + count < methods->items + methods->count && first[count].address == first->address)
+        count++;
+    *joined = *first;
+    if (count > 1) {
+        joined->owner = join_names(query, first, count, true);
+        joined->selector = join_names(query, first, count, false);
+    }
+    return count;
 }
 
 static void list_added(const struct provider_query *query, const char *provider) {
@@ -99,12 +118,17 @@ static void objc_list_probes(const struct provider_query *query) {
         return list_added(query, provider);
     const struct objc_methods *methods = image_objc_methods(query->image);
     struct method_detail *details = NULL;
-    VECTOR_EACH (method, methods) {
-        if (!method_matches(query, method))
+    for (size_t i = 0, count; i < methods->count; i += count) {
+        struct objc_method joined;
+        count = join_methods(query, methods, &methods->items[i], &joined);
+        bool is_wanted = count > 1 && method_matches(query, &joined);
+        for (size_t j = i; j < i + count; j++)
+            is_wanted |= method_matches(query, &methods->items[j]);
+        if (!is_wanted)
             continue;
         details = details ? details : find_details(query, methods);
-        mention_sharing(query, methods, method);
-        report_method(query, provider, method, &details[method - methods->items]);
+        details[i].is_shared = count > 1;
+        report_method(query, provider, &joined, &details[i]);
     }
 }
 

@@ -60,6 +60,8 @@ struct code_reader {
     /* The functions that an IFUNC resolver may return. */
     void (*ifunc_choices)(void *self, const struct image_function *resolver, address_vector *entries);
     void (*steps)(void *self, const struct image_function *function, flow_step_vector *steps);
+    /* Whether a caller may read it. `heirs` gets, in no order, the entries of those that only return it in turn. */
+    bool (*result_is_read)(void *self, uint64_t entry, bool is_float, address_vector *heirs);
 };
 
 struct provider_query {

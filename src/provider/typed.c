@@ -60,6 +60,23 @@ void common_types_add(const struct provider_query *query, struct common_types *t
         merge(types, &parameters);
 }
 
+static bool gives_result(const struct provider_query *query, uint64_t entry, int depth) {
+    enum { DEEPEST = 4 };
+    const struct debug_scope *scope = debug_scope_outermost(debug_scope_at(query->image, entry));
+    struct debug_parameters parameters;
+    if (!query->code || depth > DEEPEST || !scope || !debug_parameters_at(query->image, scope, entry, &parameters))
+        return true;
+    if (!parameters.may_drop_result)
+        return parameters.result.type != NULL;
+    address_vector heirs = {0};
+    bool is_read =
+        query->code->result_is_read(query->code->self, entry, parameters.result.type->kind == FOREIGN_FLOAT, &heirs);
+    VECTOR_EACH (heir, &heirs)
+        is_read = is_read || (*heir != entry && gives_result(query, *heir, depth + 1));
+    VECTOR_FREE(&heirs);
+    return is_read;
+}
+
 void typed_extend_site(const struct provider_query *query, struct common_types *types, struct site *site) {
     uint64_t entry = site->function->ranges[0].start;
     const struct debug_scope *scope = debug_scope_outermost(debug_scope_at(query->image, entry));
@@ -69,6 +86,8 @@ void typed_extend_site(const struct provider_query *query, struct common_types *
         return;
     }
     merge(types, &parameters);
+    if (site->kind == SITE_EXITS && parameters.may_drop_result && !gives_result(query, entry, 0))
+        parameters.result.location.kind = ABI_LOCATION_UNREADABLE;
     if (site->kind == SITE_EXITS)
         add_typed(query, site, &parameters.result, parameters.result.type != NULL);
     else

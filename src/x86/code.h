@@ -99,6 +99,8 @@ uint64_t code_entry_point(struct code *code, uint64_t entry);
 void code_jumps_in(struct code *code, size_t function, address_vector *jumps);
 /* Fails if part of the function does not decode, since an exit may lie there. */
 bool code_exits(struct code *code, size_t function, code_exit_vector *exits, struct error *err);
+/* Whether a caller may read the function's result. Appends the entries of those that only return it in turn. */
+bool code_result_is_read(struct code *code, uint64_t entry, bool is_float, address_vector *heirs);
 void code_ifunc_choices(struct code *code, size_t resolver, address_vector *entries);
 /* NULL, or why these bytes must not change, with the cure: the program copies or checks them. */
 const char *code_untouchable(struct code *code, uint64_t address, size_t size);

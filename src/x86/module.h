@@ -71,6 +71,8 @@ struct code {
     struct code_range extent;    /* of the pieces */
     uint32_t *first_piece;       /* for each block of the extent, the first piece that ends after its start */
     bool has_references;
+    bool has_ways_to_entries;
+    reference_vector ways_to_entries; /* by target */
     reference_vector references;      /* by target */
     address_vector tables;            /* sorted: what seem to be tables of 32-bit offsets to code */
     VECTOR(struct instruction) swept; /* scratch */

@@ -20,6 +20,13 @@ LOCAL long kept_in_memory(const struct range *range, long step) {
     return width + *escaped;
 }
 
+LOCAL long r_ignored(long step) { return (sink = step) * 3; }
+LOCAL long r_ignored_by_tail(long step) { return (sink = step + 1) * 3 - 3; }
+LOCAL void discard(long step) { r_ignored_by_tail(step); }
+LOCAL long r_read_by_tail(long step) { return (sink = step + 2) * 3 - 6; }
+LOCAL long pass_on(long step) { return r_read_by_tail(step); }
+LOCAL long r_read(long step) { return (sink = step + 3) * 3 - 9; }
+
 __attribute__((noinline, ms_abi)) long foreign(long step, long other) { return sink = step - other; }
 
 int main(int argc, char **argv) {
@@ -30,6 +37,10 @@ int main(int argc, char **argv) {
         sink = known(42, step);
         sink = unused(step + 1000, step);
         sink = kept_in_memory(&range, step);
+        r_ignored(step);
+        discard(step);
+        sink = pass_on(step);
+        sink = r_read(step);
         sink = foreign(step, step + 1000);
     }
 }

@@ -299,8 +299,7 @@ static bool attach_all(struct arming *arming, struct error *err) {
 static void tell_of_differences(const struct arming *arming) {
     const struct notices *once = &arming->kernel->once;
     if (arming->has_tail_calls)
-        notice(once,
-               "on the kernel engine, a return by a tail call fires at the jump, where its result is unreadable");
+        notice(once, "on the kernel engine, a return by a tail call fires at the jump, where its result is unreadable");
     if (arming->uprobes.count && image_facts(arming->module->module.file->image)->is_go)
         notice(once, "on the kernel engine, self-> in a Go program belongs to the thread, not the goroutine");
 }
