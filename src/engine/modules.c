@@ -132,6 +132,21 @@ struct scan {
     const mapping_vector *mappings;
 };
 
+/* lld packs a small file's segments into one page, so a mapping of that page can pass for any of them. The file's code,
+ * where some is still mapped, tells which it is. */
+static bool belongs_elsewhere(const struct scan *scan, const struct module *guess, const struct mapping *beside) {
+    VECTOR_EACH (mapping, scan->mappings) {
+        uint64_t bias;
+        if (mapping->inode != beside->inode || !mapping->executable ||
+            !find_bias(image_facts(guess->file->image), mapping, &bias) || bias == guess->bias)
+            continue;
+        struct module loaded = whole_module(guess->file, bias);
+        if (module_holds(&loaded, beside->start) && has_data(scan->mappings, &loaded, mapping))
+            return true;
+    }
+    return false;
+}
+
 /* Code that was moved to huge pages has no file, but lies where the file of a mapping beside it has its code. */
 static bool find_moved(const struct scan *scan, const struct mapping *code, const struct mapping *beside,
                        struct module *module) {
@@ -148,7 +163,7 @@ static bool find_moved(const struct scan *scan, const struct mapping *code, cons
         *module = whole_module(file, beside->start - beside->offset + segment->file_offset - segment->address);
         for (const struct image_segment *text = facts->segments; text < facts->segments + facts->segment_count; text++)
             if (text->executable && mapping_at(scan->mappings, text->address + module->bias) == code &&
-                has_data(scan->mappings, module, beside))
+                has_data(scan->mappings, module, beside) && !belongs_elsewhere(scan, module, beside))
                 return true;
     }
     return false;
