@@ -6,7 +6,7 @@ from fractions import Fraction
 
 import kernel
 from recordings import RecordingCase
-from support import PROGRAMS, dowse, need, program
+from support import PROGRAMS, dowse, need, program, run
 from variants import VariantCase
 
 UNSEEN = """pid$target:a.out:t_forward:return { @seen[hasresult] = count(); }
@@ -70,6 +70,15 @@ class Results(RecordingCase):
         self.assertEqual(recorded, self.printed.splitlines())
         self.assertEqual(self.values(path, "allocations/failures"), [])
         self.assertNotIn("fired early", self.said)
+
+    def test_a_static_calloc_under_each_linker(self):
+        source = self.save("zeroed.c", "int main(void) { return !__builtin_calloc(1, 777); }")
+        for flags in "-static -fuse-ld=lld", "-static-pie -fuse-ld=lld", "-static-pie", "-static -fuse-ld=gold":
+            with self.subTest(flags):
+                need("ld.lld", "ld.gold")
+                self.assertEqual(run(["gcc", *flags.split(), source, "-o", self.folder / "zeroed"]).returncode, 0)
+                path = self.record("-i", "allocations", "--", self.folder / "zeroed")
+                self.assertIn(777, [block["size"] for block in self.values(path, "allocations/heap")])
 
     def test_failed_requests_and_placement_new(self):
         path = self.record("-i", "allocations", "--", program("requests.cc"))

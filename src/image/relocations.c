@@ -80,6 +80,8 @@ static struct relocation find_ifunc(struct image *image, uint64_t slot, uint64_t
     struct cursor table = elf_section_contents(&image->file, elf_section(&image->file, ".rela.plt"));
     if (!cursor_left(&table))
         table = dynamic_table(image, DT_JMPREL, DT_PLTRELSZ);
+    if (!cursor_left(&table)) /* where lld puts those of a static program */
+        table = elf_section_contents(&image->file, elf_section(&image->file, ".rela.dyn"));
     while (cursor_left(&table) >= sizeof(Elf64_Rela)) {
         uint64_t address = cursor_unsigned(&table, 8);
         uint64_t info = cursor_unsigned(&table, 8);

@@ -38,8 +38,10 @@ static bool is_mangled(const struct image_name *name) {
     return name->stem != name->symbol;
 }
 
+/* The two prefixes are the C library's own. */
 static bool is_only_alias(const struct image_name *name) {
-    return name->is_secondary || string_starts_with(name->symbol, "__") || strstr(name->symbol, ".localalias");
+    return name->is_secondary || string_starts_with(name->symbol, "__") || string_starts_with(name->symbol, "_IO_") ||
+           strstr(name->symbol, ".localalias") || strstr(name->symbol, ".cold");
 }
 
 /* As `je_malloc` is to `malloc`, and `f.lto_priv.0` to `f`. */
