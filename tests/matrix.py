@@ -50,8 +50,8 @@ NEED_GLIBC = ["test_coroutines", "test_dlopen", "test_panic", "test_static_glibc
               "test_the_stack_that_makes_a_thread", "test_the_talks_first_script"]
 # The machine's own libraries would be loaded into the program, or probes in C would be.
 NEED_A_NEWER_GLIBC = ["test_replacement_allocators", "test_agrees_with_heaptrack", "test_an_errand", "_in_c", "InC"]
-# clang merges the hundred calls into one.
-NEED_GCC = ["test_stacks_of_two_frames"]
+# clang merges the hundred calls into one, and asks for retpolines with other flags.
+NEED_GCC = ["test_stacks_of_two_frames", "test_retpolines"]
 
 
 def without(words):
