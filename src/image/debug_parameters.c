@@ -281,9 +281,10 @@ static bool contradicts_convention(const struct account *account) {
  * after. And the callers of any function may leave out an argument that it does not use. */
 static void weigh_accounts(struct account *accounts, size_t count, bool is_llvm, bool is_local) {
     bool is_contradicted = false, may_have_moved = false;
-    for (const struct account *each = accounts; each < accounts + count; each++)
-        is_contradicted |= each->is_passed && contradicts_convention(each);
-    for (struct account *each = accounts; each < accounts + count; each++) {
+    for (size_t i = 0; i < count; i++)
+        is_contradicted |= accounts[i].is_passed && contradicts_convention(&accounts[i]);
+    for (size_t i = 0; i < count; i++) {
+        struct account *each = &accounts[i];
         if (is_contradicted && !each->is_settled)
             each->described = unreadable();
         may_have_moved |= is_llvm && is_local && !accounts_agree(each) && (each->is_settled || !each->has_fixed_home);
@@ -326,7 +327,8 @@ bool debug_parameters_at(struct image *image, const struct debug_scope *scope, u
     *parameters = (struct debug_parameters){0};
     if (result->public.kind != FOREIGN_VOID)
         parameters->result = value_of(result, is_conventional ? convention_result(&used, result) : unreadable());
-    struct account accounts[DEBUG_PARAMETER_LIMIT] = {0};
+    struct account accounts[DEBUG_PARAMETER_LIMIT];
+    size_t count = 0;
     enum compiler compiler = compiler_of(&own->unit->contents, language);
     for (Dwarf_Die *parameter = declared.items; parameter < declared.items + declared.count; parameter++) {
         const struct debug_type *type = debug_type_of(image, parameter);
@@ -334,19 +336,20 @@ bool debug_parameters_at(struct image *image, const struct debug_scope *scope, u
             add_go_result(type, parameters);
             continue;
         }
-        struct account *account = &accounts[parameters->count++];
+        struct account *account = &accounts[count++];
         *account = account_of(&place, copy_of(&copies, parameter), type, compiler);
         is_conventional &= type_is_scalar(&type->public) || (!is_rust && type->public.kind != FOREIGN_OPAQUE);
         account->passed = convention_next_argument(&used, type);
         account->is_passed = is_conventional;
     }
-    weigh_accounts(accounts, parameters->count, compiler == COMPILER_LLVM, place.is_local);
-    for (size_t i = 0; i < parameters->count; i++)
+    weigh_accounts(accounts, count, compiler == COMPILER_LLVM, place.is_local);
+    for (size_t i = 0; i < count; i++)
         parameters->items[i] =
             value_of(accounts[i].type,
                      accounts[i].is_passed && !accounts[i].is_settled ? accounts[i].passed : accounts[i].described);
     parameters->may_drop_result = compiler == COMPILER_LLVM && place.is_local && type_is_scalar(&result->public) &&
-                                  is_optimised(&die, accounts, parameters->count);
+                                  is_optimised(&die, accounts, count);
+    parameters->count = count;
     parameters->is_variadic = declared.is_variadic;
     for (size_t i = parameters->count; declared.is_variadic && i < DEBUG_PARAMETER_LIMIT; i++)
         parameters->items[i].location = is_conventional ? convention_next_word(&used) : unreadable();
