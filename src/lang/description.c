@@ -12,8 +12,9 @@ static size_t bracketed_length(const char *open) {
     const char *closers = *open == '(' ? ")" : ">";
     if (*open == '[')
         closers = "]";
+    const char *breaks = *open == '[' ? "\n" : "\n{/\""; /* Go's type arguments may hold any of them */
     int depth = 0;
-    for (size_t i = 0; i < BRACKETS_LIMIT && open[i] && !strchr("\n{/\"", open[i]); i++) {
+    for (size_t i = 0; i < BRACKETS_LIMIT && open[i] && !strchr(breaks, open[i]); i++) {
         depth += (open[i] == *open) - (open[i] == *closers);
         if (depth == 0)
             return i + 1;
@@ -36,10 +37,22 @@ static size_t operator_length(const char *start, const char *next) {
     return 0;
 }
 
-/* In pid$target::net/http.Get:entry the slash starts no predicate, since the description is not yet whole. */
+/* Of `entry` or `return`, if the description ends with it here; else 0. */
+static size_t boundary_length(const char *text) {
+    size_t length = string_starts_with(text, "entry")    ? strlen("entry")
+                    : string_starts_with(text, "return") ? strlen("return")
+                                                         : 0;
+    return length && strchr(" \t\r\n,/{", text[length]) ? length : 0;
+}
+
+/* In pid$target::net/http.Get:entry the slash starts no predicate, since the description is not yet whole. From Go 1.20
+ * a name may also have a colon before it, as type:.eq.net/url.URL does. */
 static bool slash_is_in_name(const char *start, const char *slash, size_t colons) {
-    return string_starts_with(start, "pid") && slash - start < BRACKETS_LIMIT && (colons == 1 || colons == 2) &&
-           slash[strcspn(slash, ": \t\n{=\"")] == ':';
+    const char *colon = slash;
+    while (*colon && !strchr(": \t\n{=\"", *colon))
+        colon += *colon == '[' ? bracketed_length(colon) ?: 1 : 1;
+    return string_starts_with(start, "pid") && slash - start < BRACKETS_LIMIT && *colon == ':' &&
+           (colons == 1 || colons == 2 || (colons == 3 && boundary_length(colon + 1)));
 }
 
 static const char *description_end(const char *start) {
@@ -108,14 +121,6 @@ static bool is_one_function(const char *function) {
         if (colon == function || colon[1] != ':' || colon[2] == ':' || !colon[2])
             return false;
     return true;
-}
-
-/* Of `entry` or `return`, if the description ends with it here; else 0. */
-static size_t boundary_length(const char *text) {
-    size_t length = string_starts_with(text, "entry")    ? strlen("entry")
-                    : string_starts_with(text, "return") ? strlen("return")
-                                                         : 0;
-    return length && strchr(" \t\r\n,/{", text[length]) ? length : 0;
 }
 
 /* Fills the fields up to `last` from the right. Returns false if there are too many. */
