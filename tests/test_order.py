@@ -71,6 +71,34 @@ class Order(support.TestCase):
         self.assertIn("libordered.so`from_plugin", output)
 
 
+class Waits(support.TestCase):
+    """Each times one stretch by the usual idiom, and by a global, which has the wall's time. dowse has much to arm
+    within it."""
+
+    def times(self, start, end, command, *options, more=""):
+        script = f"""{start} {{ self->start = timestamp; began = timestamp; }}
+                     {end} /self->start/ {{ this->now = timestamp; own = this->now - self->start;
+                                           wall = timestamp - began; self->start = 0; }}
+                     END {{ printf("\\n%d %d", own, wall); }} {more}"""
+        return [int(word) for word in self.output(script, *options, "-c", command).splitlines()[-1].split()]
+
+    def test_arming_a_library(self):
+        own, wall = self.times("pid$target::load:entry", "pid$target::load:return", workload("load", "libm.so.6"), "-Z",
+                               more="pid$target:libm::entry, pid$target:libm::return { n++; }")
+        self.assertTrue(0 < own < wall / 2, (own, wall))
+
+    def test_arming_a_new_program(self):
+        own, wall = self.times("syscall::execve:entry", "syscall::execve:return", "env " + workload("nothing"))
+        self.assertTrue(0 < own < wall, (own, wall))
+
+    def test_a_time_that_is_seen_stays_on_the_common_clock(self):
+        for use in ("trace(self->t)", "x = self->t", "@[self->t] = count()", "self->t += 1", "trace(self->t - x)",
+                    "trace(self->t > 5)", "this->t = self->t; trace(this->t)", "self->t = 7", ""):
+            with self.subTest(use):
+                code = dowse("-Sen", f"BEGIN {{ x = 0; self->t = timestamp; trace(timestamp - self->t); {use}; }}")
+                self.assertEqual("stopwatch" in code.stdout + code.stderr, not use)
+
+
 class Names(RecordingCase):
     def test_file_systems_after_the_main_thread_has_ended(self):
         output = self.output('pid$target::mark:entry { printf("%s ", fds[arg0].fi_fs); }', "-c", workload("descriptors"))
@@ -114,10 +142,19 @@ class Recordings(RecordingCase):
                 self.assertEqual(self.tree(path), {"schedule": 1, "schedule;resume": 15, "task": 3, "task;step": 12})
                 self.assertEqual(self.states(path), {"whole": 31})
 
+    def test_a_call_with_no_result_ends_on_its_fibre(self):
+        path = self.record("--symbol", "a.out:step", "--symbol", "a.out:yield", "--", program("ordered.c"), "fibres", "heap")
+        self.assertEqual(self.tree(path), {"step": 12, "step;yield": 12})
+        self.assertEqual(self.states(path), {"whole": 12, "unread": 12})
+
     def test_calls_nest_by_goroutine(self):
         path = self.record("--symbol", "main.task", "--symbol", "main.step", "--", program("interleaved.go"))
         self.assertEqual(self.tree(path), {"main.task": 20, "main.task;main.step": 100})
         self.assertEqual(self.states(path), {"whole": 120})
+        path = self.record("--under", "main.step", "--symbol", "main.task", "--symbol", "main.step", "--",
+                           program("interleaved.go"))
+        self.assertEqual(self.tree(path), {"main.step": 100})
+        self.assertEqual(self.states(path), {"whole": 100})
 
     def test_an_aggregation_is_of_the_selection_or_has_no_figure(self):
         instrument = self.instrument("#pragma instrument point seen(int value)\n"

@@ -122,7 +122,7 @@ struct abi_context {
     uint64_t epoch;
     char *variables; /* the thread's `self->` variables */
     uint32_t probe, site;
-    uint64_t now;
+    uint64_t now, waited_by_now;
     char *cursor, *limit; /* where the next record goes, and how far it may reach */
     char *write;          /* how far the record under way has come */
     uint32_t tid, pid;

@@ -73,6 +73,7 @@ struct abi_exec {
     uint32_t syscall;
     uint32_t variables_block;
     uint64_t thread_key;
+    uint64_t held_since; /* set by dowse, which holds the new program from then until it is armed */
 };
 
 /* What `__process_fact` tells of another process, as text. The proc provider's translators use these numbers. */

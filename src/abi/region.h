@@ -122,7 +122,8 @@ struct abi_program {
     uint32_t speculation_count;
     uint64_t buffer_size, aggregation_size, scratch_size;
     bool waits_for_buffer, follows_children;
-    bool samples_speculate, keeps_thread_names;
+    bool samples_speculate, is_recording;
+    bool has_stopwatches; /* a thread's variables begin with the time that it has waited for dowse */
 };
 
 struct abi_module {

@@ -116,6 +116,8 @@ enum { CLONE_UNDER_WAY = 1, CLONE_IS_PROCESS = 2, CLONE_BORROWS_WORD = 4, CLONE_
 
 /* proc.c: fires what a successful exec owes, once, early in the new program. */
 void agent_on_program_start(struct abi_frame *frame);
+/* The thread has waited for dowse since it left its variables for the new program. */
+void agent_note_exec_wait(uint64_t waited);
 
 /* seccomp.c. `filter` is the program's struct sock_fprog, or 0 for strict mode. */
 void agent_before_seccomp(uint64_t filter);
@@ -190,6 +192,9 @@ uint64_t agent_stack_base(struct abi_context *context);
 /* clock.c */
 uint64_t agent_now(void);
 uint64_t agent_thread_time(void);
+/* Around a wait for dowse. The first gives 0 if no clause would see it, and the second how long it took. */
+uint64_t agent_pause_stopwatch(void);
+uint64_t agent_resume_stopwatch(uint64_t paused_at);
 /* Before a thread first reads the time: it may have given up the cycle counter while nobody watched. */
 void agent_check_cycles(void);
 /* Around a system call that may move the process into a time namespace. */

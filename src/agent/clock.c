@@ -48,6 +48,21 @@ uint64_t agent_thread_time(void) {
     return read_clock(CLOCK_THREAD_ID, false);
 }
 
+uint64_t agent_pause_stopwatch(void) {
+    return agent_config.program.has_stopwatches && agent_process.state == ABI_PROCESS_TRACED && agent_thread()
+               ? agent_now()
+               : 0;
+}
+
+uint64_t agent_resume_stopwatch(uint64_t paused_at) {
+    struct abi_context *thread = paused_at ? agent_thread() : NULL;
+    uint64_t now = thread ? agent_now() : 0;
+    if (now <= paused_at)
+        return 0;
+    __atomic_fetch_add((uint64_t *)thread->variables, now - paused_at, __ATOMIC_RELAXED);
+    return now - paused_at;
+}
+
 void agent_check_cycles(void) {
     int mode = PR_TSC_ENABLE;
     if (!agent_config.forbids_cycles)

@@ -75,7 +75,8 @@ static OUT_OF_LINE void record_fault(struct abi_context *context, uint64_t place
     record->header.clause = (uint16_t)clause;
     record->header.cpu = (uint16_t)agent_cpu();
     record->fault = context->call.fault;
-    record->value = context->call.fault_value;
+    bool tells_place = agent_config.program.is_recording && record->fault == ABI_FAULT_UNREADABLE_ARGUMENT;
+    record->value = tells_place ? agent_stack_place(context) : context->call.fault_value;
     record->statement = (uint32_t)(place >> 32);
     record->line = (uint32_t)place;
     context->cursor = (char *)(record + 1);

@@ -47,12 +47,19 @@ static OUT_OF_LINE void leave_for_exec(uint32_t number) {
     uint64_t size = agent_config.program.variables_size;
     exec->token = agent_config.identity.token;
     exec->syscall = number;
+    exec->held_since = 0;
     exec->thread_key = thread->thread_key;
     exec->variables_block = size ? agent_take_block(size, 0) : 0;
     if (exec->variables_block)
         agent_copy_bytes(NULL, (char *)agent_block(exec->variables_block)->words, thread->variables, size);
     else if (size)
         agent_count(ABI_DROPPED_VARIABLES);
+}
+
+void agent_note_exec_wait(uint64_t waited) {
+    const struct abi_exec *exec = find_exec(own_pid());
+    if (exec && exec->variables_block && has_variables(exec->variables_block))
+        agent_block(exec->variables_block)->words[0] += waited;
 }
 
 /* Returns the number of the call that started this program, or 0 if nothing is owed. */
@@ -68,6 +75,8 @@ static OUT_OF_LINE uint32_t arrive_from_exec(void) {
     else if (exec->variables_block)
         agent_copy_bytes(NULL, thread->variables, (const char *)agent_block(exec->variables_block)->words,
                          agent_config.program.variables_size);
+    if (agent_config.program.has_stopwatches)
+        agent_resume_stopwatch(exec->held_since);
     free_exec(exec);
     return number;
 }

@@ -38,6 +38,7 @@ static OUT_OF_LINE bool wait_for_room(struct abi_context *context, uint64_t size
         abi_presence_is_lost(&agent_shared.presence))
         return false;
     bool found = false;
+    uint64_t paused_at = agent_pause_stopwatch();
     agent_start_waiting(context);
     while (!found && !(LOAD(&agent_shared.owner) & ABI_OWNER_DIED) && !LOAD(&agent_shared.abandoned)) {
         uint32_t drained = LOAD(&agent_shared.drained);
@@ -48,6 +49,7 @@ static OUT_OF_LINE bool wait_for_room(struct abi_context *context, uint64_t size
             break;
     }
     agent_stop_waiting(context);
+    agent_resume_stopwatch(paused_at);
     return found;
 }
 

@@ -83,12 +83,7 @@ static void make_syscall(struct abi_request *request) {
     wake(&request->state);
 }
 
-/* If this fails, the request is already closed. */
-bool agent_request_ask(struct abi_request *request) {
-    if (agent_config.answer) {
-        agent_config.answer(agent_config.answer_self, request);
-        return true;
-    }
+static bool await_answer(struct abi_request *request) {
     enum abi_request_kind kind = request->kind;
     STORE(&request->state, ABI_REQUEST_ASKED);
     agent_ring();
@@ -107,6 +102,21 @@ bool agent_request_ask(struct abi_request *request) {
             return false;
         }
     }
+}
+
+/* If this fails, the request is already closed. */
+bool agent_request_ask(struct abi_request *request) {
+    if (agent_config.answer) {
+        agent_config.answer(agent_config.answer_self, request);
+        return true;
+    }
+    bool is_exec = request->kind == ABI_REQUEST_EXEC;
+    uint64_t paused_at = agent_pause_stopwatch();
+    bool is_answered = await_answer(request);
+    uint64_t waited = agent_resume_stopwatch(paused_at);
+    if (is_exec && waited)
+        agent_note_exec_wait(waited);
+    return is_answered;
 }
 
 void agent_request_close(struct abi_request *request) {

@@ -4,7 +4,7 @@
 #include <linux/prctl.h>
 
 void agent_note_name(const struct abi_context *context, uint64_t new_name) {
-    if (!agent_config.program.keeps_thread_names || agent_config.answer || !agent_may_call(__NR_prctl))
+    if (!agent_config.program.is_recording || agent_config.answer || !agent_may_call(__NR_prctl))
         return;
     struct abi_thread_name *name = &agent_shared.thread_names[context->tid % ABI_THREAD_NAMES];
     STORE(&name->tid, 0);

@@ -212,6 +212,7 @@ static void generate_builtin(struct clause_writer *w) {
         [IR_BUILTIN_STACKDEPTH] = "d_stackdepth",
         [IR_BUILTIN_ADDRESS_SPACE] = "address_space",
         [IR_BUILTIN_UCALLER] = "d_ucaller",
+        [IR_BUILTIN_STOPWATCH] = "d_timestamp",
         [IR_BUILTIN_HAS_RESULT] = "d_hasresult",
     };
     uint32_t id = w->instruction->id;

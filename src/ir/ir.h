@@ -71,6 +71,7 @@ enum ir_builtin {
     IR_BUILTIN_STACKDEPTH,    /* likewise */
     IR_BUILTIN_ADDRESS_SPACE, /* the first word of an IR_VALUE_SYMBOL */
     IR_BUILTIN_HAS_RESULT,    /* whether argument 1 can be read */
+    IR_BUILTIN_STOPWATCH,     /* IR_BUILTIN_TIMESTAMP, less all the time that the thread has waited for dowse */
 };
 
 /* Below, a, b and c are the operands in order. A scalar is a register or an immediate. */
@@ -181,6 +182,7 @@ struct ir_program {
     uint32_t firing_storage_size; /* the start of the frame, zeroed for each firing and kept from clause to clause */
     uint32_t frame_size;          /* all of it */
     uint32_t string_size;         /* the `strsize` option, and one for the NUL */
+    bool has_stopwatches;
 };
 
 static inline uint32_t ir_string_capacity(const struct ir_program *program) {

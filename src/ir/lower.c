@@ -163,6 +163,8 @@ struct ir_program *lower_unit(struct unit *unit) {
         VECTOR_PUSH_IN(arena, &program->aggregations, lower_aggregation(&lowering, *aggregation));
     VECTOR_EACH (clause, &unit->clauses)
         lower_clause(&lowering, clause);
+    if (!lowering.failed)
+        find_stopwatches(program);
     program->constants = arena_copy(arena, lowering.constants.bytes, lowering.constants.length);
     program->constants_size = (uint32_t)lowering.constants.length;
     text_free(&lowering.constants);

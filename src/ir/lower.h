@@ -127,3 +127,6 @@ void lower_trace(struct lowering *lowering, const struct node *value);
 
 /* prune.c: removes the instructions whose results nothing reads, and the labels that nothing goes to. */
 void prune_clause(struct ir_clause *clause);
+
+/* stopwatch.c: turns some readings of IR_BUILTIN_TIMESTAMP into IR_BUILTIN_STOPWATCH. */
+void find_stopwatches(struct ir_program *program);

@@ -52,9 +52,9 @@ static const char *const opcode_names[] = {
 static const char *const condition_names[] = {"==", "!=", "<", "<=", ">", ">=", "u<", "u<=", "u>", "u>="};
 static const char *const field_names[] = {"probeprov", "probemod", "probefunc", "probename"};
 static const char *const builtin_names[] = {
-    "pid",         "tid",         "ppid",      "pgid",          "sid",           "uid",      "gid", "euid",
-    "egid",        "cpu",         "timestamp", "walltimestamp", "vtimestamp",    "errno",    "id",  "ucaller",
-    "ustackdepth", "stack_place", "caller",    "stackdepth",    "address_space", "hasresult"};
+    "pid",         "tid",         "ppid",      "pgid",          "sid",           "uid",       "gid",      "euid",
+    "egid",        "cpu",         "timestamp", "walltimestamp", "vtimestamp",    "errno",     "id",       "ucaller",
+    "ustackdepth", "stack_place", "caller",    "stackdepth",    "address_space", "hasresult", "stopwatch"};
 static const char *const function_names[] = {"count",  "sum",      "min",       "max",       "avg",
                                              "stddev", "quantize", "lquantize", "llquantize"};
 static const char *const action_names[] = {"trace",     "tracemem", "print",     "printf", "system",    "freopen",

@@ -26,7 +26,7 @@ struct trace_record {
 struct trace_fault {
     struct trace_firing firing;
     enum abi_fault fault;
-    uint64_t value; /* the bad address, if there is one */
+    uint64_t value; /* the bad address, if there is one; of a recording's unreadable argument, IR_BUILTIN_STACK_PLACE */
     uint32_t statement, line;
 };
 

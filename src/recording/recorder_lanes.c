@@ -28,8 +28,30 @@ static void give_lane(struct recorder *recorder, uint32_t id) {
     thread->next_idle_lane = id;
 }
 
+static uint64_t coroutine_of(const struct recorder *recorder, const struct event_input *event) {
+    return id_pair(recorder->threads.items[event->thread].pid, (uint32_t)(event->stack_pointer >> 32));
+}
+
+bool lanes_move_gate(struct recorder *recorder, enum event_verb verb, const struct event_input *event) {
+    uint64_t coroutine = coroutine_of(recorder, event);
+    uint32_t place = (uint32_t)event->stack_pointer;
+    struct id_slot *slot = id_table_find(&recorder->gates, coroutine, 0);
+    if (verb == EVENT_BEGIN && slot->id)
+        slot->id = MAX(slot->id, place);
+    else if (verb == EVENT_BEGIN)
+        id_table_fill(&recorder->gates, slot, coroutine, 0, place ?: 1);
+    bool closes = verb != EVENT_BEGIN && slot->id && place >= (uint64_t)slot->id + (verb == EVENT_UNWIND);
+    if (closes)
+        id_table_remove(&recorder->gates, slot);
+    return closes;
+}
+
+bool lanes_is_under_gate(struct recorder *recorder, const struct event_input *event) {
+    return id_table_find(&recorder->gates, coroutine_of(recorder, event), 0)->id != 0;
+}
+
 void lanes_write(struct recorder *recorder, const struct event_plan *plan, struct event_input *event) {
-    uint64_t coroutine = id_pair(recorder->threads.items[event->thread].pid, (uint32_t)(event->stack_pointer >> 32));
+    uint64_t coroutine = coroutine_of(recorder, event);
     uint32_t track = track_writer_index(plan->track);
     struct id_slot *slot = id_table_find(&recorder->lanes, coroutine, track);
     if (!slot->id)

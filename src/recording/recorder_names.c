@@ -201,6 +201,7 @@ void names_close(struct recorder *recorder) {
     VECTOR_FREE(&recorder->stacks);
     id_table_free(&recorder->thread_ids);
     id_table_free(&recorder->lanes);
+    id_table_free(&recorder->gates);
     id_table_free(&recorder->stack_numbers);
     map_free(&recorder->addresses);
     map_free(&recorder->selectors);

@@ -109,6 +109,7 @@ struct recorder {
 
     /* recorder_lanes.c */
     struct id_table lanes; /* by track, process and coroutine */
+    struct id_table gates; /* for --under, by process and coroutine: the place of the outermost call */
 
     /* recorder_drops.c */
     struct drop_burst bursts[LOSS_KINDS];
@@ -141,6 +142,9 @@ void packed_plan(struct recorder *recorder);
 /* recorder_lanes.c */
 /* The place of the stack pointer `target`, given another one and its place. */
 uint64_t lanes_place_of(uint64_t target, uint64_t stack_pointer, uint64_t place);
+/* For --under. The first returns whether the coroutine has left the function. */
+bool lanes_move_gate(struct recorder *recorder, enum event_verb verb, const struct event_input *event);
+bool lanes_is_under_gate(struct recorder *recorder, const struct event_input *event);
 /* Writes an event of a track of calls whose `stack_pointer` has ABI_ON_COROUTINE. */
 void lanes_write(struct recorder *recorder, const struct event_plan *plan, struct event_input *event);
 

@@ -54,10 +54,23 @@ static bool is_under_gate(const struct recorder *recorder, uint32_t thread_id, c
            (firing->probe == thread->gate_exit.probe && firing->clause > thread->gate_exit.clause);
 }
 
+/* A call on a coroutine goes by that, and not by another one that its thread has run. */
+static bool is_call_under_gate(struct recorder *recorder, const struct event_input *event,
+                               const struct trace_firing *firing) {
+    const struct thread_state *thread = &recorder->threads.items[event->thread];
+    if (!(event->stack_pointer & ABI_ON_COROUTINE))
+        return is_under_gate(recorder, event->thread, firing);
+    return lanes_is_under_gate(recorder, event) ||
+           (thread->gate_stack_pointer && !(thread->gate_stack_pointer & ABI_ON_COROUTINE)) ||
+           (firing->probe == thread->gate_exit.probe && firing->clause > thread->gate_exit.clause);
+}
+
 static void move_gate(struct recorder *recorder, enum event_verb verb, const struct event_input *event,
                       const struct trace_firing *firing) {
     struct thread_state *thread = &recorder->threads.items[event->thread];
     thread->gate_exit = (struct trace_firing){0};
+    if ((event->stack_pointer & ABI_ON_COROUTINE) && lanes_move_gate(recorder, verb, event))
+        thread->gate_exit = *firing;
     if (verb == EVENT_BEGIN) {
         thread->gate_stack_pointer = MAX(thread->gate_stack_pointer, event->stack_pointer);
     } else if (thread->gate_stack_pointer &&
@@ -106,7 +119,7 @@ static inline bool take_event(struct recorder *recorder, const struct event_plan
         move_gate(recorder, plan->verb, &event, firing);
         return true;
     }
-    if (!plan->ignores_gate && !is_under_gate(recorder, event.thread, firing))
+    if (!plan->ignores_gate && !is_call_under_gate(recorder, &event, firing))
         return true;
     event.name = names_probe(recorder, firing->probe);
     if (plan->has_stack) {
@@ -198,7 +211,13 @@ static bool take_unreadable_return(struct recorder *recorder, const struct trace
         struct event_input event = {.time = file_time(firing->time, recorder->start),
                                     .thread = names_thread(recorder, firing->pid, firing->tid),
                                     .name = names_probe(recorder, firing->probe)};
-        if (plan->ignores_gate || is_under_gate(recorder, event.thread, firing))
+        if (fault->value & ABI_ON_COROUTINE)
+            event.stack_pointer = fault->value & ~(uint64_t)UINT32_MAX; /* it ends the latest call there */
+        if (!plan->ignores_gate && !is_call_under_gate(recorder, &event, firing))
+            return true;
+        if (event.stack_pointer)
+            lanes_write(recorder, plan, &event);
+        else
             track_end(plan->track, &event);
         return true;
     }

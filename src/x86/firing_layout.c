@@ -69,7 +69,8 @@ static void note_needs(const struct ir_program *program, const struct ir_instruc
     for (uint32_t i = 0; i < instruction->operand_count; i++)
         plan->needs_probe |= instruction->operands[i].kind == IR_PROBE_FIELD;
     if (opcode == IR_BUILTIN) {
-        plan->clock_reads += id == IR_BUILTIN_TIMESTAMP || id == IR_BUILTIN_WALLTIMESTAMP;
+        plan->clock_reads += id == IR_BUILTIN_TIMESTAMP || id == IR_BUILTIN_WALLTIMESTAMP || id == IR_BUILTIN_STOPWATCH;
+        plan->has_stopwatch |= id == IR_BUILTIN_STOPWATCH;
         plan->needs_probe |= id == IR_BUILTIN_PROBE_ID;
         plan->arguments_read |= id == IR_BUILTIN_HAS_RESULT ? 1 << 1 : 0;
         plan->needs_site |= id == IR_BUILTIN_STACK_PLACE;
@@ -168,7 +169,7 @@ static uint64_t place_thread_variables(struct firing_compiler *compiler) {
     const struct ir_program *program = compiler->program;
     compiler->variable_offsets = ARENA_ARRAY(&compiler->arena, uint32_t, program->variables.count);
     compiler->keeps_history = ARENA_ARRAY(&compiler->arena, bool, program->variables.count);
-    uint64_t size = 0;
+    uint64_t size = program->has_stopwatches ? WORD : 0; /* how long the thread has waited for dowse */
     for (size_t id = 0; id < program->variables.count; id++) {
         const struct ir_variable *variable = &program->variables.items[id];
         if (variable->per_thread && variable->key_count == 0) {
@@ -219,6 +220,7 @@ bool firing_plan(struct firing_compiler *compiler, struct error *err) {
     layout->constants_size = program->constants_size;
     layout->globals_size = program->globals_size;
     layout->string_size = program->string_size;
+    layout->has_stopwatches = program->has_stopwatches;
     layout->frame_size = program->frame_size;
     layout->firing_storage_size = program->firing_storage_size;
 

@@ -23,6 +23,7 @@ struct clause_plan {
     size_t body_start;       /* the first instruction after the predicate */
     bool *is_jumped_over; /* for each instruction, and the end: whether a branch goes from before it to it or past it */
     bool has_fixed_record; /* every firing records the same number of words */
+    bool has_stopwatch;
     bool needs_probe, needs_site, needs_all_registers, aggregates, allocates, exits;
 };
 

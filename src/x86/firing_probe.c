@@ -140,6 +140,11 @@ static void emit_clock_read(struct emitter *e) {
     asm_bind(e->as, done);
 }
 
+static void emit_time_waited(struct emitter *e, ZydisRegister target) {
+    ASM(e->as, MOV, R64(target), CONTEXT_POINTER(variables));
+    ASM(e->as, MOV, R64(target), asm_memory(target, 0, 8));
+}
+
 /* A clause that reads the clock more than once keeps the first reading in the context. */
 void emit_timestamp(struct emitter *e) {
     if (e->plan->clock_reads <= 1) {
@@ -152,7 +157,23 @@ void emit_timestamp(struct emitter *e) {
     asm_jump(e->as, ZYDIS_MNEMONIC_JNZ, known);
     emit_clock_read(e);
     ASM(e->as, MOV, CONTEXT(now), R64(RAX));
+    if (e->plan->has_stopwatch) {
+        emit_time_waited(e, RCX);
+        ASM(e->as, MOV, CONTEXT(waited_by_now), R64(RCX));
+    }
     asm_bind(e->as, known);
+}
+
+/* A goroutine's variables go with it to other threads, whose waits are not its own. */
+static void emit_stopwatch(struct emitter *e) {
+    emit_timestamp(e);
+    if (e->firing->in_goroutine)
+        return;
+    if (e->plan->clock_reads > 1)
+        ASM(e->as, MOV, R64(RCX), CONTEXT(waited_by_now));
+    else
+        emit_time_waited(e, RCX);
+    ASM(e->as, SUB, R64(RAX), R64(RCX));
 }
 
 static void emit_has_result(struct emitter *e) {
@@ -203,6 +224,9 @@ void emit_builtin(struct emitter *e) {
         break;
     case IR_BUILTIN_TIMESTAMP:
         emit_timestamp(e);
+        break;
+    case IR_BUILTIN_STOPWATCH:
+        emit_stopwatch(e);
         break;
     case IR_BUILTIN_WALLTIMESTAMP:
         emit_timestamp(e);

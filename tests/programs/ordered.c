@@ -107,8 +107,14 @@ static void *descriptors(void *unused) {
 enum { FIBRES = 3, FIBRE_STACK = 32 << 10 };
 static ucontext_t scheduler, fibres[FIBRES];
 
-PROBED void step(int fibre) {
+static inline __attribute__((always_inline)) void yield(int fibre) {
     swapcontext(&fibres[fibre], &scheduler);
+    sink++;
+}
+
+PROBED void step(int fibre) {
+    sink++;
+    yield(fibre);
     sink++;
 }
 
@@ -146,6 +152,8 @@ int main(int argc, char **argv) {
         threads();
     if (!strcmp(argv[1], "reload"))
         reload(argv[2]);
+    if (!strcmp(argv[1], "load"))
+        load(argv[2]);
     if (!strcmp(argv[1], "fibres"))
         schedule(argc > 2);
     if (!strcmp(argv[1], "phases"))

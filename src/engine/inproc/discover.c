@@ -30,6 +30,7 @@ static bool await_loader(struct inproc *inproc, struct target *target, struct er
             return error_set(err, "it ended before its libraries were loaded");
         store_sleep(&inproc->store, 10 * MILLISECOND);
         requests_serve(inproc);
+        sampler_drain(inproc);
         if (inproc->is_started)
             collector_drain(&inproc->collector, false);
     }

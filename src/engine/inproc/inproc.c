@@ -105,7 +105,7 @@ static void settle_layout(struct inproc *inproc) {
     layout->scratch_size = options->scratchsize;
     layout->waits_for_buffer = options->bufpolicy == BUFFER_WAIT || options->bufpolicy == BUFFER_WAIT_IF_BUSY;
     layout->follows_children = inproc->follows_children;
-    layout->keeps_thread_names = inproc->request.answer != NULL;
+    layout->is_recording = inproc->request.answer != NULL;
 }
 
 /* A clause in dowse reads the memory, and names the addresses, of `$target`. */

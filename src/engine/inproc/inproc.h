@@ -110,7 +110,7 @@ struct inproc {
     struct map overwritten;        /* by the names of functions */
     struct map tables;             /* those of plan_table, by their contents */
     bool arms_before_loader;       /* no description needs to see a library first */
-    bool watches_loader;           /* some do, and others want the system calls that load it */
+    bool watches_loader;           /* some do, and others want the system calls or samples of its loading */
     bool watches_methods;          /* for those added at run time */
     bool keeps_errno;              /* a clause reads it outside a system call's return */
     struct abi_firing exit_firing; /* proc:::exit, for a process that is killed */

@@ -180,6 +180,7 @@ static bool serve_loader(struct inproc *inproc, struct target *target, struct ab
         update_libraries(inproc, target, request);
     if (target->state != TARGET_LOADING)
         return true;
+    sampler_drain(inproc);
     target_refresh(inproc, target, &err);
     target_finish_loading(target);
     if (!target->is_launched || target->has_run) {
@@ -278,6 +279,10 @@ static void serve_fork(struct inproc *inproc, const struct target *from, pid_t i
 
 static void begin_after_exec(struct inproc *inproc, struct target *target, struct hold *hold) {
     struct error err;
+    struct abi_exec *execs = inproc->store.shared->execs;
+    for (struct abi_exec *exec = execs; exec < execs + ABI_EXEC_SLOTS; exec++)
+        if (exec->inner_pid == (uint32_t)target->facts.inner_pid)
+            exec->held_since = cycle_clock_now(&inproc->clock);
     target_end_program(inproc, target);
     if (!process_reopen(&target->process, &err) || !target_begin_program(inproc, target, hold, &err)) {
         say_failure(inproc, &target->process, &err, "cannot trace the new program of");

@@ -1,5 +1,6 @@
-/* A script is matched and compiled against a command's libraries, but its syscall probes must be armed before the
- * loader looks for those. So a second copy of the command, the scout, loads them first, and runs none of their code. */
+/* A script is matched and compiled against a command's libraries, but its syscall and profile probes must be armed
+ * before the loader looks for those. So a second copy of the command, the scout, loads them first, and runs none of
+ * their code. */
 #include "engine/inproc/inproc.h"
 #include "process/launch.h"
 

@@ -38,7 +38,7 @@ static uint32_t builtins_read(const struct ir_clause *clause) {
 }
 
 void system_probes_note_needs(struct inproc *inproc, const struct ir_program *program) {
-    bool needs_libraries = program->clauses.count == 0, has_syscalls = false;
+    bool needs_libraries = program->clauses.count == 0, fires_in_loader = false;
     inproc->watches_methods |= program->clauses.count == 0;
     VECTOR_EACH (clause, &program->clauses) {
         uint32_t builtins = builtins_read(clause);
@@ -49,13 +49,13 @@ void system_probes_note_needs(struct inproc *inproc, const struct ir_program *pr
                 continue;
             inproc->watches_methods |= objc_is_described(name);
             needs_libraries |= !is_system_wide(name);
-            has_syscalls = has_syscalls || may_name_syscall(name);
+            fires_in_loader = fires_in_loader || is_system_wide(name) || may_name_syscall(name);
             bool sets_errno = string_equals(name->provider, "syscall") && string_equals(name->name, "return");
             inproc->keeps_errno |= !sets_errno && (builtins >> IR_BUILTIN_ERRNO & 1);
         }
     }
     inproc->arms_before_loader = !needs_libraries;
-    inproc->watches_loader = needs_libraries && has_syscalls;
+    inproc->watches_loader = needs_libraries && fires_in_loader;
 }
 
 static bool names_syscall(const struct ir_program *program, const char *name) {
