@@ -121,6 +121,16 @@ class Names(RecordingCase):
         self.report(path, "--format", "pprof", "-o", self.folder / "profile")
         self.assertIn("File: ordered\n", support.run(["go", "tool", "pprof", "-top", self.folder / "profile"]).stdout)
 
+    def test_threads_that_give_up_their_stacks(self):
+        script = ('syscall::exit:entry /pid == $target/ { exits++; } proc:::lwp-exit /tid != pid/ { ends++; } '
+                  'END { printf("%d %d", exits, ends); }')
+        result = dowse("-qn", script, "-c", program("detached_musl.c"))
+        self.assertEqual((result.stdout.split(), result.stderr), (["ok", "300", "300"], ""))
+        self.record("-q", "-i", "syscalls", "--", program("detached_musl.c"))
+        self.assertIn("300 detached threads", self.said)
+        self.record("-q", "-i", "syscalls", "--", program("interleaved.go"))
+        self.assertNotIn("given up its stack", self.said)
+
     def test_perf_events_are_not_blamed_on_a_setting_that_allows_them(self):
         result = support.run([program("deny_perf.c"), support.DOWSE, "-qn", "profile-97 { n++; }", "-c", "true"])
         with open("/proc/sys/kernel/perf_event_paranoid") as setting:

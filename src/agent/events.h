@@ -21,6 +21,8 @@ void agent_close_call(struct abi_context *thread, struct abi_open_call *call);
 
 /* syscall.c */
 void agent_fire_syscall_return(struct abi_frame *frame, uint32_t number, int64_t result);
+/* The `exit` of a thread that is about to give up its stack. */
+void agent_fire_last_call(struct abi_frame *frame);
 
 /* proc.c: these follow the call's own entry probe, and precede its return probe. */
 void agent_proc_entry(struct abi_frame *frame, uint32_t number);

@@ -1,6 +1,6 @@
 /* agent/hooks.c: what dowse must know of a process even where no probe is: libraries, threads, children, exec,
  * seccomp and clocks. */
-#include "agent/agent.h"
+#include "agent/events.h"
 
 #include <linux/mman.h>
 #include <linux/prctl.h>
@@ -24,7 +24,8 @@ void agent_on_loader(struct abi_frame *frame) {
 }
 
 /* For a thread that gives up its stack before the system call that ends it. */
-void agent_on_thread_end(void) {
+void agent_on_thread_end(struct abi_frame *frame) {
+    agent_fire_last_call(frame);
     agent_end_thread();
 }
 

@@ -49,6 +49,17 @@ void agent_on_event_entry(struct abi_frame *frame) {
     agent_proc_entry(frame, number);
 }
 
+/* Both musl and Go pass 0. musl gives up the stack by the call at this frame, whose return no probe can see. */
+void agent_fire_last_call(struct abi_frame *frame) {
+    static const uint64_t arguments[ARGUMENTS];
+    if (!agent_config.events || !agent_thread())
+        return;
+    if (frame->rax == __NR_munmap && agent_event(ABI_EVENT_SYSCALL_RETURN + __NR_munmap)->probe)
+        agent_count(ABI_UNSEEN_RETURNS);
+    fire_entry(frame, __NR_exit, arguments);
+    agent_proc_entry(frame, __NR_exit);
+}
+
 /* At a struct code_cancellable_call, whose bits are the site's `destination`. */
 void agent_on_cancellable_entry(struct abi_frame *frame) {
     const struct abi_site *site = agent_site(frame);

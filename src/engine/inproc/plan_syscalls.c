@@ -12,6 +12,7 @@ struct syscall_plan {
     const struct enabled_probe *probes[ABI_EVENT_COUNT];
     bool has_entries, has_returns, has_proc;
     bool is_go;
+    code_syscall_vector found;
 };
 
 bool plan_firing(struct target_plan *plan, const struct enabled_probe *probe, struct abi_firing *firing,
@@ -141,9 +142,20 @@ static bool add_cancellable(const struct syscall_plan *syscalls, const struct co
                                                 plan_gate(ABI_AGENT_EVENT_RETURN_GATE), err));
 }
 
+static bool gives_up_stack(const struct syscall_plan *syscalls, const struct code_syscall *syscall) {
+    VECTOR_EACH (later, &syscalls->found)
+        if (later->stack_given_up_at == syscall->address)
+            return true;
+    return false;
+}
+
 static bool add_syscall(const struct syscall_plan *syscalls, const struct code_syscall *syscall, struct error *err) {
     int number = syscall->number;
     bool needs_returns = syscalls->has_returns || syscalls->has_proc || syscalls->plan->inproc->keeps_errno;
+    if (syscall->stack_given_up_at) /* the hook at that place fires its probes */
+        return true;
+    if (number == SYS_munmap && gives_up_stack(syscalls, syscall))
+        return add_handler(syscalls, syscall, false, err);
     if (syscall->is_cancellable)
         return add_cancellable(syscalls, syscall, needs_returns, err);
     if (number == CODE_SYSCALL_UNKNOWN)
@@ -206,11 +218,10 @@ bool plan_syscalls(struct target_plan *plan, struct module_plan *module, struct 
     if (plan->is_loader_only || module->loaded->module.is_vdso ||
         !(syscalls.has_entries || syscalls.has_returns || syscalls.has_proc || plan->inproc->keeps_errno))
         return true;
-    code_syscall_vector found = {0};
-    code_syscalls(module_file_code(module->loaded->module.file), &found);
-    bool ok = found.count == 0 || (publish_events(&syscalls, err) && add_program_start(&syscalls, err));
-    VECTOR_EACH (syscall, &found)
+    code_syscalls(module_file_code(module->loaded->module.file), &syscalls.found);
+    bool ok = syscalls.found.count == 0 || (publish_events(&syscalls, err) && add_program_start(&syscalls, err));
+    VECTOR_EACH (syscall, &syscalls.found)
         ok = ok && add_early_look(&syscalls, syscall, err) && add_syscall(&syscalls, syscall, err);
-    VECTOR_FREE(&found);
+    VECTOR_FREE(&syscalls.found);
     return ok;
 }

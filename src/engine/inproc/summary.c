@@ -68,6 +68,11 @@ void summary_give(struct inproc *inproc) {
     if (store_count(store, ABI_SECCOMP_FILTERS))
         notice(inproc->notices, "a traced program installed a seccomp filter; from then on its probes made no system "
                                 "calls, so they could not read its heap, and its new libraries got none");
+    count = store_count(store, ABI_UNSEEN_RETURNS);
+    if (count)
+        notice(inproc->notices,
+               "syscall::munmap:return did not fire for %" PRIu64 " detached %s unmapped its own stack", count,
+               plural(count, "thread, which", "threads, each of which"));
     tell_of_overwritten(inproc);
     tell_of_children(inproc);
     tell_of_early_returns(inproc);
