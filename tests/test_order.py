@@ -144,6 +144,12 @@ class Recordings(RecordingCase):
     def states(self, path):
         return Counter(event["state"] for event in self.events(path, "-n", "1000"))
 
+    def test_a_reloaded_library_has_one_heaviest_stack(self):
+        instrument = self.instrument("#pragma instrument point seen(weight bytes size)\npid$target::mark:entry { seen(8); }")
+        library = program("ordered.c").parent / "libordered.so"
+        path = self.record("-i", instrument, "--", program("ordered.c"), "reload", library)
+        self.assertEqual(re.findall(r"in (\d+) events? from", self.report(path)), ["6"])
+
     def test_calls_nest_by_fibre(self):
         symbols = [word for name in ("schedule", "resume", "task", "step") for word in ("--symbol", f"a.out:{name}")]
         for options, place in (([], []), ([], ["heap"]), (["--no-stacks"], ["heap"])):

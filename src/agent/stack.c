@@ -118,7 +118,7 @@ static OUT_OF_LINE uint64_t peek_word(struct abi_context *context, uint64_t addr
 
 static inline uint64_t read_word(struct abi_context *context, uint64_t address) {
     if (__builtin_expect(address - context->walk.direct_start < context->walk.direct_size, 1))
-        return *(const unaligned_word *)address;
+        return *(const unaligned_word *)address; /* NOLINT(clang-analyzer-core.NullDereference): within the stack */
     return peek_word(context, address);
 }
 

@@ -2,6 +2,7 @@
 #include "recording/exporter.h"
 
 #include "base/clock.h"
+#include "base/map.h"
 #include "recording/scan.h"
 #include "recording/table.h"
 
@@ -244,6 +245,21 @@ static int compare_weights(const void *a, const void *b) {
     return order ? order : compare_u64(first->stack, second->stack);
 }
 
+/* A library that is loaded again, or in another process, has the same places at other addresses. */
+static uint32_t first_alike(const struct recording_contents *contents, struct map *firsts, uint32_t stack) {
+    struct text places = {0};
+    for (uint32_t at = stack; at; at = contents->stacks.items[at].caller) {
+        const struct recording_frame *frame = &contents->frames.items[contents->stacks.items[at].frame];
+        /* Loading leaves an address's place in its page as it is. */
+        text_printf(&places, "%s`%s:%u+%u\n", frame->module, frame->function, frame->line,
+                    (unsigned)(frame->address % 4096));
+    }
+    struct map_entry *entry = map_insert(firsts, places.bytes, places.length);
+    text_free(&places);
+    entry->value = entry->value ?: (void *)(uintptr_t)stack;
+    return (uint32_t)(uintptr_t)entry->value;
+}
+
 static bool print_heaviest_stacks(struct report *report, const struct query *query, struct error *err) {
     const struct track_shape *shape = &query->track->shape;
     enum tree_measure measure = shape->kind == TRACK_ALLOCATIONS ? report->request->tree.measure : MEASURE_NATURAL;
@@ -252,12 +268,14 @@ static bool print_heaviest_stacks(struct report *report, const struct query *que
     if (!query_groups(query, &report->arena, &groups, err))
         return false;
     struct group_table stacks = {0};
+    struct map firsts = {0};
     VECTOR_EACH (group, &groups) {
         struct tally part = {.count = measure_count(measure, &group->tally),
                              .weight = measure_of(shape, measure, &group->tally)};
         if (group->stack && part.weight)
-            tally_merge(group_tally(&stacks, 0, 0, group->stack), &part);
+            tally_merge(group_tally(&stacks, 0, 0, first_alike(report->contents, &firsts, group->stack)), &part);
     }
+    map_free(&firsts);
     VECTOR_SORT(&stacks.groups, compare_weights);
     uint64_t limit = row_limit(report, SUMMARY_STACKS);
     for (size_t i = 0; i < MIN(stacks.groups.count, limit); i++) {
