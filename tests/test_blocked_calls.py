@@ -55,6 +55,14 @@ class Blocked(live.TestCase):
                 target.send_signal(signal.SIGUSR1)
                 self.assertEqual(live.read_line(target), "short")
 
+    def test_nothing_below_a_fibre_is_written(self):
+        for place in ("heap", "local", "thread"):
+            with self.subTest(place):
+                target = self.start(program("blocked_on_fibre.c"), place, preexec_fn=live.allow_tracing)
+                self.await_blocked(target)
+                self.detach(self.attach(target.pid, "pid$target::main:entry { fired++; }"))
+                self.assertEqual(target.communicate()[0], "intact\n")
+
     def test_no_timeout_starts_again(self):
         """Each waits for two seconds. It ends neither early, nor as late as one that began anew at the attach."""
         targets = {wait: self.blocked(wait) for wait in ("epoll_wait", "epoll_pwait", "sigtimedwait", "read")}

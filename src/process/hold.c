@@ -103,6 +103,7 @@ static bool stop_seized(struct hold *hold, size_t first, struct error *err) {
             mend_thread(&mender, &thread, NULL);
         hold->threads.items[kept++] = thread;
     }
+    mender_free(&mender);
     hold->threads.count = kept;
     return loaded ? replaced_its_program(err) : ok;
 }

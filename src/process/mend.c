@@ -24,7 +24,7 @@ struct cut {
     struct user_regs_struct registers;
     struct call call;
     uint64_t done, deadline;
-    bool was_in_sequel;
+    uint64_t frame; /* of the sequel that the thread was in, or 0 */
 };
 
 static bool set_registers(struct held_thread *thread, const struct user_regs_struct *registers) {
@@ -54,7 +54,7 @@ static bool is_unfinished(const struct user_regs_struct *registers) {
 }
 
 static struct cut unwind(const struct user_regs_struct *registers, const struct sequel_header *header) {
-    struct cut cut = {*registers, header->call, header->total, header->deadline, true};
+    struct cut cut = {*registers, header->call, header->total, header->deadline, registers->rsp};
     call_load(&header->call, &cut.registers);
     cut.registers.rip = cut.registers.rcx = header->pc;
     cut.registers.rsp = header->sp;
@@ -72,7 +72,7 @@ static bool may_poll(pid_t tid) {
 }
 
 static void add_step(struct sequel *sequel, struct call call, int64_t expected) {
-    sequel->steps[sequel->step_count++] = (struct sequel_step){.call = call, .minus_expected = -expected};
+    sequel->frame.steps[sequel->step_count++] = (struct sequel_step){.call = call, .minus_expected = -expected};
 }
 
 static void add_last_step(struct sequel *sequel, struct call call) {
@@ -89,8 +89,8 @@ static void add_readiness(struct sequel *sequel, const struct channel *channel, 
     struct pollfd wanted = {channel->descriptor, channel->is_input ? POLLIN : POLLOUT, 0};
     uint64_t list = sequel_add_data(sequel, &wanted, sizeof(wanted));
     add_step(sequel, (struct call){SYS_ppoll, {list, 1, channel->timeout ? add_timespec(sequel, patience) : 0}}, 1);
-    sequel->steps[sequel->step_count - 1].if_expected = -1;
-    sequel->steps[sequel->step_count - 1].otherwise = sequel->header.total ? 0 : -EAGAIN;
+    sequel->frame.steps[sequel->step_count - 1].if_expected = -1;
+    sequel->frame.steps[sequel->step_count - 1].otherwise = sequel->frame.header.total ? 0 : -EAGAIN;
 }
 
 static struct call with_pieces(struct sequel *sequel, struct call call, uint64_t pieces, uint64_t count) {
@@ -162,17 +162,19 @@ static void add_rest_of_wait(struct sequel *sequel, const struct process *proces
     add_last_step(sequel, call);
 }
 
-static bool has_mapping(const struct process *process, uint64_t address, const char *const *names) {
-    struct arena arena = {0};
-    mapping_vector mappings = {0};
+static const mapping_vector *mappings_of(struct mender *mender) {
     struct error ignored;
+    if (!mender->mappings.count)
+        process_mappings(mender->process, &mender->arena, &mender->mappings, &ignored);
+    return &mender->mappings;
+}
+
+static bool has_mapping(struct mender *mender, uint64_t address, const char *const *names) {
     bool has_it = false;
-    process_mappings(process, &arena, &mappings, &ignored);
-    VECTOR_EACH (mapping, &mappings)
+    VECTOR_EACH (mapping, mappings_of(mender))
         for (const char *const *name = names; *name; name++)
             has_it |= (!address || (address >= mapping->start && address < mapping->end)) &&
                       string_starts_with(path_basename(mapping->path), *name);
-    arena_free(&arena);
     return has_it;
 }
 
@@ -184,8 +186,8 @@ static bool can_shorten_in_place(struct mender *mender, const struct cut *cut) {
     uint64_t pc = cut->registers.rip;
     if (timeout_of(mender->process, &cut->call).form != TIMEOUT_MILLISECONDS)
         return false;
-    if (pc != mender->wrapper && ((process_read(mender->process, pc, &next, 1) && next == RETURN) ||
-                                  has_mapping(mender->process, pc, libraries)))
+    if (pc != mender->wrapper &&
+        ((process_read(mender->process, pc, &next, 1) && next == RETURN) || has_mapping(mender, pc, libraries)))
         mender->wrapper = pc;
     return pc == mender->wrapper;
 }
@@ -197,7 +199,7 @@ static bool may_be_unwound(struct mender *mender) {
     if (!mender->has_destructors) {
         pid_vector tids = {0};
         proc_list_threads(mender->process->pid, &tids);
-        mender->has_destructors = tids.count > 1 && has_mapping(mender->process, 0, libraries) ? 1 : -1;
+        mender->has_destructors = tids.count > 1 && has_mapping(mender, 0, libraries) ? 1 : -1;
         VECTOR_FREE(&tids);
     }
     return mender->has_destructors > 0;
@@ -209,7 +211,7 @@ static uint64_t add_parking(struct sequel *sequel, const struct process *process
     uint64_t mask_address =
         tracee_mask_address(process, &cut->registers) ? sequel_add_data(sequel, &mask, sizeof(mask)) : 0;
     add_step(sequel, (struct call){SYS_ppoll, {0, 0, add_timespec(sequel, length), mask_address, sizeof(mask)}}, 0);
-    sequel->header.starts_parked = true;
+    sequel->frame.header.starts_parked = true;
     return length;
 }
 
@@ -217,11 +219,14 @@ static bool write_sequel(struct mender *mender, struct held_thread *thread, cons
                          const struct channel *channel) {
     const struct process *process = mender->process;
     const struct user_regs_struct *own = &cut->registers;
-    struct sequel sequel = {.header = {own->rip, own->rsp, own->rbx, cut->done, cut->call, cut->deadline}};
+    struct sequel sequel = {.frame.header = {own->rip, own->rsp, own->rbx, cut->done, cut->call, cut->deadline}};
     bool polls = may_poll(thread->tid), has_own_timeout = timeout_of(process, &cut->call).form != TIMEOUT_NONE;
-    sequel.header.is_needed = cut->done || (cut->deadline && (has_own_timeout || polls) &&
-                                            !can_shorten_in_place(mender, cut) && !may_be_unwound(mender));
-    if (!sequel.header.is_needed && !(mender->parks && polls))
+    sequel.frame.header.is_needed = cut->done || (cut->deadline && (has_own_timeout || polls) &&
+                                                  !can_shorten_in_place(mender, cut) && !may_be_unwound(mender));
+    if (!sequel.frame.header.is_needed && !(mender->parks && polls))
+        return false;
+    sequel.address = cut->frame ?: sequel_find_room(process, mappings_of(mender), thread->tid, own);
+    if (!sequel.address)
         return false;
     uint64_t parked = mender->parks && polls ? add_parking(&sequel, process, cut) : 0;
     uint64_t left = cut->deadline ? time_until(cut->deadline - parked) : channel->timeout;
@@ -234,7 +239,7 @@ static bool write_sequel(struct mender *mender, struct held_thread *thread, cons
     else if (!cut->done)
         add_last_step(&sequel, cut->call);
     struct user_regs_struct registers = *own;
-    mender->routine = mender->routine ?: sequel_install(process, own->rip);
+    mender->routine = mender->routine ?: sequel_install(process, mappings_of(mender), own->rip);
     if (!mender->routine || !sequel_write(&sequel, process, mender->routine, &registers))
         return false;
     thread->is_mid_transfer = cut->done > 0;
@@ -243,8 +248,8 @@ static bool write_sequel(struct mender *mender, struct held_thread *thread, cons
 }
 
 static void wait_on_in_place(struct mender *mender, struct held_thread *thread, const struct cut *cut) {
-    if (cut->was_in_sequel)
-        set_registers(thread, &cut->registers);
+    if (cut->frame && set_registers(thread, &cut->registers))
+        sequel_vacate(mender->process, cut->frame);
     thread->deadline = cut->deadline && can_shorten_in_place(mender, cut) ? cut->deadline : 0;
     mend_timeout(mender->process, thread);
 }
@@ -269,7 +274,7 @@ static void carry_on(struct mender *mender, struct held_thread *thread, struct c
     bool only_peeks =
         channel.is_input && size && (cut->call.arguments[cut->call.number == SYS_recvmsg ? 2 : 3] & MSG_PEEK);
     /* The old sequel is about to be written over. */
-    if (cut->was_in_sequel || (only_peeks && cut->done)) {
+    if (cut->frame || (only_peeks && cut->done)) {
         cut->done = only_peeks ? 0 : cut->done;
         cut->registers.rax = cut->done ?: (uint64_t)-RESTART_NO_HANDLER;
         set_registers(thread, &cut->registers);
@@ -333,6 +338,10 @@ void mend_thread(struct mender *mender, struct held_thread *thread, const struct
         cut.deadline = length ? clock_now() + length : 0;
         wait_on_in_place(mender, thread, &cut);
     }
+}
+
+void mender_free(struct mender *mender) {
+    arena_free(&mender->arena);
 }
 
 void mend_timeout(const struct process *process, struct held_thread *thread) {

@@ -80,6 +80,7 @@ static int attend(void *self) {
     VECTOR_EACH (thread, &hold->threads)
         if (thread->tid)
             tracee_request(PTRACE_DETACH, thread->tid, 0, 0);
+    mender_free(&mender);
     return 0;
 }
 

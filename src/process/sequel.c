@@ -1,14 +1,15 @@
 #include "process/sequel.h"
 
+#include "process/headroom.h"
 #include "process/mappings.h"
 #include "process/spare.h"
 #include "process/stub.h"
 #include "process/tracee.h"
 
-#include <errno.h>
 #include <stddef.h>
 
-enum { RED_ZONE = 128 };
+/* The gap stays empty above a frame. It spans the red zone, and shows whether the stack has since grown that far. */
+enum { GAP_WORDS = 64, AMPLE_ROOM = 256 << 10, KEPT_FOR_EACH_LOST = 4 };
 
 /* rsp points to the header, and rbx to the step. No instruction changes the flags. */
 __asm__(".pushsection .rodata\n"
@@ -23,7 +24,7 @@ __asm__(".pushsection .rodata\n"
         "movslq 68(%rbx), %rcx; lea (%rax, %rcx), %rax\n"
         "4: mov 40(%rsp), %rdi; mov 48(%rsp), %rsi; mov 56(%rsp), %rdx\n"
         "mov 64(%rsp), %r10; mov 72(%rsp), %r8; mov 80(%rsp), %r9; mov 16(%rsp), %rbx; mov (%rsp), %rcx\n"
-        "sequel_leaving: mov 8(%rsp), %rsp; jmp *%rcx\n"
+        "sequel_leaving: xchg 8(%rsp), %rsp; jmp *%rcx\n"
         ".org sequel_code + 144, 0xcc\n"
         ".asciz \"" SEQUEL_MARK "\"\n"
         ".popsection\n");
@@ -41,14 +42,40 @@ static uint64_t offset_of(const char *label) {
     return (uintptr_t)label - (uintptr_t)sequel_code;
 }
 
-static uint64_t data_address(const struct sequel *sequel) {
-    return align_down(sequel->header.sp - RED_ZONE, sizeof(uint64_t)) - sequel->data_words * sizeof(uint64_t);
+struct room {
+    struct sequel_frame frame;
+    uint64_t gap[GAP_WORDS];
+};
+
+static bool is_vacated(const struct process *process, uint64_t address) {
+    static const uint64_t empty[GAP_WORDS];
+    struct room room;
+    return process_read(process, address, &room, sizeof(room)) && room.frame.header.sp == address &&
+           memcmp(room.gap, empty, sizeof(empty)) == 0;
+}
+
+/* A signal's handler runs below the frame, so it must be left most of the stack that it had, or plenty. */
+uint64_t sequel_find_room(const struct process *process, const mapping_vector *mappings, pid_t tid,
+                          const struct user_regs_struct *registers) {
+    struct headroom headroom;
+    if (!headroom_find(process, mappings, tid, registers, &headroom))
+        return 0;
+    uint64_t address = align_down(headroom.top, sizeof(uint64_t));
+    if (address + sizeof(struct room) > registers->rsp || !is_vacated(process, address))
+        address -= sizeof(struct room);
+    uint64_t needed = MIN(KEPT_FOR_EACH_LOST * (registers->rsp - address), (uint64_t)AMPLE_ROOM);
+    return address >= headroom.bottom + needed ? address : 0;
+}
+
+void sequel_vacate(const struct process *process, uint64_t address) {
+    process_write(process, address + offsetof(struct sequel_header, sp), &address, sizeof(address));
 }
 
 uint64_t sequel_add_data(struct sequel *sequel, const void *bytes, size_t size) {
+    size_t first = sequel->data_words;
     sequel->data_words += align_up(size, sizeof(uint64_t)) / sizeof(uint64_t);
-    memcpy(sequel->data + SEQUEL_DATA_WORDS - sequel->data_words, bytes, size);
-    return data_address(sequel);
+    memcpy(sequel->frame.data + first, bytes, size);
+    return sequel->address + offsetof(struct sequel_frame, data) + first * sizeof(uint64_t);
 }
 
 static void enter_step(const struct sequel_step *step, uint64_t address, uint64_t routine,
@@ -61,31 +88,15 @@ static void enter_step(const struct sequel_step *step, uint64_t address, uint64_
 
 bool sequel_write(const struct sequel *sequel, const struct process *process, uint64_t routine,
                   struct user_regs_struct *registers) {
-    struct text frame = {0};
-    text_append(&frame, &sequel->header, sizeof(sequel->header));
-    text_append(&frame, sequel->steps, sequel->step_count * sizeof(*sequel->steps));
-    uint64_t address = data_address(sequel) - frame.length;
-    text_append(&frame, sequel->data + SEQUEL_DATA_WORDS - sequel->data_words, sequel->data_words * sizeof(uint64_t));
-    /* This call respects a guard page, where /proc would write through it. */
-    struct iovec from = {frame.bytes, frame.length}, to = {(void *)address, frame.length};
-    ssize_t written = process_vm_writev(process->pid, &from, 1, &to, 1, 0);
-    bool ok = written == (ssize_t)frame.length ||
-              (written < 0 && errno != EFAULT && process_write(process, address, frame.bytes, frame.length));
-    text_free(&frame);
-    if (ok) {
-        enter_step(sequel->steps, address + sizeof(sequel->header), routine, registers);
-        registers->rsp = address;
-    }
-    return ok;
+    if (!process_write(process, sequel->address, &sequel->frame, sizeof(sequel->frame)))
+        return false;
+    enter_step(sequel->frame.steps, sequel->address + offsetof(struct sequel_frame, steps), routine, registers);
+    registers->rsp = sequel->address;
+    return true;
 }
 
-uint64_t sequel_install(const struct process *process, uint64_t pc) {
-    struct arena arena = {0};
-    mapping_vector mappings = {0};
-    struct error ignored;
-    uint64_t address =
-        process_mappings(process, &arena, &mappings, &ignored) ? spare_find_lasting(process, &mappings, pc) : 0;
-    arena_free(&arena);
+uint64_t sequel_install(const struct process *process, const mapping_vector *mappings, uint64_t pc) {
+    uint64_t address = spare_find_lasting(process, mappings, pc);
     bool is_there = address && (sequel_place_of(process, address) != SEQUEL_OUTSIDE ||
                                 process_write(process, address, sequel_code, STUB_SHORT_SIZE));
     return is_there ? address : 0;

@@ -1,5 +1,5 @@
 /* process/sequel.h: the rest of a system call that a stop has cut, which the thread carries out by itself. x86-64
- * It is a list of calls, on the thread's stack below the red zone, and one routine that stays in spare bytes. The
+ * It is a list of calls, in the headroom of the thread's own stack, and one routine that stays in spare bytes. The
  * routine makes the calls, and returns their total to the program with its registers and flags as they were.
  * Private to this folder. */
 #pragma once
@@ -23,7 +23,7 @@ struct sequel_step {
 enum { SEQUEL_LAST = 1 };
 
 struct sequel_header {
-    uint64_t pc, sp, rbx; /* the program's */
+    uint64_t pc, sp, rbx; /* the program's. Once the sequel is over, `sp` is the header's own address */
     uint64_t total;       /* so far. It is the result if a step fails, unless it is 0 */
     struct call call;     /* as the program made it */
     uint64_t deadline;    /* 0 if it has none, or if that is not known */
@@ -31,14 +31,25 @@ struct sequel_header {
     bool is_needed;       /* for more than that */
 };
 
-/* A draft. The data lies just below the red zone, at addresses that are known as it is added. */
-struct sequel {
+/* As it lies on the stack. */
+struct sequel_frame {
     struct sequel_header header;
     struct sequel_step steps[SEQUEL_STEP_LIMIT];
-    size_t step_count, data_words;
-    uint64_t data[SEQUEL_DATA_WORDS]; /* filled from the end */
+    uint64_t data[SEQUEL_DATA_WORDS];
 };
 
+/* A draft. */
+struct sequel {
+    uint64_t address;
+    struct sequel_frame frame;
+    size_t step_count, data_words;
+};
+
+/* Where a thread's frame may go, or 0 if no room is known. */
+uint64_t sequel_find_room(const struct process *process, const mapping_vector *mappings, pid_t tid,
+                          const struct user_regs_struct *registers);
+/* Lets a later sequel have the room of one that its thread has been taken out of. */
+void sequel_vacate(const struct process *process, uint64_t address);
 /* Returns where the copy will be. */
 uint64_t sequel_add_data(struct sequel *sequel, const void *bytes, size_t size);
 /* Writes it, and makes `registers` those of a thread whose first step was interrupted: a signal's handler ends that
@@ -46,7 +57,7 @@ uint64_t sequel_add_data(struct sequel *sequel, const void *bytes, size_t size);
 bool sequel_write(const struct sequel *sequel, const struct process *process, uint64_t routine,
                   struct user_regs_struct *registers);
 /* Installs the routine, if it is not there yet. Returns its address, or 0 if there is no room. */
-uint64_t sequel_install(const struct process *process, uint64_t pc);
+uint64_t sequel_install(const struct process *process, const mapping_vector *mappings, uint64_t pc);
 
 enum sequel_place {
     SEQUEL_OUTSIDE,

@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "process/guards.h"
+#include "process/sequel.h"
 
 #include <stddef.h>
 #include <string.h>
@@ -101,9 +102,21 @@ static uint64_t search_stack(struct search *search, const struct stack *stack) {
     return 0;
 }
 
+/* What lies between a sequel's frame and the program's stack pointer is stale. */
+static uint64_t live_stack_of(struct search *search, const struct held_thread *thread) {
+    const struct process *process = search->hold->process;
+    enum sequel_place place = sequel_place_of(process, thread->registers.rip);
+    struct sequel_header header;
+    if (place == SEQUEL_OUTSIDE || place == SEQUEL_LEAVING ||
+        !process_read(process, thread->registers.rsp, &header, sizeof(header)))
+        return thread->registers.rsp;
+    search->found |= search->bounds && in_ranges(search->bounds, header.pc);
+    return header.sp;
+}
+
 static void search_threads(struct search *search) {
     VECTOR_EACH (thread, &search->hold->threads) {
-        uint64_t pointer = thread->registers.rsp;
+        uint64_t pointer = live_stack_of(search, thread);
         for (int i = 0; i < STACKS_PER_THREAD && pointer != 0 && !search->found; i++) {
             struct stack stack = read_stack(search, thread, pointer);
             pointer = search_stack(search, &stack);
