@@ -116,6 +116,10 @@ class Growth(TestCase):
         self.assertEqual(int(output), 100 * CALLS)
         self.assertLess(growth, 400)
 
+    def test_a_child_takes_over_the_stacks_of_an_earlier_one(self):
+        script = "pid$target::work:entry /ustackdepth > 12/ { @ = count(); }"
+        self.assertEqual(self.output(script, "-x", "follow", "--", remapper(), "fork", 5).split(), ["0", str(5 << 12)])
+
     def test_a_child_keeps_a_library_that_its_parent_unloads(self):
         for options, calls in ((["-x", "follow"], {"plugin1": 1, "plugin2": 80}), ([], {"plugin2": 80})):
             output = self.output(self.PLUGINS, "-Z", *options, "--", remapper(), "outlive", 80)

@@ -162,7 +162,8 @@ struct abi_identity {
     uint32_t pid;        /* as dowse sees it */
     uint32_t memory_pid; /* in dowse itself: whose memory a clause reads */
     uint32_t address_space;
-    uint32_t serial; /* grows whenever its modules or its address space change; no two processes have the same */
+    uint32_t serial;        /* grows whenever its modules or its address space change; no two processes have the same */
+    uint32_t earlier_nodes; /* of stacks: the last that another process may have made in this address space */
 };
 
 /* The parts that the agent grows. dowse grows the others: the code, the globals and the tables. */

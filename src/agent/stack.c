@@ -292,7 +292,9 @@ static OUT_OF_LINE uint64_t walk_stack(struct abi_context *context, uint64_t fra
             return number;
     } else {
         start_walk(context);
-        number = find_node(ABI_STACK_ROOT | agent_config.identity.address_space, walk->pc);
+        number = has_node(agent_config.identity.earlier_nodes)
+                     ? find_node(ABI_STACK_ROOT | agent_config.identity.address_space, walk->pc)
+                     : 0;
         first_rule = agent_config.sites[context->site].flags & ABI_SITE_NO_FRAME ? &no_frame : NULL;
     }
     while (number) {

@@ -99,6 +99,31 @@ static void outlive(const char *program, int reloads) {
     printf("%d\n", status);
 }
 
+/* Calls work() by 2^depth ways. */
+__attribute__((noipa)) static void branch(int depth) {
+    if (depth == 0) {
+        work(0);
+    } else {
+        branch(depth - 1);
+        branch(depth - 1);
+    }
+    __asm__ volatile("");
+}
+
+static void fork_in_turn(int children) {
+    int failures = 0;
+    for (int i = 0, status; i < children; i++) {
+        if (fork() == 0) {
+            branch(12);
+            _exit(0);
+        }
+        wait(&status);
+        failures += status != 0;
+        usleep(30000);
+    }
+    printf("%d\n", failures);
+}
+
 int main(int count, char **words) {
     const char *mode = words[1];
     void *copy = NULL;
@@ -114,6 +139,10 @@ int main(int count, char **words) {
                 dlclose(plugin);
             }
         }
+        return 0;
+    }
+    if (strcmp(mode, "fork") == 0) {
+        fork_in_turn(atoi(words[2]));
         return 0;
     }
     if (strcmp(mode, "outlive") == 0) {

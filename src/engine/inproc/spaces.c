@@ -79,6 +79,7 @@ void spaces_update(struct inproc *inproc, struct target *target) {
         add_modules(inproc->spaces.items[own - 1], target, target->space_key.length);
     } else {
         spaces_leave(inproc, target);
+        target->identity.earlier_nodes = id && inproc->store.bytes ? inproc->store.shared->stack_node_count : 0;
         if (!id) {
             struct address_space *space = address_space_open();
             add_modules(space, target, 0);
