@@ -1,5 +1,6 @@
 """Probes that fire on fibres' and signal handlers' stacks, which may have no room for them."""
 
+import live
 from support import dowse, program
 from variants import VariantCase
 
@@ -40,6 +41,11 @@ class Fibres(VariantCase):
     def test_a_signal_stack(self):
         self.check("signal")
 
+    def test_under_a_seccomp_filter(self):
+        result = self.trace(f"pid$target::t_leaf:entry {{ @[probefunc, lltostr(arg1 > 0)] = count(); }} {COUNTS}",
+                            f"{program('fibres.c')} filtered {RED_ZONE}")
+        self.assertEqual((result.stdout, result.lines), ("ok\n", ["t_leaf 1 1000"]))
+
     def test_a_probe_within_a_function_takes_104_bytes_more(self):
         result = self.trace(f"pid$target::t_leaf:0 {BUSY_CLAUSE} {COUNTS}", f"{program('fibres.c')} fibre {RED_ZONE + 104}")
         self.assertEqual((result.stdout, result.lines), ("ok\n", ["t_leaf 0 1000"]))
@@ -53,6 +59,23 @@ class Fibres(VariantCase):
         self.assertEqual([line.split("`")[1].split("+")[0] for line in lines], ["t_leaf", "work"])
 
 
+class GreenThreads(live.TestCase):
+    def check(self, clause):
+        target = self.target(command=[program("green_threads.c")])
+        for _ in range(4):
+            tracer = self.attach(target.pid, f"pid$target::t_work:entry {clause}")
+            self.tell(target, "", "", "")
+            self.assertEqual(self.detach(tracer)[::2], ["green"], self.said)
+            self.tell(target, "")
+        self.assert_unharmed(target)
+
+    def test_they_go_on_after_an_attach_and_a_detach(self):
+        self.check('{ @["green"] = count(); }')
+
+    def test_each_has_a_context_of_its_own(self):
+        self.check("{ @[copyinstr(arg0)] = count(); }")
+
+
 class ProbesInC(VariantCase):
     def probed(self, *arguments):
         result = dowse("run", "-u", self.save("probe.apc", ACTION), "--", program("fibres.c"), *arguments, cwd=self.folder)
@@ -60,7 +83,7 @@ class ProbesInC(VariantCase):
         return result.stdout.splitlines()
 
     def test_actions_run_on_a_side_stack(self):
-        for mode in ["fibre", "signal", "carved"]:
+        for mode in ["fibre", "signal", "carved", "filtered"]:
             with self.subTest(mode):
                 self.assertEqual(self.probed(mode, 240), ["ok", "calls 2000"])
 

@@ -12,12 +12,19 @@ static void clear_firing_storage(struct abi_context *context) {
     context->scratch_used = 0;
 }
 
+/* Safe against a signal's handler, which may switch fibres. No other thread competes, so it needs no lock. x86-64 */
+static bool claim(struct abi_context *context, struct abi_frame *frame) {
+    struct abi_frame *old = NULL;
+    __asm__ volatile("cmpxchg %2, %0" : "+m"(context->busy), "+a"(old) : "r"(frame) : "memory", "cc");
+    return !old;
+}
+
 struct abi_context *agent_begin(struct abi_frame *frame) {
     struct abi_context *context = agent_find_context(frame);
+    while (context && !claim(context, frame))
+        context = agent_find_context(frame);
     if (!context)
         return NULL;
-    context->busy = frame;
-    COMPILER_FENCE();
     context->epoch = LOAD(&agent_shared.epoch);
     if (!agent_is_quiet())
         return context;

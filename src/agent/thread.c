@@ -2,7 +2,8 @@
  * Compiled handlers do the usual case themselves: the tid word names a slot whose context has that key and is idle. */
 #include "agent/agent.h"
 
-enum { NESTING_LIMIT = 8 };
+/* Each green thread that a timer suspends in a firing keeps a context. */
+enum { NESTING_LIMIT = 64 };
 
 static uint32_t read_tid_word(void) {
     if (agent_config.tid_word == ABI_NO_TID_WORD)

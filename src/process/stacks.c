@@ -1,30 +1,16 @@
-/* process/stacks.c: searches the live parts of held threads' stacks. It knows x86-64's signal frame. */
+/* process/stacks.c: searches the live parts of held threads' stacks. */
 #include "process/hold.h"
 
 #include "base/text.h"
 #include "process/guards.h"
 #include "process/sequel.h"
-
-#include <stddef.h>
-#include <string.h>
-#include <ucontext.h>
+#include "process/signal_frame.h"
+#include "process/suspended.h"
 
 /* A stack that was carved out of a heap has no known top. */
 #define UNBOUNDED_STACK_LIMIT (UINT64_C(8) << 20)
-#define CONTEXT_WORD(member) (offsetof(ucontext_t, member) / sizeof(uint64_t))
 
-enum {
-    WORD_FLAGS = CONTEXT_WORD(uc_flags),
-    WORD_LINK = CONTEXT_WORD(uc_link),
-    WORD_SP = CONTEXT_WORD(uc_mcontext.gregs[REG_RSP]),
-    WORD_PC = CONTEXT_WORD(uc_mcontext.gregs[REG_RIP]),
-    WORD_SEGMENTS = CONTEXT_WORD(uc_mcontext.gregs[REG_CSGSFS]),
-    WORD_FPU = CONTEXT_WORD(uc_mcontext.fpregs),
-    USER_CODE_SEGMENT = 0x33,
-    KNOWN_CONTEXT_FLAGS = 7,
-    FPU_STATE_DISTANCE = 1024,
-    STACKS_PER_THREAD = 16,
-};
+enum { STACKS_PER_THREAD = 16 };
 
 struct stack {
     uint64_t start;
@@ -44,13 +30,6 @@ static bool in_ranges(const address_vector *bounds, uint64_t address) {
     if (bounds->count == 0 || address < bounds->items[0] || address >= bounds->items[bounds->count - 1])
         return false;
     return addresses_lower_bound(bounds, address + 1) % 2 == 1;
-}
-
-/* The kernel puts the floating-point state, aligned, just above the context that points to it. */
-static bool is_signal_context(const uint64_t *words, uint64_t address) {
-    return address % 16 == 0 && (uint16_t)words[WORD_SEGMENTS] == USER_CODE_SEGMENT &&
-           words[WORD_FLAGS] <= KNOWN_CONTEXT_FLAGS && words[WORD_LINK] == 0 && words[WORD_FPU] % 64 == 0 &&
-           words[WORD_FPU] - address < FPU_STATE_DISTANCE;
 }
 
 /* Several stacks may share a mapping. The C library keeps a thread's descriptor on top of its own. */
@@ -91,10 +70,7 @@ static uint64_t search_stack(struct search *search, const struct stack *stack) {
         if (search->slots)
             VECTOR_PUSH(search->slots, address + WORD_PC * sizeof(uint64_t));
         /* The outermost frame on an alternate stack: what lies above it is not stack. */
-        stack_t alternate;
-        memcpy(&alternate, words + CONTEXT_WORD(uc_stack), sizeof(alternate));
-        uint64_t base = (uintptr_t)alternate.ss_sp;
-        if (address - base < alternate.ss_size && words[WORD_SP] - base >= alternate.ss_size) {
+        if (is_on_alternate_stack(words, address) && !is_on_alternate_stack(words, words[WORD_SP])) {
             search->found |= search->bounds && in_ranges(search->bounds, words[WORD_PC]);
             return words[WORD_SP];
         }
@@ -140,5 +116,12 @@ bool hold_refers_to(const struct hold *hold, const mapping_vector *mappings, con
             return true;
     struct search search = {.hold = hold, .mappings = mappings, .bounds = bounds};
     search_threads(&search);
+    address_vector slots = {0};
+    suspended_find_frames(hold, mappings, &slots);
+    VECTOR_EACH (slot, &slots) {
+        uint64_t pc = 0;
+        search.found |= process_read(hold->process, *slot, &pc, sizeof(pc)) && in_ranges(bounds, pc);
+    }
+    VECTOR_FREE(&slots);
     return search.found;
 }

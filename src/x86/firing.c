@@ -168,7 +168,7 @@ static void emit_routine(struct emitter *e, const struct clause_plan *all) {
     close_frame(e, kept);
 }
 
-/* Leaves the thread's idle context in rbx, or jumps to `slow`. */
+/* Leaves the thread's context in rbx, or jumps to `slow`. */
 static void emit_context_lookup(struct emitter *e, asm_label slow) {
     if (e->firing->tid_word == ABI_NO_TID_WORD) {
         asm_jump(e->as, ZYDIS_MNEMONIC_JMP, slow);
@@ -184,8 +184,14 @@ static void emit_context_lookup(struct emitter *e, asm_label slow) {
     asm_jump(e->as, ZYDIS_MNEMONIC_JZ, slow);
     ASM(e->as, CMP, CONTEXT(key), R32(RCX));
     asm_jump(e->as, ZYDIS_MNEMONIC_JNZ, slow);
-    ASM(e->as, CMP, CONTEXT_POINTER(busy), IMMEDIATE(0));
-    asm_jump(e->as, ZYDIS_MNEMONIC_JNZ, slow);
+}
+
+/* In one instruction, since a signal's handler may switch to another fibre and leave the context busy meanwhile. */
+static void emit_context_claim(struct emitter *e, asm_label taken) {
+    ASM(e->as, LEA, R64(RDX), FRAME(rsi));
+    ASM(e->as, XOR, R32(RAX), R32(RAX));
+    ASM(e->as, CMPXCHG, CONTEXT_POINTER(busy), R64(RDX));
+    asm_jump(e->as, ZYDIS_MNEMONIC_JNZ, taken);
 }
 
 static void emit_storage_clear(struct emitter *e) {
@@ -236,8 +242,7 @@ static void emit_handler(struct emitter *e, const struct clause_plan *all) {
     emit_filter(e, leave);
     emit_context_lookup(e, slow);
     asm_bind(as, found);
-    ASM(as, LEA, R64(RAX), FRAME(rsi));
-    ASM(as, MOV, CONTEXT_POINTER(busy), R64(RAX));
+    emit_context_claim(e, slow);
     ASM(as, MOV, R64(RAX), SHARED(epoch));
     ASM(as, MOV, CONTEXT(epoch), R64(RAX));
     ASM(as, TEST, SHARED(owner), IMMEDIATE((int32_t)ABI_OWNER_QUIET));

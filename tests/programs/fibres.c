@@ -1,12 +1,16 @@
-// Calls on stacks that have no room to spare: `fibres fibre|threads|carved|signal|storm SPARE_BYTES`.
+// Calls on stacks that have no room to spare: `fibres fibre|threads|carved|signal|filtered|storm SPARE_BYTES`.
 // build: gcc -O2 -g -pthread -Wl,-z,now $SRC -o $OUT
 #define _GNU_SOURCE
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 #include <ucontext.h>
 
@@ -113,6 +117,19 @@ static void in_storm(void) {
     setitimer(ITIMER_REAL, &(struct itimerval){{0}, {0}}, NULL);
 }
 
+static void under_filter(void) {
+    struct sock_filter steps[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_ptrace, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
+        prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, steps}))
+        abort();
+    on_fibre(NULL);
+}
+
 int main(int argc, char **argv) {
     spare = argc > 2 ? strtoul(argv[2], NULL, 10) : 0;
     if (strcmp(argv[1], "fibre") == 0)
@@ -123,6 +140,8 @@ int main(int argc, char **argv) {
         on_local_array();
     else if (strcmp(argv[1], "signal") == 0)
         on_signal_stack();
+    else if (strcmp(argv[1], "filtered") == 0)
+        under_filter();
     else
         in_storm();
     puts(strays ? "a handler ran on a strange stack" : "ok");

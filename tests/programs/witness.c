@@ -1,7 +1,7 @@
 // Counts calls and returns as a debugger would, by breakpoints, and shares no code with dowse:
-// `witness ADDRESSES OUTPUT COMMAND...`. ADDRESSES has a function's offset on each line; one with a `!` after it restarts
-// the function that calls it, as Go's morestack does, and one with a `?` is not counted. Only one thread at a time may run those functions.
-// build: gcc -O2 $SRC -o $OUT
+// `witness ADDRESSES OUTPUT COMMAND...`. ADDRESSES has a function's offset on each line; one with a `!` after it
+// restarts the function that calls it, as Go's morestack does, and one with a `?` is not counted. Only one thread at a
+// time may run those functions. build: gcc -O2 $SRC -o $OUT
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -50,7 +50,8 @@ static struct place *watch(pid_t thread, uint64_t address) {
 /* Calls that longjmp or an exception has left are dropped. Those that made tail calls end together. */
 static void end_calls(uint64_t pc, uint64_t stack) {
     for (; depth > 0 && calls[depth - 1].stack < stack; depth--)
-        calls[depth - 1].function->returns += calls[depth - 1].return_address == pc && calls[depth - 1].stack + 8 == stack;
+        calls[depth - 1].function->returns +=
+            calls[depth - 1].return_address == pc && calls[depth - 1].stack + 8 == stack;
 }
 
 static void restart_caller(uint64_t return_address) {
@@ -84,8 +85,8 @@ static int step_over(pid_t thread, const struct place *place, struct user_regs_s
     int status = 0, signal = 0;
     ptrace(PTRACE_SETREGS, thread, 0, registers);
     swap_byte(thread, place->address, place->byte);
-    while (ptrace(PTRACE_SINGLESTEP, thread, 0, 0) == 0 && waitpid(thread, &status, __WALL) == thread && WIFSTOPPED(status) &&
-           WSTOPSIG(status) != SIGTRAP)
+    while (ptrace(PTRACE_SINGLESTEP, thread, 0, 0) == 0 && waitpid(thread, &status, __WALL) == thread &&
+           WIFSTOPPED(status) && WSTOPSIG(status) != SIGTRAP)
         signal = WSTOPSIG(status);
     swap_byte(thread, place->address, TRAP);
     return signal;

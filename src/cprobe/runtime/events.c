@@ -70,7 +70,7 @@ static void note_filter(const uint64_t *call) {
     if (is_strict || ((is_prctl || operation == SECCOMP_SET_MODE_FILTER) && call[3])) {
         log_map_before_filter();
         clock_before_filter();
-        system_expect_filter();
+        system_expect_filter(is_strict ? 0 : call[3]);
     }
     /* That mode forbids even reading the clock. */
     if (is_strict && !is_in_child()) {

@@ -28,7 +28,7 @@ CHECK_OFFSET(ap_ProbeInstance, quick_action, INSTANCE_QUICK_ACTION);
 CHECK_OFFSET(ap_ProbeInstance, function, INSTANCE_FUNCTION);
 CHECK_OFFSET(ap_ProbeInstance, number, INSTANCE_NUMBER);
 CHECK_OFFSET(runtime, is_running, RUNTIME_IS_RUNNING);
-CHECK_OFFSET(runtime, is_filtered, RUNTIME_IS_FILTERED);
+CHECK_OFFSET(runtime, forbids_side_stacks, RUNTIME_FORBIDS_SIDE_STACKS);
 CHECK_OFFSET(local, room.bottom, LOCAL_ROOM_BOTTOM);
 CHECK_OFFSET(local, room.top, LOCAL_ROOM_TOP);
 CHECK_OFFSET(local, side_stack, LOCAL_SIDE_STACK);

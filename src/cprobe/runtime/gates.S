@@ -65,7 +65,7 @@
     je .Lsilent\@
     testl $OWNER_MASK, (%rdx)
     jz .Lsilent\@
-    cmpb $0, runtime+RUNTIME_IS_FILTERED(%rip)
+    cmpb $0, runtime+RUNTIME_FORBIDS_SIDE_STACKS(%rip)
     jne .Lstay\@
     mov local@gottpoff(%rip), %rdx
     cmpq $0, %fs:LOCAL_LEFT_AT(%rdx)

@@ -94,7 +94,7 @@ struct thread {
 struct runtime {
     struct control *control; /* NULL while formatting */
     const struct symbol_table *symbols;
-    bool is_running, may_instrument, has_failed, is_filtered;
+    bool is_running, may_instrument, has_failed, forbids_side_stacks, is_filtered;
     bool has_xsave, has_xsavec;
     uint32_t movable_state;         /* the parts of the vector state that plain moves may keep */
     uint32_t masks_at, high_zmm_at; /* where XSAVE puts those two parts */
@@ -163,8 +163,8 @@ bool objects_check(void);
 /* system.c */
 enum memory_kind { MEMORY_PLAIN, MEMORY_WIPED_IN_CHILD, MEMORY_KINDS };
 
-/* The program is about to install a seccomp filter. */
-void system_expect_filter(void);
+/* The program is about to install a seccomp filter, which is 0 for the strict mode. */
+void system_expect_filter(uint64_t filter);
 /* Under a filter it is 0 in a child of fork, and the parent's in a child of vfork. */
 uint32_t system_pid(void);
 uint32_t system_tid(void);

@@ -1,5 +1,6 @@
 /* The system calls that the library makes while the program runs. They bypass libc, whose wrappers may be probed and
  * change errno. Once the program has a seccomp filter any of them may kill it, so each has a way to do without. */
+#include "abi/seccomp.h"
 #include "cprobe/runtime/runtime.h"
 
 #include <errno.h>
@@ -9,6 +10,7 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 
 enum { PAGE = 4096, LARGEST_ERRNO = 4095, RESERVE_SIZE = 32 << 20, NANOSECONDS_IN_SPIN = 10, MILLISECOND = 1000000 };
 
@@ -219,9 +221,27 @@ void system_unmap(void *block, size_t size, enum memory_kind kind) {
     system_unlock(&reserves_lock);
 }
 
-void system_expect_filter(void) {
+/* x86-64 */
+static bool peek(uint32_t tid, void *to, uint64_t from, uint64_t size) {
+    struct iovec here = {to, size}, there = {(void *)from, size};
+    register const void *r10 __asm__("r10") = &there;
+    register long r8 __asm__("r8") = 1;
+    register long r9 __asm__("r9") = 0;
+    long result = SYS_process_vm_readv;
+    __asm__ volatile("syscall"
+                     : "+a"(result)
+                     : "D"(tid), "S"(&here), "d"(1), "r"(r10), "r"(r8), "r"(r9)
+                     : "rcx", "r11", "memory");
+    return result == (long)size;
+}
+
+void system_expect_filter(uint64_t filter) {
+    /* The last is for reading the next filter. */
+    static const uint16_t side_stack_calls[] = {SYS_rt_sigprocmask, SYS_mmap, SYS_process_vm_readv};
     static uint32_t lock;
     system_lock(&lock);
+    for (size_t i = 0; i < sizeof(side_stack_calls) / sizeof(*side_stack_calls) && !runtime.forbids_side_stacks; i++)
+        runtime.forbids_side_stacks = !abi_filter_allows(peek, system_tid(), filter, side_stack_calls[i]);
     if (!is_filtered()) {
         uint64_t share = system_address_limit() / ADDRESS_SHARE / MEMORY_KINDS / PAGE * PAGE;
         size_t size = share < RESERVE_SIZE ? share : RESERVE_SIZE;

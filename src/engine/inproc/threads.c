@@ -1,5 +1,7 @@
 #include "engine/inproc/threads.h"
 
+#include "process/suspended.h"
+
 static void add_saved(const struct process *process, const address_vector *slots, resume_vector *resumes) {
     VECTOR_EACH (slot, slots) {
         uint64_t pc = 0;
@@ -14,6 +16,7 @@ bool threads_resume_points(struct hold *hold, const mapping_vector *mappings, re
     address_vector frames = {0}, exits = {0};
     hold_signal_frames(hold, mappings, &frames);
     bool has_stub = hold_detours(hold, mappings, &frames, &exits);
+    suspended_find_frames(hold, mappings, &frames);
     add_saved(hold->process, &frames, resumes);
     add_saved(hold->process, &exits, resumes);
     VECTOR_FREE(&exits);
