@@ -1,7 +1,8 @@
 // Counts calls and returns as a debugger would, by breakpoints, and shares no code with dowse:
 // `witness ADDRESSES OUTPUT COMMAND...`. ADDRESSES has a function's offset on each line; one with a `!` after it
 // restarts the function that calls it, as Go's morestack does, and one with a `?` is not counted. Only one thread at a
-// time may run those functions. build: gcc -O2 $SRC -o $OUT
+// time may run those functions.
+// build: gcc -O2 $SRC -o $OUT
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
