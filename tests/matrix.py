@@ -121,6 +121,15 @@ class Programs:
         return subprocess.call([*command, *run_tests(build, words)], env=environment) == 0, "Debian 12's programs"
 
 
+@dataclasses.dataclass
+class Whole:
+    """Tests of which `make test` runs a seeded few."""
+    words: list[str]
+
+    def run(self, name, build, words):
+        return subprocess.call(run_tests(build, words), env={**os.environ, "DOWSE_CELL": name}) == 0, "every build"
+
+
 CELLS = {
     "debian11": Toolchain(ON_A_LIBC + without(NEED_A_NEWER_GLIBC)),
     "debian13": Toolchain(ON_A_LIBC),
@@ -135,6 +144,7 @@ CELLS = {
     "ocaml": Toolchain(["test_real_programs.Ocaml", "test_small_stacks.Ocaml"]),
     "linux-6.1": Kernel("6.1", ON_A_KERNEL),
     "linux-sid": Kernel("sid", ON_A_KERNEL),
+    "witnesses": Whole(["test_witnesses"]),
     "programs": Programs(["test_real_programs.Debian_"]),
 }
 

@@ -68,6 +68,9 @@ class BranchTargets(VariantCase):
                 with self.subTest(recipe=recipe, source=source):
                     self.check(source, f"{recipe} -fcf-protection=none")
 
+    def test_split_stacks(self):
+        self.check("switch_cold.c", "gcc -O2 -fno-tree-switch-conversion -fsplit-stack -fuse-ld=gold")
+
     def test_basic_block_sections(self):
         self.check("exceptions.cc", "clang++ -Dnoipa=noinline -O2 -ffunction-sections -fbasic-block-sections=all")
 

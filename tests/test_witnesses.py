@@ -1,4 +1,4 @@
-"""Real programs under the flags that change calls, returns and symbols. A seeded few run; DOWSE_CELL=witnesses runs all."""
+"""Real programs under the flags that change calls, returns and symbols. A seeded few run; the matrix runs all."""
 
 import dataclasses
 import json
@@ -44,7 +44,8 @@ class Agreement(VariantCase):
         self.tool(*recipe.split(), "-o", executable, support.PROGRAMS / source, *["-lm"] * source.endswith(".c"))
         witnesses = Witnesses(executable, self.folder, is_go=source.endswith(".go"))
         witnesses.compare_calls()
-        if source.endswith(".c") and "-O0" not in recipe:  # unoptimised parameters have no place yet at the entry
+        # Unoptimised parameters have no place yet at the entry, and gdb 13 crashes on basic block sections.
+        if source.endswith(".c") and "-O0" not in recipe and "block-sections" not in recipe:
             witnesses.compare_arguments()
             self.assertGreater(witnesses.tally.values + witnesses.tally.unreadable_values, 0)
         if "-fsanitize=address" not in recipe:  # it reads the list of its own mappings

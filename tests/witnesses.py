@@ -65,7 +65,10 @@ class Witnesses:
             if found := re.match(r" *\d+: (\w+) +\w+ FUNC +\w+ +\w+ +\d+ (\S+)", line):
                 self.names[int(found[1], 16)].append(found[2])
         self.starts = sorted(self.names)
-        self.bias = PIE_BASE if executable.read_bytes()[16] == 3 else 0
+        self.linked_at = 0
+        if is_movable := executable.read_bytes()[16] == 3:
+            self.linked_at = int(re.search(r"LOAD +\w+ (\w+)", self.run("readelf", "-lW", executable).stdout)[1], 16)
+        self.bias = PIE_BASE - self.linked_at if is_movable else 0
         self.expected_output = self.run(*STEADY, executable).stdout
         self.calls = {}
 
@@ -87,15 +90,15 @@ class Witnesses:
         return not any(NOT_CALLED.search(name) or UNSTEADY.search(name) for name in names)
 
     def count_by_breakpoints(self):
-        lines = [f"{start:x}" for start, names in self.names.items() if self.is_watched(names)]
+        lines = [f"{start - self.linked_at:x}" for start, names in self.names.items() if self.is_watched(names)]
         if self.is_go:  # morestack_noctxt goes on to morestack, and the others keep a restart from being charged amiss
-            lines += [f"{start:x}{'!' if re.fullmatch(r'runtime.morestack(.abi0)?', names[0]) else '?'}"
+            lines += [f"{start - self.linked_at:x}{'!' if re.fullmatch(r'runtime.morestack(.abi0)?', names[0]) else '?'}"
                       for start, names in self.names.items() if not self.is_watched(names)]
         (self.folder / "addresses").write_text("\n".join(lines))
         self.run(*STEADY, support.program("witness.c"), "addresses", "counts", self.executable)
         rows = map(str.split, (self.folder / "counts").read_text().splitlines())
-        return {int(start, 16): {"entry": int(entries), "return": int(returns)} for start, entries, returns in rows
-                if self.is_watched(self.names[int(start, 16)])}
+        calls = {int(start, 16) + self.linked_at: {"entry": int(entries), "return": int(returns)} for start, entries, returns in rows}
+        return {start: counts for start, counts in calls.items() if self.is_watched(self.names[start])}
 
     def was_refused(self, names, kind, said):
         stems = [re.sub(r"::h[0-9a-f]{16}$", "", self.run("c++filt", "-p", name).stdout.strip()) for name in names]
@@ -121,7 +124,7 @@ class Witnesses:
     def compare_arguments(self, most=40):
         """Of the functions that are called least, since gdb is slow. A clone's parameters are not its source's."""
         called = sorted((counts["entry"], self.names[start][0], start) for start, counts in self.calls.items()
-                        if counts["entry"] and len(self.names[start]) == 1 and re.fullmatch(r"\w+", self.names[start][0]))
+                        if counts["entry"] and len(self.names[start]) == 1 and re.fullmatch(r"(stb|duk)\w+", self.names[start][0]))
         starts = {name: start + self.bias for _, name, start in called[:most]}
         (self.folder / "ask.py").write_text(f"FUNCTIONS = {list(starts.items())!r}\nOUTPUT = 'parameters'\n{PARAMETERS}")
         self.run(*STEADY, "gdb", "-nx", "-batch", "-iex", "set startup-with-shell off", "-iex", "set auto-solib-add off",

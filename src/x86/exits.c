@@ -107,6 +107,19 @@ static bool describe_jump(struct search *search, const struct instruction *jump,
     return false;
 }
 
+static bool sets_r10_or_r11(const struct code *code, const struct instruction *instruction) {
+    const uint8_t *bytes = instruction->length >= 3 ? module_bytes(code, instruction->address, 3) : NULL;
+    return bytes && (((bytes[0] & 0xf7) == 0x41 && (bytes[1] & 0xfe) == 0xba) ||
+                     memcmp(bytes, "\x45\x31\xdb", 3) == 0 || memcmp(bytes, "\x45\x31\xd2", 3) == 0);
+}
+
+/* Under -fsplit-stack, __morestack takes two sizes in those registers and runs the function's body on a new stack. The
+ * body has returned by the time that this instruction passes the result on. */
+static bool follows_morestack(const struct code *code, const struct instruction *ret) {
+    return ret[-1].length && ret[-1].kind == INSTRUCTION_CALL && sets_r10_or_r11(code, ret - 2) &&
+           sets_r10_or_r11(code, ret - 3);
+}
+
 static bool describe(struct search *search, const struct instruction *instruction, struct code_exit *exit) {
     uint64_t retpoline = retpoline_entered_by(search->code, instruction);
     if (retpoline) {
@@ -117,7 +130,8 @@ static bool describe(struct search *search, const struct instruction *instructio
     if (instruction_is_branch(instruction))
         return describe_jump(search, instruction, exit);
     if (instruction->kind != INSTRUCTION_JUMP_INDIRECT)
-        return instruction->kind == INSTRUCTION_RETURN && !retpoline_ends_at(search->code, instruction);
+        return instruction->kind == INSTRUCTION_RETURN && !retpoline_ends_at(search->code, instruction) &&
+               !follows_morestack(search->code, instruction);
     bool has_slot = instruction->flags & IS_RIP_RELATIVE;
     exit->kind = has_slot ? CODE_EXIT_SLOT : CODE_EXIT_INDIRECT;
     exit->target = has_slot ? instruction_target(instruction) : 0;
