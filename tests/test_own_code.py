@@ -7,7 +7,8 @@ import shutil
 import support
 from support import PROGRAMS, TestCase, dowse, need, run
 
-READ = {"summed_first", "summed_last", "passed_first", "passed_last", "walked_first", "walked_last", "peeked", "copied"}
+READ = {"summed_first", "summed_last", "passed_first", "passed_last", "walked_first", "walked_last", "peeked", "copied",
+        "folded", "folded_by_words", "folded_by_index"}
 ENTRIES = "pid$target:a.out::entry { @[probefunc] = count(); }"
 HASHER = """package main
 import ("crypto/sha256"; "fmt")
@@ -29,7 +30,7 @@ class OwnCode(TestCase):
         return set(re.findall(r"cannot arm \w+:[^:]*:(.*):entry: .*(?:as data|self-test|a copy).*; ", self.result.stderr))
 
     def test_each_way_of_reading_from_each_compiler(self):
-        for build in ("gcc -O0", "gcc -O2", "gcc -O2 -fno-pie -no-pie", "gcc -O2 -static", "gcc -O1 -fPIC -Wl,--no-relax",
+        for build in ("gcc -O0", "gcc -O2", "gcc -O3", "gcc -O2 -fno-pie -no-pie", "gcc -O2 -static", "gcc -O1 -fPIC -Wl,--no-relax",
                       "clang -O0", "clang -O2"):
             with self.subTest(build):
                 self.build(*build.split(), PROGRAMS / "own_code.c", "-o", "reader").check_returncode()

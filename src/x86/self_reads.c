@@ -27,6 +27,7 @@ struct value {
     enum value_kind kind;
     uint64_t number;
     enum doubt doubt;
+    bool has_moved;
 };
 
 struct slot {
@@ -112,20 +113,25 @@ static struct value *slot_value(struct state *state, const ZydisDecodedOperandMe
 
 static struct value constant_value(const struct code *code, uint64_t number) {
     bool is_code = code->source.is_position_dependent && self_reads_is_landmark(code, number);
-    return (struct value){is_code ? VALUE_CODE : VALUE_CONSTANT, number, DOUBT_NONE};
+    return (struct value){is_code ? VALUE_CODE : VALUE_CONSTANT, number, .doubt = DOUBT_NONE};
+}
+
+static struct value moved(struct value value) {
+    value.has_moved = true;
+    return value;
 }
 
 static struct value address_value(const struct code *code, struct state *state, const ZydisDecodedOperandMem *memory) {
     if (memory->base == ZYDIS_REGISTER_RIP) {
         uint64_t target = instruction_target(state->at);
-        return (struct value){is_in_text(code, target) ? VALUE_CODE : VALUE_UNKNOWN, target, DOUBT_NONE};
+        return (struct value){is_in_text(code, target) ? VALUE_CODE : VALUE_UNKNOWN, target, .doubt = DOUBT_NONE};
     }
     const struct value *base = register_value(state, memory->base), *index = register_value(state, memory->index);
     struct value offset = constant_value(code, (uint64_t)memory->disp.value);
     if (base && base->kind == VALUE_CODE)
-        return *base;
+        return index ? moved(*base) : *base;
     if (index && index->kind == VALUE_CODE && memory->scale <= 1)
-        return *index;
+        return moved(*index);
     return offset.kind == VALUE_CODE ? offset : is_followed(base) ? *base : (struct value){0};
 }
 
@@ -137,7 +143,7 @@ static struct value operand_value(const struct code *code, struct state *state, 
         value = register_value(state, operand->reg.value);
     } else if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY && operand->mem.base == ZYDIS_REGISTER_RIP) {
         uint64_t target = self_reads_slot_target(code, instruction_target(state->at));
-        return (struct value){target ? VALUE_CODE : VALUE_UNKNOWN, target, DOUBT_NONE};
+        return (struct value){target ? VALUE_CODE : VALUE_UNKNOWN, target, .doubt = DOUBT_NONE};
     } else if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY) {
         value = slot_value(state, &operand->mem, false);
     }
@@ -159,7 +165,7 @@ static struct value pair_up(struct walk *walk, struct value first, struct value 
     if (first.number == second.number)
         return (struct value){0};
     VECTOR_PUSH(&walk->pairs, {MIN(first.number, second.number), MAX(first.number, second.number)});
-    return (struct value){VALUE_LENGTH, MIN(first.number, second.number), DOUBT_NONE};
+    return (struct value){VALUE_LENGTH, MIN(first.number, second.number), .doubt = DOUBT_NONE};
 }
 
 /* What the first operand becomes. An address that is rounded to a page is lost, as it is for the kernel. */
@@ -174,7 +180,8 @@ static struct value compute(struct walk *walk, struct state *state, const struct
     case ZYDIS_MNEMONIC_MOVSXD:
         return second;
     case ZYDIS_MNEMONIC_LEA:
-        return address_value(walk->code, state, &items[1].mem);
+        first = address_value(walk->code, state, &items[1].mem);
+        return register_value(state, items[1].mem.base) ? moved(first) : first;
     case ZYDIS_MNEMONIC_CMP:
         if (are_code)
             pair_up(walk, first, second);
@@ -182,7 +189,7 @@ static struct value compute(struct walk *walk, struct state *state, const struct
     case ZYDIS_MNEMONIC_SUB:
         if (second.kind == VALUE_CODE)
             return are_code ? pair_up(walk, first, second) : (struct value){0};
-        return is_followed(&first) ? first : (struct value){0};
+        return is_followed(&first) ? moved(first) : (struct value){0};
     case ZYDIS_MNEMONIC_ADD:
     case ZYDIS_MNEMONIC_INC:
     case ZYDIS_MNEMONIC_DEC:
@@ -191,8 +198,8 @@ static struct value compute(struct walk *walk, struct state *state, const struct
              (first.kind == VALUE_CONSTANT && second.kind == VALUE_CODE)) &&
             !is_in_text(walk->code, first.number + second.number))
             return (struct value){0};
-        return second.kind == VALUE_CODE || !is_followed(&first) ? (is_followed(&second) ? second : (struct value){0})
-                                                                 : first;
+        first = second.kind == VALUE_CODE || !is_followed(&first) ? second : first;
+        return is_followed(&first) ? moved(first) : (struct value){0};
     default:
         return (struct value){0};
     }
@@ -207,31 +214,50 @@ static void forget(struct state *state, struct value value) {
             state->slots[i].value.kind = VALUE_UNKNOWN;
 }
 
+/* A callback is loaded through only on a path that it never takes. Such a path reads fields, and does not walk. */
+static void note_access(struct walk *walk, struct state *state, const ZydisDecodedOperand *operand) {
+    struct value address = address_value(walk->code, state, &operand->mem);
+    int64_t offset = operand->mem.disp.value;
+    bool walks = address.has_moved || (operand->size == CHAR_BIT && offset == 0);
+    bool is_doubtful = address.doubt > (walks ? DOUBT_BRANCH : DOUBT_NONE);
+    if (address.kind == VALUE_CODE)
+        VECTOR_PUSH(&walk->reads, {address.number, .is_backward = offset < 0, .is_doubtful = is_doubtful});
+}
+
+/* Optimised code reuses a slot: as part of something wider, or through its address. */
+static void spoil_slots(struct state *state, const ZydisDecodedOperand *operand) {
+    bool is_taken = operand->mem.type == ZYDIS_MEMOP_TYPE_AGEN;
+    if (operand->mem.index || !(is_taken || (operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE)))
+        return;
+    uint64_t size = is_taken ? 1 : operand->size / CHAR_BIT;
+    for (struct slot *slot = state->slots; slot < state->slots + SLOT_COUNT; slot++)
+        if (slot->base == operand->mem.base && (uint64_t)(slot->offset - operand->mem.disp.value) < size)
+            slot->value.kind = VALUE_UNKNOWN;
+}
+
 static void step(struct walk *walk, struct state *state, const struct operands *operands) {
     const ZydisDecodedOperand *items = operands->items, *end = items + operands->instruction.operand_count;
     ZydisInstructionCategory category = operands->instruction.meta.category;
     if (items == end || category == ZYDIS_CATEGORY_WIDENOP || category == ZYDIS_CATEGORY_PREFETCH)
         return;
-    for (const ZydisDecodedOperand *item = items; item < end; item++) {
-        bool is_access = item->type == ZYDIS_OPERAND_TYPE_MEMORY && item->mem.type == ZYDIS_MEMOP_TYPE_MEM;
-        struct value address = is_access ? address_value(walk->code, state, &item->mem) : (struct value){0};
-        bool is_bytewise = is_access && item->size == CHAR_BIT && item->mem.disp.value == 0;
-        if (address.kind == VALUE_CODE)
-            VECTOR_PUSH(&walk->reads,
-                        {address.number, .is_backward = item->mem.disp.value<0, .is_doubtful = address.doubt>(
-                                             is_bytewise ? DOUBT_BRANCH : DOUBT_NONE)});
-    }
+    for (const ZydisDecodedOperand *item = items; item < end; item++)
+        if (item->type == ZYDIS_OPERAND_TYPE_MEMORY && item->mem.type == ZYDIS_MEMOP_TYPE_MEM)
+            note_access(walk, state, item);
+    /* C++ tests the low bit of a pointer to a member, and loads through it only if it is no address. */
+    ZydisMnemonic mnemonic = operands->instruction.mnemonic;
+    if ((mnemonic == ZYDIS_MNEMONIC_TEST || mnemonic == ZYDIS_MNEMONIC_AND) &&
+        items[1].type == ZYDIS_OPERAND_TYPE_IMMEDIATE && (mnemonic == ZYDIS_MNEMONIC_TEST || items[1].imm.value.u == 1))
+        forget(state, operand_value(walk->code, state, items));
     struct value result = compute(walk, state, operands);
+    for (const ZydisDecodedOperand *item = items; item < end; item++)
+        if (item->type == ZYDIS_OPERAND_TYPE_MEMORY)
+            spoil_slots(state, item);
     for (const ZydisDecodedOperand *item = items; item < end; item++)
         if (item->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE)
             assign(state, item, item == items ? result : (struct value){0});
     for (size_t i = 0; i < SLOT_COUNT; i++)
         if (is_followed(&state->slots[i].value) && operands_change(operands, state->slots[i].base))
             state->slots[i].value.kind = VALUE_UNKNOWN;
-    /* C++ tests the low bit of a pointer to a member, and loads through it only if it is no address. */
-    ZydisMnemonic mnemonic = operands->instruction.mnemonic;
-    if (mnemonic == ZYDIS_MNEMONIC_TEST && items[1].type == ZYDIS_OPERAND_TYPE_IMMEDIATE)
-        forget(state, operand_value(walk->code, state, items));
     /* Most addresses are callbacks, and are either stored or put in a vector to be. */
     bool is_stored = items->type == ZYDIS_OPERAND_TYPE_MEMORY && !slot_value(state, &items->mem, false);
     if (mnemonic == ZYDIS_MNEMONIC_MOVQ || (mnemonic == ZYDIS_MNEMONIC_MOV && is_stored)) {

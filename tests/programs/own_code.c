@@ -22,6 +22,11 @@ FUNCTION(bounded, "bounded_code", 15)
 FUNCTION(locked, "locked_code", 17)
 FUNCTION(peeked, "peeked_code", 19)
 FUNCTION(copied, "copied_code", 21)
+FUNCTION(folded, "folded_code", 23)
+FUNCTION(folded_by_words, "folded_by_words_code", 25)
+FUNCTION(folded_by_index, "folded_by_index_code", 27)
+FUNCTION(called_back, "called_back_code", 29)
+FUNCTION(replaced, "replaced_code", 31)
 BOUNDS(summed);
 BOUNDS(passed);
 BOUNDS(walked);
@@ -45,6 +50,45 @@ __attribute__((noinline)) unsigned walk(const unsigned char *from, const unsigne
     return hash;
 }
 
+__attribute__((noinline)) unsigned fold(const unsigned char *bytes, size_t size) {
+    unsigned hash = 0;
+    while (size--)
+        hash = hash * 31 + *bytes++;
+    return hash;
+}
+
+__attribute__((noinline)) unsigned fold_words(const unsigned *words, size_t count) {
+    unsigned hash = 0;
+    while (count--)
+        hash ^= *words++;
+    return hash;
+}
+
+__attribute__((noinline)) unsigned fold_by_index(const unsigned short *halves, int count) {
+    unsigned hash = 0;
+    for (int i = 0; i < count; i++)
+        hash += halves[i];
+    return hash;
+}
+
+volatile int is_callback = 1;
+
+__attribute__((noinline)) long call_or_load(void *either) {
+    return is_callback ? ((long (*)(long))either)(1) : ((long *)either)[1];
+}
+
+void replace_with_text(const void **pointer) {
+    *pointer = "text";
+}
+
+void (*volatile replacer)(const void **) = replace_with_text;
+
+__attribute__((noinline)) int first_letter(void) {
+    const void *pointer = (void *)replaced;
+    replacer(&pointer);
+    return *(const char *)pointer;
+}
+
 __attribute__((noinline)) unsigned sum(void) {
     unsigned hash = 0;
     for (const unsigned char *at = __start_summed; at < __stop_summed; at++)
@@ -62,6 +106,8 @@ int main(void) {
     mlock(__start_locked_code, (size_t)(__stop_locked_code - __start_locked_code));
     printf("%x %x ", sum(), hasher(__start_passed, (size_t)(__stop_passed - __start_passed)));
     printf("%x %d ", walk(__start_walked, __stop_walked), is_bounded((uintptr_t)page));
-    printf("%x ", *(volatile unsigned char *)peeked);
+    printf("%x %x ", fold((void *)folded, 8), fold_words((void *)folded_by_words, 2));
+    printf("%x %ld ", fold_by_index((void *)folded_by_index, 4), call_or_load((void *)called_back));
+    printf("%c %x ", first_letter(), *(volatile unsigned char *)peeked);
     printf("%ld\n", ((long (*)(long))page)(1) + bounded(1) + locked(1));
 }
