@@ -189,6 +189,13 @@ class Ulimits(LimitCase):
                     if limit.endswith("400000") or limit[1] in "lsi":
                         self.assertEqual(status, 0, said)
 
+    def test_descriptors_are_blamed_only_when_they_have_run_out(self):
+        support.need("bash")
+        _, said, status = self.under("-n 100 && exec 99</dev/null", "-n", "pid$target::no_such:entry {}", "--", self.limited)
+        self.assertEqual(status, 1)
+        self.assertIn("does not match", said)
+        self.assertNotIn("ulimit", said)
+
     def test_drops_from_a_smaller_shared_file_name_the_limit(self):
         script = f"{EVENT} {{ seen[arg0] = 1; @ = sum(seen[arg0]); }}"
         output, self.said, status = self.under("-f 8000", "-q", "-n", script, "--", self.limited, "events=100000")

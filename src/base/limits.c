@@ -7,6 +7,7 @@
 #include <stdbool.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 uint64_t limit_of(int resource) {
     struct rlimit limit;
@@ -40,14 +41,25 @@ int limit_behind(int cause) {
     return resource >= 0 && limit_of(resource) != UINT64_MAX ? resource : -1;
 }
 
-/* The kernel hands out the lowest descriptor that is free. */
+static bool can_duplicate(int descriptor) {
+    int copy = fcntl(descriptor, F_DUPFD_CLOEXEC, 0);
+    return copy < 0 ? errno != EMFILE : close(copy) == 0;
+}
+
+/* The kernel hands out the lowest descriptor that is free, but a high one may be inherited. Once they have run out,
+ * the errors that follow from it may come after a few have been closed. */
 static bool is_short_of_descriptors(void) {
     enum { FEW = 4 };
+    static _Atomic bool has_run_out;
+    const int cause = errno;
     uint64_t limit = limit_of(RLIMIT_NOFILE);
-    for (int back = 1; limit <= INT_MAX && back <= FEW; back++)
+    int high = -1;
+    for (int back = 1; limit <= INT_MAX && back <= FEW && high < 0; back++)
         if (fcntl((int)limit - back, F_GETFD) >= 0)
-            return true;
-    return false;
+            high = (int)limit - back;
+    if (cause == EMFILE || (high >= 0 && !can_duplicate(high)))
+        has_run_out = true;
+    return high >= 0 && has_run_out;
 }
 
 static bool is_short_of_memory(void) {
