@@ -2,7 +2,7 @@
  * then prints the share that can be armed and the time taken. Nothing is run. With -v it lists what was refused. */
 #include "base/clock.h"
 #include "base/text.h"
-#include "image/debug_info.h"
+#include "engine/module_file.h"
 #include "provider/usdt_note.h"
 #include "x86/patch.h"
 
@@ -15,39 +15,18 @@ typedef VECTOR(struct patch_point) point_vector;
 struct survey {
     struct arena arena;
     struct image *image;
+    struct module_file *file;
     struct code *code;
     const struct image_functions *functions;
     bool is_verbose;
 };
 
-static int frame_is_gone(void *image, uint64_t address) {
-    struct abi_unwind_rule rule = image_unwind_rule_at(image, address);
-    if (rule.kind == ABI_UNWIND_UNKNOWN || rule.kind == ABI_UNWIND_END || rule.kind == ABI_UNWIND_PLT)
-        return -1;
-    return rule.kind == ABI_UNWIND_REGISTER && rule.cfa_register == ABI_RSP && rule.cfa_offset == 8;
-}
-
-static void read_statements(void *image, uint64_t start, uint64_t end, address_vector *starts) {
-    debug_statements_within(image, (struct address_range){start, end}, starts);
-}
-
-static struct code *open_code(struct survey *survey) {
-    const struct image_facts *facts = image_facts(survey->image);
-    struct code_segment *segments = ARENA_ARRAY(&survey->arena, struct code_segment, facts->segment_count);
-    for (size_t i = 0; i < facts->segment_count; i++) {
-        const struct image_segment *segment = &facts->segments[i];
-        segments[i] = (struct code_segment){segment->address, segment->file_size, segment->bytes, segment->executable};
-    }
-    size_t count = survey->functions->count;
-    struct code_function *functions = ARENA_ARRAY(&survey->arena, struct code_function, count);
-    for (size_t i = 0; i < count; i++) {
-        const struct image_function *function = &survey->functions->items[i];
-        functions[i] = (struct code_function){(const void *)function->ranges, function->range_count, function->is_go};
-    }
-    struct image_ranges fixed = image_fixed_code(survey->image);
-    return code_open(&(struct code_source){
-        segments, facts->segment_count, functions, count, image_code_labels(survey->image), (const void *)fixed.items,
-        fixed.count, facts->extent.start != 0, frame_is_gone, .self = survey->image, .statements = read_statements});
+/* As the engines see it, with nothing decoded yet. */
+static void open_code(struct survey *survey) {
+    if (survey->code)
+        code_close(survey->code);
+    survey->file->code = NULL;
+    survey->code = module_file_code(survey->file);
 }
 
 static void report(const struct survey *survey, const char *what, uint64_t address, const char *reason) {
@@ -130,7 +109,7 @@ static void survey_nops(struct survey *survey) {
 /* What one probe pays: the pass over the module's bytes, and the search for system calls. */
 static void survey_start(struct survey *survey) {
     uint64_t start = clock_read(CLOCK_PROCESS_CPUTIME_ID);
-    survey->code = open_code(survey);
+    open_code(survey);
     code_syscall_vector syscalls = {0};
     code_syscalls(survey->code, &syscalls);
     VECTOR_FREE(&syscalls);
@@ -140,7 +119,6 @@ static void survey_start(struct survey *survey) {
         VECTOR_PUSH(&points, {survey->functions->items[middle].ranges[0].start, middle, PATCH_ENTRY, .group = 1});
     arm(survey, &points);
     printf("  one entry     %.1f ms\n", (double)(clock_read(CLOCK_PROCESS_CPUTIME_ID) - start) / MILLISECOND);
-    code_close(survey->code);
 }
 
 static bool survey_file(const char *path, bool is_verbose) {
@@ -152,20 +130,20 @@ static bool survey_file(const char *path, bool is_verbose) {
         return false;
     }
     printf("%s\n", path);
+    survey.file = module_file_open(survey.image);
     survey.functions = image_functions(survey.image);
     image_code_labels(survey.image);
     image_fixed_code(survey.image);
     survey_start(&survey);
     uint64_t start = clock_read(CLOCK_PROCESS_CPUTIME_ID);
-    survey.code = open_code(&survey);
+    open_code(&survey);
     size_t count = survey.functions->count;
     size_t armed = count - arm_functions(&survey);
     printf("  functions     %zu of %zu (%.2f%%), decoded, planned and emitted in %" PRIu64 " ms\n", armed, count,
            100.0 * (double)armed / (double)MAX(count, 1), (clock_read(CLOCK_PROCESS_CPUTIME_ID) - start) / MILLISECOND);
     survey_syscalls(&survey);
     survey_nops(&survey);
-    code_close(survey.code);
-    image_close(survey.image);
+    module_file_close(survey.file);
     arena_free(&survey.arena);
     return true;
 }

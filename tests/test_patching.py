@@ -179,13 +179,15 @@ class EveryFunction(support.TestCase):
         traced = support.dowse("-q", "-o", self.folder / "trace", "-n", EVERY_FUNCTION, "--", *command, timeout=120)
         self.assertEqual((untraced.returncode, traced.returncode, traced.stdout), (0, 0, untraced.stdout), traced.stderr)
         self.assertGreater(int((self.folder / "trace").read_text()), 100000)
+        return traced.stderr
 
     def test_python(self):
-        self.check("/usr/bin/python3.11", "-c", """if True:
+        said = self.check("/usr/bin/python3.11", "-c", """if True:
             import concurrent.futures, json, re, subprocess
             def work(n): return re.sub(r"\\d+", lambda m: hex(int(m[0])), json.dumps({str(i): i ** 9 / 7 for i in range(n)}))
             print(*concurrent.futures.ThreadPoolExecutor(4).map(work, range(40)))
             print(subprocess.check_output(["echo", "child"]))""")
+        self.assertNotRegex(said, ":python3.11:.*no room for a jump")
 
     def test_sqlite(self):
         self.check("sqlite3", ":memory:", """

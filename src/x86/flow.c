@@ -138,13 +138,27 @@ static void note_fixed(const struct code_source *source, const struct piece *pie
     }
 }
 
+/* A cold part that starts with a `ret` has no room for a jump there, but the branches to it can be redirected. */
+static bool is_cold_return(const struct flow *flow, const struct piece *piece) {
+    if (piece == flow->body->pieces || piece->instructions->kind != INSTRUCTION_RETURN)
+        return false;
+    struct piece *before = module_piece_at(flow->code, piece->start - 1);
+    if (!before || before->body->is_stray)
+        return false;
+    sweep_piece(flow->code, before);
+    const struct instruction *last = sweep_find(before, piece->start - 1);
+    return !instruction_runs_on(last) ||
+           (instruction_is_call(last) && !module_frame_is_gone(flow->code, last->address));
+}
+
 static void note_ways_in(struct flow *flow, const struct piece *piece) {
     const address_vector *labels = flow->code->source.labels;
     for (size_t i = labels ? addresses_lower_bound(labels, piece->start) : 0;
          labels && i < labels->count && labels->items[i] < piece->limit; i++)
         mark(flow, labels->items[i], IS_ENTERED);
     note_fixed(&flow->code->source, piece);
-    piece->instructions->flags |= IS_ENTERED;
+    if (!is_cold_return(flow, piece))
+        piece->instructions->flags |= IS_ENTERED;
     bool has_entry = piece == flow->body->pieces && !flow->body->is_stray;
     if (has_entry)
         VECTOR_PUSH(&flow->pending, piece->instructions);
@@ -361,6 +375,9 @@ void flow_analyse(struct code *code, struct body *body) {
     VECTOR_EACH (address, &cases)
         mark(&flow, *address, IS_ENTERED);
     reach(&flow, IS_CODE | IS_CERTAIN);
+    for (struct piece *piece = body->pieces; piece; piece = piece->next)
+        if (!(piece->instructions->flags & IS_TARGET))
+            piece->instructions->flags |= IS_ENTERED;
     bool knows_faults = body->is_go || (!body->is_stray && has_recovery_label(&flow));
     reach_labels(&flow);
     classify_rest(&flow);
