@@ -9,6 +9,12 @@ struct instruction *breakpoints_after_frame(const struct code *code, struct inst
     return makes_frame && first->length == 1 && first[1].length == 3 && first[2].length ? first + 2 : NULL;
 }
 
+bool breakpoints_follow_push(const struct code *code, const struct instruction *first) {
+    enum { PUSH_RAX = 0x50, PUSH_RSP = 0x54 };
+    uint8_t opcode = first->length == 1 ? *instruction_bytes(code, first) : 0;
+    return (opcode & 0xf8) == PUSH_RAX && opcode != PUSH_RSP && first[1].is_breakpoint;
+}
+
 void breakpoints_mark(struct code *code, uint64_t address) {
     struct piece *piece = module_piece_at(code, address);
     if (piece->has_breakpoints)
@@ -17,13 +23,16 @@ void breakpoints_mark(struct code *code, uint64_t address) {
     address_vector statements = {0};
     if (code->source.statements)
         code->source.statements(code->source.self, piece->start, piece->end, &statements);
+    struct instruction *first = piece->instructions;
+    first += decode_is_endbr(piece->bytes, first->length);
+    size_t opening_count = 0; /* the function's own heading is one */
     VECTOR_EACH (statement, &statements) {
+        opening_count += *statement <= first->address;
         struct instruction *instruction = sweep_find(piece, *statement);
         instruction->is_breakpoint |= instruction->address == *statement;
     }
+    piece->opens_with_body = opening_count > 1;
     /* With no lines to go by, `break FUNCTION` stops once the frame pointer is set. */
-    struct instruction *first = piece->instructions;
-    first += decode_is_endbr(piece->bytes, first->length);
     struct instruction *body = statements.count ? NULL : breakpoints_after_frame(code, first);
     if (body)
         body->is_breakpoint = true;

@@ -22,6 +22,7 @@ struct piece {
     bool is_called;    /* something seems to call its start, or to take that address */
     bool is_scanned;   /* for addresses of code that it takes */
     bool has_breakpoints;
+    bool opens_with_body; /* its first statement starts before its frame is made, so debuggers skip no prologue */
 };
 
 struct branch {
@@ -139,6 +140,8 @@ void breakpoints_mark(struct code *code, uint64_t address);
 bool breakpoints_lie_within(const struct instruction *first, uint64_t start, uint64_t end);
 /* The instruction after `push %rbp; mov %rsp, %rbp`, if those start here; else NULL. */
 struct instruction *breakpoints_after_frame(const struct code *code, struct instruction *first);
+/* Whether the instruction is a push of one byte, and the next `is_breakpoint`. */
+bool breakpoints_follow_push(const struct code *code, const struct instruction *first);
 
 /* cancellable.c */
 /* The first instruction of the C library's stub for cancellable calls, if this is its `syscall`; else NULL. */

@@ -5,7 +5,8 @@
 
 enum {
     FUEL_PER_POINT = 20000,
-    GO_CHECK_LIMIT = 8, /* instructions in the longest stack check */
+    LAST_FUEL = 10 * FUEL_PER_POINT, /* for the few that would otherwise be refused */
+    GO_CHECK_LIMIT = 8,              /* instructions in the longest stack check */
     TANGLE_RADIUS = 16,
 };
 
@@ -103,18 +104,9 @@ static void list_hooks(struct patch_plan *plan, struct patch_point *points, size
     qsort(plan->hooks, plan->hook_count, sizeof(*plan->hooks), compare_hooks);
 }
 
-/* Moves the entries of a function past endbr64, and past the setting of the frame pointer if a jump over that would
- * cover a breakpoint's place. Neither makes any difference to them. Returns whether it placed them. */
-static bool place_entries_later(struct planner *planner, struct hook *first, const struct hook *end) {
-    struct instruction *entry = first->instruction;
-    if (first->point->moment != PATCH_ENTRY)
-        return false;
-    breakpoints_mark(planner->code, entry->address);
-    struct instruction *opening = entry + decode_is_endbr(instruction_bytes(planner->code, entry), entry->length);
-    struct instruction *body = breakpoints_after_frame(planner->code, opening);
-    struct instruction *later = body && body->is_breakpoint ? body : opening;
-    if (later == entry)
-        return false;
+static bool place_entries_at(struct planner *planner, struct hook *first, const struct hook *end,
+                             const struct instruction *opening, struct instruction *later) {
+    const struct instruction *entry = first->instruction;
     for (const struct instruction *at = entry; at <= later; at++)
         if ((at->flags & (at == entry ? IS_TARGET : IS_TARGET | IS_ENTERED)) || planner_state(planner, at->address))
             return false;
@@ -122,15 +114,36 @@ static bool place_entries_later(struct planner *planner, struct hook *first, con
     for (; hook < end && hook->instruction < later && hook->instruction >= entry; hook++)
         if (hook->point->moment != PATCH_ENTRY || hook->is_placed)
             return false;
-    if (!window_open_at(planner, later, DOOR_JUMP, EFFORT_PLAIN))
+    if (!window_open_at(planner, later, DOOR_JUMP, EFFORT_PLAIN) &&
+        !(later->is_breakpoint && window_open_at(planner, later, DOOR_CALL, EFFORT_PLAIN)))
         return false;
     for (struct hook *moved = first; moved < hook; moved++) {
         moved->instruction = later;
-        moved->is_behind_frame = later != opening;
+        moved->taken_back = (uint8_t)(later - opening);
         moved->point->fires_at = opening->address;
         moved->is_placed = true;
     }
     return true;
+}
+
+/* Moves the entries of a function past endbr64 and past the making of its frame, which gdb reads to find where the body
+ * starts, or else past the first push. None makes any difference to them. Returns whether it placed them. */
+static bool place_entries_later(struct planner *planner, struct hook *first, const struct hook *end) {
+    struct instruction *entry = first->instruction;
+    if (first->point->moment != PATCH_ENTRY)
+        return false;
+    breakpoints_mark(planner->code, entry->address);
+    struct instruction *opening = entry + decode_is_endbr(instruction_bytes(planner->code, entry), entry->length);
+    struct instruction *body = breakpoints_after_frame(planner->code, opening);
+    bool is_go = entry->flags & IS_GO; /* whose debuggers go by its tables alone */
+    if (body && !body->is_breakpoint && (is_go || module_piece_at(planner->code, entry->address)->opens_with_body))
+        body = NULL;
+    if (body && place_entries_at(planner, first, end, opening, body))
+        return true;
+    if (!is_go && (body || breakpoints_follow_push(planner->code, opening)) &&
+        place_entries_at(planner, first, end, opening, opening + 1))
+        return true;
+    return opening != entry && place_entries_at(planner, first, end, opening, opening);
 }
 
 /* Branches must pass by the hooks for an entry and for the end of a system call. */
@@ -147,7 +160,7 @@ static bool place(struct planner *planner, struct hook *hook, enum effort effort
 }
 
 static void refuel(struct planner *planner) {
-    planner->fuel = FUEL_PER_POINT;
+    planner->fuel = planner->may_cover_breakpoints ? LAST_FUEL : FUEL_PER_POINT;
     planner->journal.count = 0;
 }
 

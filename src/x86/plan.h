@@ -4,8 +4,7 @@
  * copy runs and its own bytes are free, or held, so that the trampoline jumps back to it. The invariant: a caught
  * instruction has a door, a jump written over its first bytes; or else nothing enters it unseen, the instruction that
  * runs on into it is moved, and each branch to it is moved or retargeted. Trampolines lead only to one another, to
- * instructions that are not moved and to doors that are calls, so they are right whichever of the writes have been
- * made. */
+ * instructions that are not moved and to doors, so they are right whichever of the writes have been made. */
 #pragma once
 
 #include "x86/module.h"
@@ -57,7 +56,7 @@ struct hook {
     struct patch_point *point;
     const struct code_exit *exit;
     bool is_placed;
-    bool is_behind_frame; /* an entry's, that takes back the two instructions before it */
+    uint8_t taken_back; /* of an entry's: how many instructions have run, a push and perhaps `mov %rsp, %rbp` */
 };
 
 /* A caught instruction's places in the trampolines. */

@@ -21,7 +21,7 @@ enum {
     HOOK_LIMIT = 2 * 48, /* a branch that leaves both ways calls its hooks on each */
 };
 
-/* A jump to an address of the module, which goes to the copy instead if there is one, unless its door is a call. */
+/* A jump to an address of the module, which goes to the copy instead if there is one: see `must_use_door`. */
 struct link {
     size_t at;
     uint64_t target;
@@ -185,12 +185,12 @@ static void call_hooks(struct emitter *emitter, struct hooks hooks, struct desti
 }
 
 static void call_before_frame(struct emitter *emitter, struct hooks entries) {
-    enum { POP_RBP = 0x5d };
-    const struct instruction *body = entries.first->instruction;
+    enum { PUSH_TO_POP = 8 };
+    const struct instruction *body = entries.first->instruction, *push = body - entries.first->taken_back;
     stand_for(emitter, body->address, 0);
-    writer_put_byte(&emitter->writer, POP_RBP);
+    writer_put_byte(&emitter->writer, *instruction_bytes(emitter->plan->code, push) + PUSH_TO_POP);
     call_hooks(emitter, entries, (struct destination){DESTINATION_NONE, 0});
-    for (const struct instruction *again = body - 2; again < body; again++) {
+    for (const struct instruction *again = push; again < body; again++) {
         stand_for(emitter, again->address, 0);
         relocate_copy(&emitter->writer, again, instruction_bytes(emitter->plan->code, again));
     }
@@ -284,7 +284,7 @@ static bool emit_copy(struct emitter *emitter, struct copy *copy, struct hooks *
     }
     copy->outer = (uint32_t)writer->size;
     struct hooks entries = take_hooks(hooks, instruction, PATCH_ENTRY);
-    if (entries.first < entries.end && entries.first->is_behind_frame)
+    if (entries.first < entries.end && entries.first->taken_back)
         call_before_frame(emitter, entries);
     else
         call_hooks(emitter, entries, none);
@@ -301,6 +301,12 @@ static bool emit_copy(struct emitter *emitter, struct copy *copy, struct hooks *
            instruction->kind == INSTRUCTION_TRAP;
 }
 
+/* A function is entered by its door, as from any caller, since a debugger's breakpoint may be there. */
+static bool must_use_door(const struct patch_plan *plan, const struct copy *copy, bool is_outer) {
+    enum door door = copy->state & STATE_DOOR;
+    return door == DOOR_CALL || (door != DOOR_NONE && is_outer && module_is_entry(plan->code, copy->address));
+}
+
 static void emit_copies(struct emitter *emitter) {
     struct patch_plan *plan = emitter->plan;
     struct writer *writer = &emitter->writer;
@@ -311,7 +317,7 @@ static void emit_copies(struct emitter *emitter) {
             writer_put_byte(writer, 0xcc);
         runs_on = emit_copy(emitter, copy, &hooks);
         uint64_t next = instruction_end(copy->instruction);
-        if (runs_on && (copy + 1 == end || copy[1].address != next || (copy[1].state & STATE_DOOR) == DOOR_CALL)) {
+        if (runs_on && (copy + 1 == end || copy[1].address != next || must_use_door(plan, copy + 1, true))) {
             stand_for(emitter, next, 0);
             jump_to(emitter, next, true);
             runs_on = false;
@@ -319,7 +325,7 @@ static void emit_copies(struct emitter *emitter) {
     }
     VECTOR_EACH (link, &emitter->links) {
         const struct copy *copy = changes_find_copy(plan, link->target);
-        bool goes_to_copy = copy && (copy->state & STATE_DOOR) != DOOR_CALL;
+        bool goes_to_copy = copy && !must_use_door(plan, copy, link->is_outer);
         writer_aim(writer, link->at,
                    goes_to_copy ? writer->address + (link->is_outer ? copy->outer : copy->inner) : link->target);
     }

@@ -8,10 +8,19 @@ __attribute__((noinline)) void t_bare(void) {
     total += 3;
 }
 
+__attribute__((noinline)) void t_jumps(void) {
+    t_bare();
+}
+
+__attribute__((noinline)) void t_calls(void) {
+    t_jumps();
+    __asm__ volatile("");
+}
+
 __attribute__((noinline)) int t_short(int number) {
     if (number & 1)
         return 0;
-    t_bare();
+    t_calls();
     return number;
 }
 
