@@ -63,6 +63,23 @@ class Blocked(live.TestCase):
                 self.detach(self.attach(target.pid, "pid$target::main:entry { fired++; }"))
                 self.assertEqual(target.communicate()[0], "intact\n")
 
+    def blocked_in_thread(self, build, call):
+        target = self.start(program("blocked_thread.cc").with_name(build), call, preexec_fn=live.allow_tracing)
+        thread = int(live.read_line(target))
+        live.await_true(lambda: live.status(thread, "State")[0] == "S")
+        self.detach(self.attach(target.pid, "syscall::getppid:entry { fired++; }"))
+        return target
+
+    def test_a_later_cancel_runs_the_destructors(self):
+        for build, call in (("cancels", "write"), ("cancels", "wait"), ("cancels_static", "write"), ("cancels_stripped", "wait")):
+            with self.subTest(build=build, call=call):
+                lines = self.blocked_in_thread(build, call).communicate()[0].split()
+                self.assertEqual(lines[-1:], ["destroyed"])
+                self.assertEqual("short" in lines, "cut a transfer" in self.said)
+
+    def test_a_thread_that_nothing_can_cancel_completes_its_transfer(self):
+        self.assertEqual(self.blocked_in_thread("blocked_thread", "write").communicate()[0], "whole\ndestroyed\n")
+
     def test_no_timeout_starts_again(self):
         """Each waits for two seconds. It ends neither early, nor as late as one that began anew at the attach."""
         targets = {wait: self.blocked(wait) for wait in ("epoll_wait", "epoll_pwait", "sigtimedwait", "read")}

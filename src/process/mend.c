@@ -169,40 +169,31 @@ static const mapping_vector *mappings_of(struct mender *mender) {
     return &mender->mappings;
 }
 
-static bool has_mapping(struct mender *mender, uint64_t address, const char *const *names) {
-    bool has_it = false;
-    VECTOR_EACH (mapping, mappings_of(mender))
-        for (const char *const *name = names; *name; name++)
-            has_it |= (!address || (address >= mapping->start && address < mapping->end)) &&
-                      string_starts_with(path_basename(mapping->path), *name);
-    return has_it;
+static bool is_in_c_library(struct mender *mender, uint64_t address) {
+    const struct mapping *mapping = mapping_at(mappings_of(mender), address);
+    const char *name = mapping ? path_basename(mapping->path) : "";
+    return string_starts_with(name, "libc.so") || string_starts_with(name, "libc-2") ||
+           string_starts_with(name, "ld-musl");
 }
 
 /* A C library's wrapper, and any that returns at once, has no further use for its arguments. */
 static bool can_shorten_in_place(struct mender *mender, const struct cut *cut) {
-    static const char *const libraries[] = {"libc.so", "libc-2", "ld-musl", NULL};
     enum { RETURN = 0xc3 };
     uint8_t next = 0;
     uint64_t pc = cut->registers.rip;
     if (timeout_of(mender->process, &cut->call).form != TIMEOUT_MILLISECONDS)
         return false;
     if (pc != mender->wrapper &&
-        ((process_read(mender->process, pc, &next, 1) && next == RETURN) || has_mapping(mender, pc, libraries)))
+        ((process_read(mender->process, pc, &next, 1) && next == RETURN) || is_in_c_library(mender, pc)))
         mender->wrapper = pc;
     return pc == mender->wrapper;
 }
 
-/* An older glibc cancels a thread by unwinding from where it is, and a sequel has no unwind tables. Skipped
- * destructors would be worse than a late timeout. */
-static bool may_be_unwound(struct mender *mender) {
-    static const char *const libraries[] = {"libstdc++.so", "libc++.so", NULL};
-    if (!mender->has_destructors) {
-        pid_vector tids = {0};
-        proc_list_threads(mender->process->pid, &tids);
-        mender->has_destructors = tids.count > 1 && has_mapping(mender, 0, libraries) ? 1 : -1;
-        VECTOR_FREE(&tids);
-    }
-    return mender->has_destructors > 0;
+static uint64_t routine_for(struct mender *mender, uint64_t pc) {
+    if (!mender->has_sought_routine)
+        mender->routine = sequel_install(mender->process, mappings_of(mender), pc);
+    mender->has_sought_routine = true;
+    return mender->routine;
 }
 
 static uint64_t add_parking(struct sequel *sequel, const struct process *process, const struct cut *cut) {
@@ -221,8 +212,8 @@ static bool write_sequel(struct mender *mender, struct held_thread *thread, cons
     const struct user_regs_struct *own = &cut->registers;
     struct sequel sequel = {.frame.header = {own->rip, own->rsp, own->rbx, cut->done, cut->call, cut->deadline}};
     bool polls = may_poll(thread->tid), has_own_timeout = timeout_of(process, &cut->call).form != TIMEOUT_NONE;
-    sequel.frame.header.is_needed = cut->done || (cut->deadline && (has_own_timeout || polls) &&
-                                                  !can_shorten_in_place(mender, cut) && !may_be_unwound(mender));
+    sequel.frame.header.is_needed =
+        cut->done || (cut->deadline && (has_own_timeout || polls) && !can_shorten_in_place(mender, cut));
     if (!sequel.frame.header.is_needed && !(mender->parks && polls))
         return false;
     sequel.address = cut->frame ?: sequel_find_room(process, mappings_of(mender), thread->tid, own);
@@ -239,8 +230,7 @@ static bool write_sequel(struct mender *mender, struct held_thread *thread, cons
     else if (!cut->done)
         add_last_step(&sequel, cut->call);
     struct user_regs_struct registers = *own;
-    mender->routine = mender->routine ?: sequel_install(process, mappings_of(mender), own->rip);
-    if (!mender->routine || !sequel_write(&sequel, process, mender->routine, &registers))
+    if (!routine_for(mender, own->rip) || !sequel_write(&sequel, process, mender->routine, &registers))
         return false;
     thread->is_mid_transfer = cut->done > 0;
     thread->deadline = cut->deadline;

@@ -8,10 +8,10 @@
 struct mender {
     const struct process *process;
     const struct notices *notices;
-    bool parks;              /* a thread whose call a stop breaks first waits a moment in one that a stop does not */
-    uint64_t routine;        /* where sequel.h's is, once it has been needed */
-    uint64_t wrapper;        /* the last pc that was found to be in a C library's wrapper */
-    int has_destructors;     /* 0 until it is needed, then 1 or -1 */
+    bool parks;       /* a thread whose call a stop breaks first waits a moment in one that a stop does not */
+    uint64_t routine; /* where sequel.h's is, once it has been needed */
+    uint64_t wrapper; /* the last pc that was found to be in a C library's wrapper */
+    bool has_sought_routine;
     mapping_vector mappings; /* once they have been needed */
     struct arena arena;
 };

@@ -1,11 +1,15 @@
 #include "process/sequel.h"
 
+#include "process/cancellers.h"
+#include "process/guards.h"
 #include "process/headroom.h"
 #include "process/mappings.h"
 #include "process/spare.h"
 #include "process/stub.h"
 #include "process/tracee.h"
+#include "process/vdso.h"
 
+#include <dwarf.h>
 #include <stddef.h>
 
 /* The gap stays empty above a frame. It spans the red zone, and shows whether the stack has since grown that far. */
@@ -24,19 +28,23 @@ __asm__(".pushsection .rodata\n"
         "movslq 68(%rbx), %rcx; lea (%rax, %rcx), %rax\n"
         "4: mov 40(%rsp), %rdi; mov 48(%rsp), %rsi; mov 56(%rsp), %rdx\n"
         "mov 64(%rsp), %r10; mov 72(%rsp), %r8; mov 80(%rsp), %r9; mov 16(%rsp), %rbx; mov (%rsp), %rcx\n"
-        "sequel_leaving: xchg 8(%rsp), %rsp; jmp *%rcx\n"
+        "sequel_leaving: xchg 8(%rsp), %rsp\n"
+        "sequel_jump: jmp *%rcx\n"
         ".org sequel_code + 144, 0xcc\n"
         ".asciz \"" SEQUEL_MARK "\"\n"
         ".popsection\n");
 
-_Static_assert(STUB_SHORT_SIZE == 144 + sizeof(SEQUEL_MARK) && offsetof(struct sequel_header, call.arguments) == 40 &&
-                   sizeof(struct sequel_step) == 72,
+enum { CODE_SIZE = 144 };
+
+_Static_assert(STUB_SHORT_SIZE == CODE_SIZE + sizeof(SEQUEL_MARK) &&
+                   offsetof(struct sequel_header, call.arguments) == 40 && sizeof(struct sequel_step) == 72,
                "the routine knows these");
 
 extern const char sequel_code[] __attribute__((visibility("hidden")));
 extern const char sequel_before[] __attribute__((visibility("hidden")));
 extern const char sequel_after[] __attribute__((visibility("hidden")));
 extern const char sequel_leaving[] __attribute__((visibility("hidden")));
+extern const char sequel_jump[] __attribute__((visibility("hidden")));
 
 static uint64_t offset_of(const char *label) {
     return (uintptr_t)label - (uintptr_t)sequel_code;
@@ -95,22 +103,50 @@ bool sequel_write(const struct sequel *sequel, const struct process *process, ui
     return true;
 }
 
-uint64_t sequel_install(const struct process *process, const mapping_vector *mappings, uint64_t pc) {
-    uint64_t address = spare_find_lasting(process, mappings, pc);
-    bool is_there = address && (sequel_place_of(process, address) != SEQUEL_OUTSIDE ||
-                                process_write(process, address, sequel_code, STUB_SHORT_SIZE));
-    return is_there ? address : 0;
+/* The routine in the vDSO's segment, with its unwind rules in the spare bytes; or 0. */
+static uint64_t install_with_rules(const struct process *process, const struct mapping *vdso, uint64_t spare) {
+    enum { RCX = 2, RBX = 3, RBP = 6, RSP = 7, R12 = 12, R13, R14, R15, RIP };
+    /* clang-format off */
+    const uint8_t rules[] = {
+        DW_CFA_restore | RBP, DW_CFA_restore | R12, DW_CFA_restore | R13, DW_CFA_restore | R14, DW_CFA_restore | R15,
+        DW_CFA_def_cfa_expression, 3, DW_OP_breg0 + RSP, offsetof(struct sequel_header, sp), DW_OP_deref,
+        DW_CFA_expression, RIP, 2, DW_OP_breg0 + RSP, offsetof(struct sequel_header, pc),
+        DW_CFA_expression, RBX, 2, DW_OP_breg0 + RSP, offsetof(struct sequel_header, rbx),
+        DW_CFA_advance_loc1, (uint8_t)offset_of(sequel_jump),
+        DW_CFA_def_cfa, RSP, 0, DW_CFA_register, RIP, RCX, DW_CFA_restore | RBX,
+    };
+    /* clang-format on */
+    const struct vdso_code code = {sequel_code, rules, CODE_SIZE, sizeof(rules)};
+    return process_write(process, spare + CODE_SIZE, SEQUEL_MARK, sizeof(SEQUEL_MARK))
+               ? vdso_add_code(process, vdso, &code, spare, CODE_SIZE)
+               : 0;
 }
 
-/* Spare bytes are counted back from the end of a page. */
-static uint64_t routine_at(uint64_t pc) {
-    return pc + (PAGE_BYTES - pc % PAGE_BYTES - 1) % STUB_SHORT_SIZE + 1 - STUB_SHORT_SIZE;
+uint64_t sequel_install(const struct process *process, const mapping_vector *mappings, uint64_t pc) {
+    uint64_t spare = spare_find_lasting(process, mappings, pc);
+    const struct mapping *home = mapping_at(mappings, spare);
+    if (!spare || !home)
+        return 0;
+    bool is_there = sequel_place_of(process, spare) != SEQUEL_OUTSIDE;
+    uint64_t address = !is_there && string_equals(home->path, "[vdso]") ? install_with_rules(process, home, spare) : 0;
+    /* Skipped destructors would be worse than a short transfer or a late timeout. */
+    if (address || cancellers_may_unwind(process, mappings))
+        return address;
+    return is_there || process_write(process, spare, sequel_code, STUB_SHORT_SIZE) ? spare : 0;
+}
+
+/* The start of the routine that `pc` is in, or 0. */
+static uint64_t routine_at(const struct process *process, uint64_t pc) {
+    char bytes[2 * CODE_SIZE - 1];
+    uint64_t start = pc + 1 - CODE_SIZE;
+    guards_read_around(process, start, bytes, sizeof(bytes));
+    const char *found = memmem(bytes, sizeof(bytes), sequel_code, CODE_SIZE);
+    return found ? start + (uint64_t)(found - bytes) : 0;
 }
 
 enum sequel_place sequel_place_of(const struct process *process, uint64_t pc) {
-    char bytes[STUB_SHORT_SIZE];
-    uint64_t offset = pc - routine_at(pc);
-    if (!process_read(process, routine_at(pc), bytes, sizeof(bytes)) || memcmp(bytes, sequel_code, sizeof(bytes)) != 0)
+    uint64_t routine = routine_at(process, pc), offset = pc - routine;
+    if (!routine)
         return SEQUEL_OUTSIDE;
     if (offset == offset_of(sequel_before) || offset == offset_of(sequel_after))
         return offset == offset_of(sequel_before) ? SEQUEL_BEFORE_CALL : SEQUEL_AFTER_CALL;
@@ -122,7 +158,7 @@ bool sequel_skip_step(const struct process *process, struct user_regs_struct *re
     uint64_t address = registers->rbx + sizeof(next);
     if (!process_read(process, address, &next, sizeof(next)))
         return false;
-    enter_step(&next, address, routine_at(registers->rip), registers);
+    enter_step(&next, address, routine_at(process, registers->rip), registers);
     return true;
 }
 
@@ -132,7 +168,7 @@ bool sequel_is_at_first_step(const struct user_regs_struct *registers) {
 
 void sequel_finish_leaving(const struct process *process, struct user_regs_struct *registers) {
     uint64_t sp = registers->rsp;
-    if (registers->rip - routine_at(registers->rip) == offset_of(sequel_leaving) &&
+    if (registers->rip - routine_at(process, registers->rip) == offset_of(sequel_leaving) &&
         !process_read(process, sp + offsetof(struct sequel_header, sp), &sp, sizeof(sp)))
         return;
     registers->rsp = sp;

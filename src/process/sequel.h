@@ -1,5 +1,5 @@
 /* process/sequel.h: the rest of a system call that a stop has cut, which the thread carries out by itself. x86-64
- * It is a list of calls, in the headroom of the thread's own stack, and one routine that stays in spare bytes. The
+ * It is a list of calls, in the headroom of the thread's own stack, and one routine that stays in unused bytes. The
  * routine makes the calls, and returns their total to the program with its registers and flags as they were.
  * Private to this folder. */
 #pragma once
@@ -10,7 +10,7 @@
 
 enum { SEQUEL_STEP_LIMIT = 4, SEQUEL_DATA_WORDS = 20 };
 
-/* Ends the routine, so that no other stub is written over it. */
+/* Ends the spare bytes that hold the routine or its unwind rules, so that no other stub is written over it. */
 #define SEQUEL_MARK "<sequel"
 
 struct sequel_step {
@@ -56,7 +56,8 @@ uint64_t sequel_add_data(struct sequel *sequel, const void *bytes, size_t size);
  * step, and otherwise the kernel makes the call. */
 bool sequel_write(const struct sequel *sequel, const struct process *process, uint64_t routine,
                   struct user_regs_struct *registers);
-/* Installs the routine, if it is not there yet. Returns its address, or 0 if there is no room. */
+/* Installs the routine, if it is not there yet. Returns its address, or 0 if there is no room, or none for
+ * unwind rules that the process may need. */
 uint64_t sequel_install(const struct process *process, const mapping_vector *mappings, uint64_t pc);
 
 enum sequel_place {
