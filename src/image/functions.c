@@ -5,7 +5,6 @@
 
 #include "base/text.h"
 
-#include <ctype.h>
 #include <inttypes.h>
 
 static bool is_signal_stub(struct image *image, const struct piece *piece) {
@@ -118,20 +117,6 @@ const struct image_functions *image_functions(struct image *image) {
         VECTOR_FREE(&pieces);
     }
     return &image->functions;
-}
-
-static bool mentions(const struct elf_symbols *table, const char *name) {
-    return table->count && memmem(table->strings, table->strings_size, name, strlen(name));
-}
-
-/* A plain identifier is spelt out in its symbol, even in a mangled one. */
-bool image_may_have_function(struct image *image, const char *name) {
-    const char *rest = name;
-    while (isalnum((unsigned char)*rest) || *rest == '_')
-        rest++;
-    if (*rest || rest == name || image->facts.is_go || string_starts_with(name, "sub_"))
-        return true;
-    return mentions(&image->file.dynamic_symbols, name) || mentions(image_full_symbols(image), name);
 }
 
 bool image_is_stripped(struct image *image) {

@@ -101,6 +101,7 @@ void image_close(struct image *image) {
     elf_file_close(&image->debug_file);
     elf_file_close(&image->mini_debug_file);
     map_free(&image->symbols_by_name);
+    map_free(&image->functions_by_name);
     VECTOR_FREE(&image->relocations);
     VECTOR_FREE(&image->inner_symbols);
     VECTOR_FREE(&image->labels);

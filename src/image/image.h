@@ -52,6 +52,8 @@ struct image_function {
     const struct image_sharing *sharing; /* NULL unless it, or a namesake, `is_folded` */
 };
 
+typedef VECTOR(const struct image_function *) function_vector;
+
 struct image_functions {
     const struct image_function *items; /* by entry address */
     size_t count;
@@ -106,6 +108,9 @@ uint64_t image_symbol(struct image *image, const char *name);
 /* The same, also from a debug file; 0 too if the name has several addresses, as two statics can. */
 uint64_t image_unique_symbol(struct image *image, const char *name);
 const struct image_functions *image_functions(struct image *image);
+/* By address, those with that shown name or stem, or with that before a dot, as a clone has. NULL for the first few
+ * calls: the caller then goes through them all. */
+const function_vector *image_functions_named(struct image *image, const char *name);
 /* False only if no function has that name, or is a clone of one that has. It is far quicker than listing them. */
 bool image_may_have_function(struct image *image, const char *name);
 /* The one name for code that several share. It sorts `names`. */

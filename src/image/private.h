@@ -42,6 +42,8 @@ struct image {
     bool debug_file_is_installed;
     unsigned symbol_searches;
     struct map symbols_by_name; /* to addresses; made once `image_symbol` has been asked often */
+    unsigned function_searches;
+    struct map functions_by_name; /* to function_vectors */
     relocation_vector relocations;
     struct image_functions functions;
     VECTOR(struct owned_range) owners;           /* sorted */

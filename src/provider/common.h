@@ -16,8 +16,6 @@ bool provider_is_meant(const struct provider_query *query, const char *provider)
 enum probe_field probe_suggest(const struct provider_query *query, const struct probe_name *candidate,
                                struct suggestions *suggestions, enum probe_field furthest);
 
-typedef VECTOR(const struct image_function *) function_vector;
-
 /* One function name, and the code that goes by it. */
 struct probed_name {
     struct probe_name name; /* but for its last field */

@@ -22,6 +22,7 @@ struct ifunc {
 struct matcher {
     const struct provider_query *query;
     const struct image_functions *functions;
+    const function_vector *candidates; /* NULL for all of them */
     const char *wanted;
     const char *exact;     /* the same, without the backslashes that quote characters */
     size_t literal_length; /* of what comes before the first wildcard */
@@ -30,11 +31,24 @@ struct matcher {
     struct arena arena;
     struct best_names {
         struct name_group *own, *as_ifunc;
-    } * best;                    /* for each function, the groups of its best names that matched */
+    } * best;                    /* for each candidate, the groups of its best names that matched */
     VECTOR(struct ifunc) ifuncs; /* all of the module's, once one has matched */
     bool *claimed;               /* for each function, whether a name that was taken stands for it */
     probed_name_vector found;
 };
+
+static size_t candidate_count(const struct matcher *matcher) {
+    return matcher->candidates ? matcher->candidates->count : matcher->functions->count;
+}
+
+static const struct image_function *candidate(const struct matcher *matcher, size_t index) {
+    return matcher->candidates ? matcher->candidates->items[index] : &matcher->functions->items[index];
+}
+
+static void set_candidates(struct matcher *matcher, const function_vector *candidates) {
+    matcher->candidates = candidates;
+    matcher->best = ARENA_ARRAY(&matcher->arena, struct best_names, candidate_count(matcher));
+}
 
 static bool text_matches(const struct matcher *matcher, const char *name) {
     const char *wanted = matcher->wanted;
@@ -117,11 +131,12 @@ static struct name_group *join_group(struct matcher *matcher, const char *name, 
 }
 
 static void collect_groups(struct matcher *matcher) {
-    VECTOR_EACH (function, matcher->functions) {
+    for (size_t index = 0; index < candidate_count(matcher); index++) {
+        const struct image_function *function = candidate(matcher, index);
         /* Nothing calls a signal stub, so only its own name asks for it. */
         if ((function->is_signal_stub && matcher->is_pattern) || function->is_guessed)
             continue;
-        struct best_names *names = &matcher->best[function - matcher->functions->items];
+        struct best_names *names = &matcher->best[index];
         *names = (struct best_names){0};
         if (function->sharing && sharer_matches(matcher, function)) {
             names->own = join_group(matcher, function->sharing->name, function, false);
@@ -145,8 +160,9 @@ static void collect_groups(struct matcher *matcher) {
 /* A mangled name may pick one overload out of several, which then needs a name of its own. */
 static void separate_overloads(struct matcher *matcher) {
     bool any = false;
-    VECTOR_EACH (function, matcher->functions) {
-        const struct best_names *best = &matcher->best[function - matcher->functions->items];
+    for (size_t index = 0; index < candidate_count(matcher); index++) {
+        const struct image_function *function = candidate(matcher, index);
+        const struct best_names *best = &matcher->best[index];
         for (size_t i = 0; i < function->name_count && !best->own && !best->as_ifunc; i++) {
             struct name_group *group = map_get_string(&matcher->groups, function->names[i].shown);
             if (group)
@@ -287,9 +303,10 @@ static void take_group(struct matcher *matcher, struct name_group *group) {
 }
 
 static void take_groups(struct matcher *matcher, bool of_resolvers) {
-    for (size_t i = 0; i < matcher->functions->count; i++) {
+    for (size_t i = 0; i < candidate_count(matcher); i++) {
         struct name_group *group = of_resolvers ? matcher->best[i].as_ifunc : matcher->best[i].own;
-        if (group && !group->is_taken && (of_resolvers || !matcher->claimed[i]))
+        bool is_claimed = matcher->claimed[candidate(matcher, i) - matcher->functions->items];
+        if (group && !group->is_taken && (of_resolvers || !is_claimed))
             take_group(matcher, group);
     }
 }
@@ -305,7 +322,8 @@ probed_name_vector function_names_match(const struct provider_query *query) {
                               .literal_length = strcspn(wanted, "*?[\\"),
                               .is_pattern = probe_field_is_pattern(wanted),
                               .by_symbol = wanted[0] == '_' || strchr(wanted, '(')};
-    matcher.best = ARENA_ARRAY(&matcher.arena, struct best_names, matcher.functions->count);
+    bool is_whole = wanted[0] && !matcher.is_pattern && !strpbrk(wanted, "(|");
+    set_candidates(&matcher, is_whole ? image_functions_named(query->image, matcher.exact) : NULL);
     matcher.claimed = ARENA_ARRAY(&matcher.arena, bool, matcher.functions->count);
     /* A name such as `operator*` or `Box<char*>::get` is no pattern, and names no template, where a function has it. */
     matcher.is_exact_only = wanted[0];
@@ -313,6 +331,8 @@ probed_name_vector function_names_match(const struct provider_query *query) {
         collect_groups(&matcher);
     if (matcher.groups.entries.count == 0) {
         matcher.is_exact_only = false;
+        if (matcher.candidates)
+            set_candidates(&matcher, NULL);
         collect_groups(&matcher);
     }
     /* Mangled names spell out the parameters too, so `*Shape*` would find more in them than was meant. */

@@ -36,9 +36,13 @@ static bool is_clone_of(const char *name, const char *original) {
 static const char *find_clone(const struct provider_query *query) {
     if (!image_may_have_function(query->image, query->description->function))
         return NULL;
-    VECTOR_EACH (function, image_functions(query->image))
-        if (is_clone_of(function->names[0].stem, query->description->function))
-            return function->names[0].shown;
+    const function_vector *named = image_functions_named(query->image, query->description->function);
+    const struct image_functions *all = image_functions(query->image);
+    for (size_t i = 0; i < (named ? named->count : all->count); i++) {
+        const struct image_name *name = named ? named->items[i]->names : all->items[i].names;
+        if (is_clone_of(name->stem, query->description->function))
+            return name->shown;
+    }
     return NULL;
 }
 

@@ -65,8 +65,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     }
     address_vector labels = {0};
     VECTOR_PUSH(&labels, BASE + data[FUNCTIONS + 1]);
-    struct code *code = code_open(
-        &(struct code_source){&segment, 1, functions, count, &labels, NULL, 0, options & 1, frame_is_gone, &options});
+    struct code *code = code_open(&(struct code_source){.segments = &segment,
+                                                        .segment_count = 1,
+                                                        .functions = functions,
+                                                        .function_count = count,
+                                                        .labels = &labels,
+                                                        .is_position_dependent = options & 1,
+                                                        .frame_is_gone = frame_is_gone,
+                                                        .self = &options});
     point_vector points = {0};
     for (size_t i = 0; i < count; i++)
         add_function(code, i, functions[i].ranges->start, options & 2, &points);
