@@ -53,7 +53,7 @@ bool target_scan(struct inproc *inproc, struct target *target, struct arena *are
 }
 
 static void release(struct inproc *inproc, struct loaded *loaded) {
-    VECTOR_FREE(&loaded->landings);
+    VECTOR_FREE(&loaded->landings); /* NOLINT(clang-analyzer-unix.Malloc): it does not follow memmove */
     lease_drop(&inproc->leases, &inproc->store, loaded->lease);
 }
 
