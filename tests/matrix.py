@@ -52,8 +52,6 @@ NEED_GLIBC = ["test_coroutines", "test_dlopen", "test_panic", "test_static_glibc
 NEED_A_NEWER_GLIBC = ["test_replacement_allocators", "test_agrees_with_heaptrack", "test_an_errand", "_in_c", "InC"]
 # clang merges the hundred calls into one, and asks for retpolines with other flags.
 NEED_GCC = ["test_stacks_of_two_frames", "test_retpolines"]
-# As a pattern, the name (*Type).Method also selects the newer runtime's (*UncommonType).Method.
-NEED_AN_OLDER_GO = ["RoundTrip.test_go"]
 
 
 def without(words):
@@ -139,7 +137,7 @@ CELLS = {
     "clang": Toolchain(BY_A_COMPILER + without(NEED_GCC)),
     "rust": Toolchain(["test_panic", "test_symbols.Languages.test_rust", "test_real_programs.Rust"]),
     "go": Toolchain(["test_goroutines", ".test_go", "test_runtimes.Go", "test_go_linking", "test_boringcrypto",
-                     "test_real_programs.Go", *without(NEED_AN_OLDER_GO)]),
+                     "test_real_programs.Go"]),
     "node": Toolchain(["test_real_programs.Node", "test_v8s"]),
     "ocaml": Toolchain(["test_real_programs.Ocaml", "test_small_stacks.Ocaml"]),
     "linux-6.1": Kernel("6.1", ON_A_KERNEL),

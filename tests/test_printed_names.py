@@ -1,8 +1,9 @@
 """Every name that dowse prints selects that function again."""
 
 import json
+import re
 
-from support import dowse, need, program
+from support import dowse, need, program, run
 from variants import VariantCase
 
 
@@ -12,8 +13,8 @@ class RoundTrip(VariantCase):
         self.assertEqual(result.returncode, 0, result.stderr[:2000])
         return [json.loads(line) for line in result.stdout.splitlines()]
 
-    def check(self, executable, module, least):
-        names = [probe["function"] for probe in self.listed(executable, "-n", f"pid$target:{module}::entry")]
+    def check(self, executable, module, least, keep=bool):
+        names = [probe["function"] for probe in self.listed(executable, "-n", f"pid$target:{module}::entry") if keep(probe["function"])]
         self.assertGreater(len(names), least)
         self.assertEqual(len(set(names)), len(names))
         script = self.save("names.d", "".join(f"pid$target:{module}:{name}:entry {{}}\n" for name in names))
@@ -22,6 +23,22 @@ class RoundTrip(VariantCase):
 
     def test_the_cxx_library(self):
         self.check(program("overloads.cc"), "libstdc++", 2000)
+
+    def test_objective_c(self):
+        self.check(program("objc_zoo.m"), "a.out", 20)
+
+    def test_llvm(self):
+        need("llvm-ar-14")
+        self.check("llvm-ar-14 --version", "libLLVM-14", 30000, keep=lambda name: not name.startswith("sub_"))
+
+    def test_names_are_the_toolchains_own(self):
+        need("c++filt")
+        executable = program("overloads.cc")
+        library = run(["g++", "-print-file-name=libstdc++.so.6"]).stdout.strip()
+        symbols = re.findall(r" [TW] (\w+)", run(["nm", "-D", "--defined-only", library]).stdout)
+        known = {name for options in (["-p"], []) for name in run(["c++filt", "-i", *options], input="\n".join(symbols)).stdout.splitlines()}
+        listed = [probe["function"] for probe in self.listed(executable, "-n", "pid$target:libstdc++::entry")]
+        self.assertEqual([name for name in listed if name not in known and not name.startswith("sub_")], [])
 
     def test_lambdas_and_operators(self):
         self.check(self.build("overloads.cc", "g++ -O0"), "a.out", 8)

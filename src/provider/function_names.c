@@ -322,8 +322,10 @@ probed_name_vector function_names_match(const struct provider_query *query) {
                               .literal_length = strcspn(wanted, "*?[\\"),
                               .is_pattern = probe_field_is_pattern(wanted),
                               .by_symbol = wanted[0] == '_' || strchr(wanted, '(')};
-    bool is_whole = wanted[0] && !matcher.is_pattern && !strpbrk(wanted, "(|");
-    set_candidates(&matcher, is_whole ? image_functions_named(query->image, matcher.exact) : NULL);
+    const function_vector *named =
+        wanted[0] && !strchr(wanted, '|') ? image_functions_named(query->image, matcher.exact) : NULL;
+    /* The index has parameters only for the functions that are overloaded. */
+    set_candidates(&matcher, named && (named->count || !strchr(wanted, '(')) ? named : NULL);
     matcher.claimed = ARENA_ARRAY(&matcher.arena, bool, matcher.functions->count);
     /* A name such as `operator*` or `Box<char*>::get` is no pattern, and names no template, where a function has it. */
     matcher.is_exact_only = wanted[0];

@@ -47,6 +47,17 @@ static void index_name(const struct provider_query *query, struct map *index, st
                 map_put_string(index, (*function)->names[i].symbol, calls);
 }
 
+/* Such a name is no pattern, though it may look like one, as `(*Type).Method` does. */
+static bool is_borne(const char *name, const probed_name_vector *names, const scope_vector *calls) {
+    VECTOR_EACH (probed, names)
+        if (string_equals(name, probed->name.function))
+            return true;
+    VECTOR_EACH (call, calls)
+        if (string_equals(name, (*call)->name))
+            return true;
+    return false;
+}
+
 void inlined_match(const struct provider_query *query, probed_name_vector *names) {
     scope_vector calls = {0};
     find_calls(query, names, &calls);
@@ -54,9 +65,11 @@ void inlined_match(const struct provider_query *query, probed_name_vector *names
     for (size_t i = 0; calls.count && i < names->count; i++)
         index_name(query, &index, &names->items[i]);
     const char *wanted = query->description->function;
+    bool is_whole = is_borne(wanted, names, &calls);
     VECTOR_EACH (call, &calls) {
         scope_vector *own = map_get_string(&index, (*call)->symbol);
-        if (!own && !probe_field_matches(wanted, (*call)->name) && !string_equals(wanted, (*call)->symbol))
+        bool matches = is_whole ? string_equals(wanted, (*call)->name) : probe_field_matches(wanted, (*call)->name);
+        if (!own && !matches && !string_equals(wanted, (*call)->symbol))
             continue;
         own = own ? own : map_get_string(&index, (*call)->name);
         if (!own) {
