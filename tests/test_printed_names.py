@@ -37,6 +37,7 @@ class RoundTrip(VariantCase):
         library = run(["g++", "-print-file-name=libstdc++.so.6"]).stdout.strip()
         symbols = re.findall(r" [TW] (\w+)", run(["nm", "-D", "--defined-only", library]).stdout)
         known = {name for options in (["-p"], []) for name in run(["c++filt", "-i", *options], input="\n".join(symbols)).stdout.splitlines()}
+        known |= {name[space.end():] for name in known for space in re.finditer(" ", name)}  # dowse leaves out a result's type
         listed = [probe["function"] for probe in self.listed(executable, "-n", "pid$target:libstdc++::entry")]
         self.assertEqual([name for name in listed if name not in known and not name.startswith("sub_")], [])
 
