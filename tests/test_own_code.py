@@ -8,7 +8,7 @@ import support
 from support import PROGRAMS, TestCase, dowse, need, run
 
 READ = {"summed_first", "summed_last", "passed_first", "passed_last", "walked_first", "walked_last", "peeked", "copied",
-        "folded", "folded_by_words", "folded_by_index"}
+        "folded", "folded_by_words", "folded_by_index", "listed_first", "listed_last", "pointed_at"}
 ENTRIES = "pid$target:a.out::entry { @[probefunc] = count(); }"
 HASHER = """package main
 import ("crypto/sha256"; "fmt")

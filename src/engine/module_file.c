@@ -68,6 +68,10 @@ static uint64_t pointer_at(void *self, uint64_t address) {
     return image_pointer(((struct module_file *)self)->image, address);
 }
 
+static const struct code_pointer *relocations(void *self, size_t *count) {
+    return (const struct code_pointer *)image_relocated_words(((struct module_file *)self)->image, count);
+}
+
 /* Every run patches glibc, and would pay for searching it. libglvnd copies its stubs only to put them back. */
 static bool is_known_harmless(struct image *image) {
     const char *name = image_facts(image)->name;
@@ -109,6 +113,7 @@ struct code *module_file_code(struct module_file *file) {
                                         .known_untouchable = is_known_harmless(file->image) ? NULL : known_untouchable,
                                         .name_of = name_of,
                                         .pointer_at = pointer_at,
+                                        .relocations = relocations,
                                         .offset_table = {offset_table.start, offset_table.end},
                                         .self = file};
     file->code = code_open(&file->source);

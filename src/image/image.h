@@ -95,6 +95,8 @@ struct address_range image_section(struct image *image, const char *name);
 const uint8_t *image_section_bytes(struct image *image, const char *name, size_t *size);
 /* The word at `address` once the file is relocated with no bias; 0 if it is not in the file, or points into another. */
 uint64_t image_pointer(struct image *image, uint64_t address);
+/* The words that the loader relocates, by address: for each, its address and then what `image_pointer` gives. */
+const uint64_t *image_relocated_words(struct image *image, size_t *count);
 /* The name of the function that the loader binds this PLT slot to, or NULL. */
 const char *image_lazy_symbol(const struct image *image, uint64_t slot);
 /* The file's own IFUNC resolver that fills this PLT slot, or 0. */

@@ -55,6 +55,12 @@ const relocation_vector *image_relocations(struct image *image) {
     return &image->relocations;
 }
 
+const uint64_t *image_relocated_words(struct image *image, size_t *count) {
+    const relocation_vector *relocations = image_relocations(image);
+    *count = relocations->count;
+    return (const uint64_t *)relocations->items;
+}
+
 uint64_t image_pointer(struct image *image, uint64_t address) {
     const relocation_vector *relocations = image_relocations(image);
     const struct relocation *relocation = VECTOR_FIND(relocations, address);

@@ -154,6 +154,9 @@ void code_close(struct code *code) {
     VECTOR_FREE(&code->suspects);
     VECTOR_FREE(&code->suspect_sources);
     VECTOR_FREE(&code->read_ranges);
+    VECTOR_FREE(&code->pointer_tables.pointers);
+    VECTOR_FREE(&code->pointer_tables.by_target);
+    VECTOR_FREE(&code->pointer_tables.users);
     arena_free(&code->arena);
     free(code);
 }

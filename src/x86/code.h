@@ -16,6 +16,10 @@ struct code_segment {
     bool executable;
 };
 
+struct code_pointer {
+    uint64_t slot, target;
+};
+
 struct code_function {
     const struct code_range *ranges; /* the first starts at the entry; the others are its cold parts */
     uint32_t range_count;
@@ -38,6 +42,7 @@ struct code_source {
     const char *(*known_untouchable)(void *self, uint64_t address);
     const char *(*name_of)(void *self, uint64_t address); /* of the function there, or that the slot there leads to */
     uint64_t (*pointer_at)(void *self, uint64_t address);
+    const struct code_pointer *(*relocations)(void *self, size_t *count); /* by slot */
     struct code_range offset_table;
     void *self;
     /* NULL, or appends the addresses from `start` to `end` at which statements of the source begin. */

@@ -21,6 +21,7 @@ struct piece {
     bool is_irregular; /* the sweep met data, so it may have missed instructions */
     bool is_called;    /* something seems to call its start, or to take that address */
     bool is_scanned;   /* for addresses of code that it takes */
+    bool is_sought;    /* in tables of pointers */
     bool has_breakpoints;
     bool opens_with_body; /* its first statement starts before its frame is made, so debuggers skip no prologue */
 };
@@ -64,6 +65,25 @@ struct suspect {
     size_t first_source, source_count;
 };
 
+/* An operand that seems to name data at or just before a pointer to code. */
+struct pointer_user {
+    uint64_t address, source;
+    bool is_load; /* of that one place, with no index */
+    bool is_given;
+};
+
+struct pointer_to {
+    uint64_t target, slot;
+};
+
+struct pointer_tables {
+    size_t searches;
+    VECTOR(struct code_pointer) pointers; /* by slot */
+    VECTOR(struct pointer_to) by_target;  /* the same, once many have been sought */
+    bool has_users;
+    VECTOR(struct pointer_user) users; /* by address */
+};
+
 struct code {
     struct code_source source;
     struct arena arena;
@@ -81,6 +101,7 @@ struct code {
     VECTOR(struct suspect) suspects;  /* those not yet examined */
     address_vector suspect_sources;
     VECTOR(struct code_range) read_ranges;
+    struct pointer_tables pointer_tables;
 };
 
 /* code.c */

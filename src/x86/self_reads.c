@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "x86/operands.h"
+#include "x86/pointer_tables.h"
 
 #include <limits.h>
 
@@ -12,22 +13,25 @@ enum {
     CALL_DEPTH = 2,
     CALLEE_FUEL = 48,
     WALK_FUEL = 3000,
+    TABLE_FUEL = 64,
     VISITS = 2,
     LARGEST_CALLEE = 2048,
     SMALL_LEAF = 128, /* bytes */
 };
 
-enum value_kind { VALUE_UNKNOWN, VALUE_CONSTANT, VALUE_CODE, VALUE_LENGTH };
+enum value_kind { VALUE_UNKNOWN, VALUE_CONSTANT, VALUE_CODE, VALUE_LENGTH, VALUE_TABLE };
 
 /* What a value has come past. A branch may never go that way, and a call may never return. */
 enum doubt { DOUBT_NONE, DOUBT_BRANCH, DOUBT_CALL };
 
-/* Code keeps the address that it started from, however far it has moved. So does a length. */
+/* Code keeps the address that it started from, however far it has moved. So does a length. A place in a table of
+ * pointers moves by constants only, so it stays in the first row. */
 struct value {
     enum value_kind kind;
     uint64_t number;
     enum doubt doubt;
     bool has_moved;
+    uint64_t row; /* 0, or the slot that the code came from, for which any later one of its table may stand */
 };
 
 struct slot {
@@ -43,7 +47,7 @@ struct state {
 };
 
 struct read {
-    uint64_t address, length;
+    uint64_t address, length, row;
     bool is_by_call, is_doubtful;
     bool is_backward; /* it may start from the end of its range */
 };
@@ -113,7 +117,8 @@ static struct value *slot_value(struct state *state, const ZydisDecodedOperandMe
 
 static struct value constant_value(const struct code *code, uint64_t number) {
     bool is_code = code->source.is_position_dependent && self_reads_is_landmark(code, number);
-    return (struct value){is_code ? VALUE_CODE : VALUE_CONSTANT, number, .doubt = DOUBT_NONE};
+    bool is_table = code->source.is_position_dependent && pointer_tables_start_at(code, number);
+    return (struct value){is_code ? VALUE_CODE : is_table ? VALUE_TABLE : VALUE_CONSTANT, number, .doubt = DOUBT_NONE};
 }
 
 static struct value moved(struct value value) {
@@ -124,7 +129,8 @@ static struct value moved(struct value value) {
 static struct value address_value(const struct code *code, struct state *state, const ZydisDecodedOperandMem *memory) {
     if (memory->base == ZYDIS_REGISTER_RIP) {
         uint64_t target = instruction_target(state->at);
-        return (struct value){is_in_text(code, target) ? VALUE_CODE : VALUE_UNKNOWN, target, .doubt = DOUBT_NONE};
+        enum value_kind kind = pointer_tables_start_at(code, target) ? VALUE_TABLE : VALUE_UNKNOWN;
+        return (struct value){is_in_text(code, target) ? VALUE_CODE : kind, target, .doubt = DOUBT_NONE};
     }
     const struct value *base = register_value(state, memory->base), *index = register_value(state, memory->index);
     struct value offset = constant_value(code, (uint64_t)memory->disp.value);
@@ -132,7 +138,22 @@ static struct value address_value(const struct code *code, struct state *state, 
         return index ? moved(*base) : *base;
     if (index && index->kind == VALUE_CODE && memory->scale <= 1)
         return moved(*index);
-    return offset.kind == VALUE_CODE ? offset : is_followed(base) ? *base : (struct value){0};
+    const struct value *table = index && index->kind == VALUE_TABLE ? index : base;
+    if (table && table->kind == VALUE_TABLE)
+        return (struct value){VALUE_TABLE, table->number + offset.number, .doubt = DOUBT_NONE};
+    return is_followed(&offset) ? offset : base && is_followed(base) ? *base : (struct value){0};
+}
+
+static struct value loaded_value(const struct code *code, struct state *state, const ZydisDecodedOperand *operand) {
+    bool is_direct = operand->mem.base == ZYDIS_REGISTER_RIP;
+    struct value place = address_value(code, state, &operand->mem);
+    uint64_t target = is_direct ? self_reads_slot_target(code, place.number) : 0;
+    if (!target && place.kind == VALUE_TABLE && operand->size == sizeof(target) * CHAR_BIT)
+        target = pointer_tables_entry(code, place.number);
+    if (target)
+        return (struct value){VALUE_CODE, target, .row = is_direct ? 0 : place.number};
+    const struct value *kept = slot_value(state, &operand->mem, false);
+    return kept ? *kept : (struct value){0};
 }
 
 static struct value operand_value(const struct code *code, struct state *state, const ZydisDecodedOperand *operand) {
@@ -141,11 +162,8 @@ static struct value operand_value(const struct code *code, struct state *state, 
         return constant_value(code, operand->imm.value.u);
     if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER) {
         value = register_value(state, operand->reg.value);
-    } else if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY && operand->mem.base == ZYDIS_REGISTER_RIP) {
-        uint64_t target = self_reads_slot_target(code, instruction_target(state->at));
-        return (struct value){target ? VALUE_CODE : VALUE_UNKNOWN, target, .doubt = DOUBT_NONE};
     } else if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY) {
-        value = slot_value(state, &operand->mem, false);
+        return loaded_value(code, state, operand);
     }
     return value ? *value : (struct value){0};
 }
@@ -198,6 +216,8 @@ static struct value compute(struct walk *walk, struct state *state, const struct
              (first.kind == VALUE_CONSTANT && second.kind == VALUE_CODE)) &&
             !is_in_text(walk->code, first.number + second.number))
             return (struct value){0};
+        if (first.kind == VALUE_TABLE && second.kind == VALUE_CONSTANT)
+            first.number += second.number;
         first = second.kind == VALUE_CODE || !is_followed(&first) ? second : first;
         return is_followed(&first) ? moved(first) : (struct value){0};
     default:
@@ -221,7 +241,8 @@ static void note_access(struct walk *walk, struct state *state, const ZydisDecod
     bool walks = address.has_moved || (operand->size == CHAR_BIT && offset == 0);
     bool is_doubtful = address.doubt > (walks ? DOUBT_BRANCH : DOUBT_NONE);
     if (address.kind == VALUE_CODE)
-        VECTOR_PUSH(&walk->reads, {address.number, .is_backward = offset < 0, .is_doubtful = is_doubtful});
+        VECTOR_PUSH(&walk->reads,
+                    {address.number, .row = address.row, .is_backward = offset < 0, .is_doubtful = is_doubtful});
 }
 
 /* Optimised code reuses a slot: as part of something wider, or through its address. */
@@ -262,7 +283,7 @@ static void step(struct walk *walk, struct state *state, const struct operands *
     bool is_stored = items->type == ZYDIS_OPERAND_TYPE_MEMORY && !slot_value(state, &items->mem, false);
     if (mnemonic == ZYDIS_MNEMONIC_MOVQ || (mnemonic == ZYDIS_MNEMONIC_MOV && is_stored)) {
         struct value stored = operand_value(walk->code, state, &items[1]);
-        if (stored.kind == VALUE_CODE && module_is_entry(walk->code, stored.number))
+        if (stored.kind == VALUE_TABLE || (stored.kind == VALUE_CODE && module_is_entry(walk->code, stored.number)))
             forget(state, stored);
     }
 }
@@ -324,14 +345,14 @@ static void note_call(struct walk *walk, struct state *state, int depth) {
     for (size_t i = 0; i + 1 < COUNT_OF(argument_registers); i++) {
         const struct value *pointer = register_value(state, argument_registers[i]);
         const struct value *next = register_value(state, argument_registers[i + 1]);
+        passes_code |= pointer->kind == VALUE_CODE || pointer->kind == VALUE_TABLE;
         if (pointer->kind != VALUE_CODE)
             continue;
-        passes_code = true;
         length = next->kind == VALUE_CONSTANT && next->number <= SELF_READ_LENGTH_LIMIT ? next->number : length;
         const char *name = is_direct || (call->flags & IS_RIP_RELATIVE) ? callee_name(walk->code, call) : NULL;
         bool has_length = next->kind == VALUE_LENGTH && next->number == pointer->number;
         if (has_length ? !only_takes_range(name) : i < 2 && pointer->doubt < DOUBT_CALL && is_reader(name))
-            VECTOR_PUSH(&walk->reads, {pointer->number, .is_by_call = true});
+            VECTOR_PUSH(&walk->reads, {pointer->number, .row = pointer->row, .is_by_call = true});
     }
     if (passes_code && is_direct && walk->reads.count == first_read)
         follow_callee(walk, instruction_target(call), state, depth);
@@ -421,12 +442,21 @@ static void conclude(const struct walk *walk, const struct read *read) {
     }
     /* Assembly keeps tables among its code, and reads those. */
     const struct piece *piece = module_piece_at(code, read->address);
-    if (!is_paired && piece && !piece->body->is_stray &&
-        (read->is_by_call || (!read->is_doubtful && module_is_entry(code, read->address))))
-        VECTOR_PUSH(&code->read_ranges, {read->address, MAX(piece->end, read->address + read->length)});
+    if (!piece || piece->body->is_stray ||
+        !(read->is_by_call || (!read->is_doubtful && module_is_entry(code, read->address))))
+        return;
+    address_vector starts = {0};
+    if (!is_paired)
+        VECTOR_PUSH(&starts, read->address);
+    if (read->row)
+        pointer_tables_rest(code, read->row, &starts);
+    VECTOR_EACH (start, &starts)
+        VECTOR_PUSH(&code->read_ranges, {*start, MAX(module_piece_at(code, *start)->end, *start + read->length)});
+    VECTOR_FREE(&starts);
 }
 
-void self_reads_follow(struct code *code, struct piece *piece, const uint64_t *sources, size_t count) {
+static void follow_sources(struct code *code, struct piece *piece, const uint64_t *sources, size_t count,
+                           unsigned fuel) {
     struct walk walk = {.code = code};
     sweep_piece(code, piece);
     uint8_t *visits = memory_alloc(piece->instruction_count + 1, 1);
@@ -437,7 +467,7 @@ void self_reads_follow(struct code *code, struct piece *piece, const uint64_t *s
         for (int back = 0; back < LEAD_IN && instruction_runs_on(at - 1) && !visits[at - 1 - piece->instructions];
              back++)
             at--;
-        walk.fuel = WALK_FUEL;
+        walk.fuel = fuel;
         follow(&walk, (struct state){.at = at}, 0, visits);
     }
     VECTOR_EACH (read, &walk.reads)
@@ -445,4 +475,12 @@ void self_reads_follow(struct code *code, struct piece *piece, const uint64_t *s
     free(visits);
     VECTOR_FREE(&walk.pairs);
     VECTOR_FREE(&walk.reads);
+}
+
+void self_reads_follow(struct code *code, struct piece *piece, const uint64_t *sources, size_t count) {
+    follow_sources(code, piece, sources, count, WALK_FUEL);
+}
+
+void self_reads_follow_table(struct code *code, struct piece *piece, uint64_t source) {
+    follow_sources(code, piece, &source, 1, TABLE_FUEL);
 }

@@ -1,5 +1,6 @@
 /* Tells which bytes of a module must stay as they are, because the program copies or checks them. One quick pass notes
  * the pieces that seem to take addresses of code. A piece is decoded only once a patch falls among its addresses. */
+#include "x86/pointer_tables.h"
 #include "x86/self_reads.h"
 
 #include <emmintrin.h>
@@ -86,6 +87,29 @@ static void examine_suspects(struct code *code, struct code_range range) {
     code->suspects.count = kept;
 }
 
+static bool runs_anywhere(struct code *code, struct piece *function) {
+    sweep_piece(code, function);
+    for (const struct instruction *at = function->instructions; at->length; at++)
+        if (at->kind == INSTRUCTION_CALL || (at->flags & IS_RIP_RELATIVE) ||
+            (instruction_is_branch(at) && !piece_holds(function, instruction_target(at))))
+            return false;
+    return true;
+}
+
+/* Data points to a great many functions, so only those are looked up whose copy would run as it is. */
+static void examine_table_users(struct code *code, struct piece *function) {
+    address_vector users = {0};
+    function->is_sought = true;
+    if (runs_anywhere(code, function))
+        pointer_tables_users(code, function, &users);
+    VECTOR_EACH (user, &users) {
+        struct piece *piece = module_piece_at(code, *user);
+        if (piece && !piece->body->is_stray && !piece->body->is_go)
+            self_reads_follow_table(code, piece, *user);
+    }
+    VECTOR_FREE(&users);
+}
+
 /* A large stray is mostly data, and waits until a patch falls in it. */
 static bool is_worth_scanning(const struct piece *piece) {
     return !piece->body->is_go && !(piece->body->is_stray && piece->end - piece->start > LARGE_STRAY);
@@ -107,6 +131,8 @@ const char *code_untouchable(struct code *code, uint64_t address, size_t size) {
         scan_piece(code, own);
     code->questions++;
     examine_suspects(code, (struct code_range){address, address + size});
+    if (own && !own->is_sought && !own->body->is_go && module_is_entry(code, own->start))
+        examine_table_users(code, own);
     VECTOR_EACH (range, &code->read_ranges)
         if (range->start < address + size && address < range->end)
             return "the program reads this code as data, to copy or to check it; probe its callers instead";

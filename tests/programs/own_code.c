@@ -27,6 +27,11 @@ FUNCTION(folded_by_words, "folded_by_words_code", 25)
 FUNCTION(folded_by_index, "folded_by_index_code", 27)
 FUNCTION(called_back, "called_back_code", 29)
 FUNCTION(replaced, "replaced_code", 31)
+FUNCTION(listed_first, "listed_first_code", 33)
+FUNCTION(listed_last, "listed_last_code", 35)
+FUNCTION(pointed_at, "pointed_at_code", 37)
+FUNCTION(handler_first, "handler_first_code", 39)
+FUNCTION(handler_last, "handler_last_code", 41)
 BOUNDS(summed);
 BOUNDS(passed);
 BOUNDS(walked);
@@ -40,7 +45,7 @@ static unsigned hash_bytes(const unsigned char *bytes, size_t size) {
     return hash;
 }
 
-unsigned (*volatile hasher)(const unsigned char *, size_t) = hash_bytes;
+static unsigned (*volatile hasher)(const unsigned char *, size_t) = hash_bytes;
 volatile size_t copy_size = 48;
 
 __attribute__((noinline)) unsigned walk(const unsigned char *from, const unsigned char *to) {
@@ -81,12 +86,33 @@ void replace_with_text(const void **pointer) {
     *pointer = "text";
 }
 
-void (*volatile replacer)(const void **) = replace_with_text;
+static void (*volatile replacer)(const void **) = replace_with_text;
 
 __attribute__((noinline)) int first_letter(void) {
     const void *pointer = (void *)replaced;
     replacer(&pointer);
     return *(const char *)pointer;
+}
+
+struct listed {
+    const char *name;
+    long (*code)(long);
+    size_t size;
+};
+
+static struct listed templates[] = {{"first", listed_first, 48}, {"last", listed_last, 48}};
+static struct listed handlers[] = {{"first", handler_first, 5}, {"last", handler_last, 4}};
+static long (*volatile chosen)(long) = pointed_at;
+volatile int row = 1;
+
+__attribute__((noinline)) long run_template(char *page) {
+    memcpy(page, (void *)templates[row].code, templates[row].size);
+    return ((long (*)(long))page)(1);
+}
+
+__attribute__((noinline)) long run_handler(char *page) {
+    memcpy(page, handlers[row].name, handlers[row].size);
+    return handlers[row].code(1);
 }
 
 __attribute__((noinline)) unsigned sum(void) {
@@ -108,6 +134,8 @@ int main(void) {
     printf("%x %d ", walk(__start_walked, __stop_walked), is_bounded((uintptr_t)page));
     printf("%x %x ", fold((void *)folded, 8), fold_words((void *)folded_by_words, 2));
     printf("%x %ld ", fold_by_index((void *)folded_by_index, 4), call_or_load((void *)called_back));
+    printf("%ld %ld ", run_template((char *)page + 1024), run_handler((char *)page + 2048));
+    printf("%x ", fold((void *)chosen, 8));
     printf("%c %x ", first_letter(), *(volatile unsigned char *)peeked);
     printf("%ld\n", ((long (*)(long))page)(1) + bounded(1) + locked(1));
 }
