@@ -39,7 +39,8 @@ class RoundTrip(VariantCase):
         known = {name for options in (["-p"], []) for name in run(["c++filt", "-i", *options], input="\n".join(symbols)).stdout.splitlines()}
         known |= {name[space.end():] for name in known for space in re.finditer(" ", name)}  # dowse leaves out a result's type
         listed = [probe["function"] for probe in self.listed(executable, "-n", "pid$target:libstdc++::entry")]
-        self.assertEqual([name for name in listed if name not in known and not name.startswith("sub_")], [])
+        parts = [part for name in listed for part in ([name] if name in known else name.split("|"))]
+        self.assertEqual([part for part in parts if part not in known and not re.fullmatch(r"sub_\w+|\+\d+", part)], [])
 
     def test_lambdas_and_operators(self):
         self.check(self.build("overloads.cc", "g++ -O0"), "a.out", 8)
