@@ -9,7 +9,8 @@ from support import DOWSE, dowse, need, program, run
 
 SCRIPT = "syscall:::return, pid$target:libc:*write*:return { fired++; }"
 TRANSFERS = [("write", "pipe"), ("write", "terminal"), ("writev", "pipe"), ("writev", "tcp"), ("send", "unix"),
-             ("sendmsg", "tcp"), ("sendfile", "tcp"), ("splice", "unix"), ("recv", "tcp"), ("recvmsg", "unix")]
+             ("sendmsg", "tcp"), ("sendfile", "tcp"), ("splice", "unix"), ("recv", "tcp"), ("recvmsg", "unix"),
+             ("sendmmsg", "unix"), ("sendmmsg", "tcp")]
 
 
 class Blocked(live.TestCase):
@@ -40,6 +41,25 @@ class Blocked(live.TestCase):
                 self.move(target, ".")
                 self.assertEqual(live.read_line(target), "whole")
 
+    def stopped_half_way(self, call):
+        target = self.start(program("partial_reads.c"), call, preexec_fn=live.allow_tracing)
+        self.await_blocked(target)
+        self.detach(self.attach(target.pid, SCRIPT))
+        return target.communicate(timeout=live.PATIENCE)[0].strip()
+
+    def test_reads_reach_their_mark_and_batches_their_count(self):
+        reads = ("read to mark", "readv to mark", "recvmsg to mark", "read terminal", "read terminal with timer")
+        outcomes = {**dict.fromkeys(reads, "10 helloworld"), "recvmmsg packets": "2 helloworld",
+                    "sendmmsg packets": "40"}
+        for call, outcome in outcomes.items():
+            with self.subTest(call):
+                self.assertEqual(self.stopped_half_way(call), outcome)
+                self.assertNotIn("short", self.said)
+
+    def test_what_cannot_be_completed_is_said(self):
+        self.assertEqual(self.stopped_half_way("readv small pieces to mark"), "5 hello")
+        self.assertRegex(self.said, r"cut a transfer on its descriptor \d+ short, at 5 of 10 bytes")
+
     def test_its_return_is_seen_with_the_full_count(self):
         target = self.blocked("send", "unix")
         tracer = self.attach(target.pid, "pid$target:libc:send:return { trace(arg1); }")
@@ -47,7 +67,7 @@ class Blocked(live.TestCase):
         self.assertEqual(self.collect(tracer), [str(1 << 20)])
 
     def test_a_handler_still_cuts_it_short(self):
-        for arguments in (("write", "pipe"), ("recvmsg", "unix")):
+        for arguments in (("write", "pipe"), ("recvmsg", "unix"), ("sendmmsg", "unix")):
             with self.subTest(arguments):
                 target = self.blocked(*arguments)
                 self.detach(self.attach(target.pid, SCRIPT))

@@ -9,11 +9,13 @@
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/xattr.h>
+#include <termios.h>
 #include <unistd.h>
 
 struct call call_in(const struct user_regs_struct *r) {
@@ -74,6 +76,41 @@ uint64_t blocked_transfer_size(const struct process *process, const struct call 
     }
 }
 
+uint64_t blocked_receive_flags(const struct call *call) {
+    if (call->number == SYS_recvmsg)
+        return call->arguments[2];
+    return call->number == SYS_recvfrom || call->number == SYS_recvmmsg ? call->arguments[3] : 0;
+}
+
+uint64_t blocked_read_size(const struct process *process, const struct call *call) {
+    if (blocked_receive_flags(call) & (MSG_DONTWAIT | MSG_OOB | MSG_ERRQUEUE))
+        return 0;
+    switch (call->number) {
+    case SYS_read:
+    case SYS_recvfrom:
+        return call->arguments[2];
+    case SYS_readv:
+        return vector_size(process, call->arguments[1], call->arguments[2]);
+    case SYS_recvmsg:
+        return message_size(process, call->arguments[1]);
+    default:
+        return 0;
+    }
+}
+
+/* recvmmsg leaves what remains of its timeout in the program's variable, after each message. */
+uint64_t blocked_batch_size(const struct process *process, const struct call *call) {
+    uint32_t count = (uint32_t)call->arguments[2];
+    struct timespec left;
+    if (call->number == SYS_sendmmsg)
+        return call->arguments[3] & MSG_DONTWAIT ? 0 : MIN(count, (uint32_t)IOV_MAX);
+    if (call->number != SYS_recvmmsg || (call->arguments[3] & (MSG_DONTWAIT | MSG_WAITFORONE | MSG_OOB | MSG_ERRQUEUE)))
+        return 0;
+    bool is_over = call->arguments[4] && process_read(process, call->arguments[4], &left, sizeof(left)) &&
+                   !left.tv_sec && !left.tv_nsec;
+    return is_over ? 0 : count;
+}
+
 static bool find_descriptor(const struct call *call, struct channel *channel) {
     *channel = (struct channel){.descriptor = (int)call->arguments[call->number == SYS_splice ? 2 : 0]};
     switch (call->number) {
@@ -116,8 +153,12 @@ static enum disturbance classify(const struct process *process, pid_t tid, const
         return proc_status(tid, &status) && status.state == 'D' ? DISTURBS_VFORK : DISTURBS_NOTHING;
     if (blocked_transfer_size(process, call) > 1)
         return DISTURBS_TRANSFER;
-    if (find_descriptor(call, &channel))
-        return file_type(tid, channel.descriptor) == S_IFSOCK ? DISTURBS_WAIT : DISTURBS_NOTHING;
+    if (find_descriptor(call, &channel)) {
+        mode_t type = file_type(tid, channel.descriptor);
+        if (type == S_IFCHR && blocked_channel(process, tid, call, &channel) && channel.low_mark)
+            return DISTURBS_TRANSFER;
+        return type == S_IFSOCK ? DISTURBS_WAIT : DISTURBS_NOTHING;
+    }
     return tracee_stop_breaks((uint64_t)call->number) ? DISTURBS_WAIT : DISTURBS_NOTHING;
 }
 
@@ -156,9 +197,13 @@ static bool is_blocking(pid_t tid, int descriptor) {
     return blocking;
 }
 
+static int borrow(const struct process *process, const struct channel *channel) {
+    return (int)syscall(SYS_pidfd_getfd, process->pidfd, channel->descriptor, 0);
+}
+
 /* Where the socket cannot be borrowed, its protocol's name still tells whether it is a stream. */
 static void describe_socket(const struct process *process, pid_t tid, struct channel *channel) {
-    int socket = (int)syscall(SYS_pidfd_getfd, process->pidfd, channel->descriptor, 0), type = 0, domain = 0;
+    int socket = borrow(process, channel), type = 0, domain = 0, mark = 0;
     if (socket < 0) {
         char entry[32], protocol[32] = "";
         snprintf(entry, sizeof(entry), "fd/%d", channel->descriptor);
@@ -171,20 +216,50 @@ static void describe_socket(const struct process *process, pid_t tid, struct cha
     getsockopt(socket, SOL_SOCKET, channel->is_input ? SO_RCVTIMEO : SO_SNDTIMEO, &timeout,
                &(socklen_t){sizeof(timeout)});
     getsockopt(socket, SOL_SOCKET, SO_DOMAIN, &domain, &(socklen_t){sizeof(domain)});
+    getsockopt(socket, SOL_SOCKET, SO_RCVLOWAT, &mark, &(socklen_t){sizeof(mark)});
     close(socket);
+    channel->low_mark = channel->is_input && mark > 1 ? (uint64_t)mark : 0;
     channel->is_network = domain == AF_INET || domain == AF_INET6;
     channel->is_stream = type == SOCK_STREAM;
     channel->timeout = (uint64_t)MIN(timeout.tv_sec, INT32_MAX) * SECOND + (uint64_t)timeout.tv_usec * MICROSECOND;
 }
 
+/* The master of a pseudo-terminal shows the other end's settings. The kernel waits for one bufferful at the most. */
+static void describe_terminal(const struct process *process, struct channel *channel) {
+    enum { KERNEL_BUFFER = 64 };
+    int device = borrow(process, channel), number = 0;
+    struct termios settings;
+    if (device < 0)
+        return;
+    channel->is_terminal = tcgetattr(device, &settings) == 0;
+    if (channel->is_terminal && !(settings.c_lflag & ICANON) && settings.c_cc[VMIN] > 1 &&
+        ioctl(device, TIOCGPTN, &number) != 0) {
+        channel->low_mark = MIN(settings.c_cc[VMIN], (cc_t)KERNEL_BUFFER);
+        channel->timeout = settings.c_cc[VTIME] * (SECOND / 10);
+    }
+    close(device);
+}
+
+int blocked_take_error(const struct process *process, const struct channel *channel) {
+    int socket = borrow(process, channel), error = -1;
+    if (socket < 0)
+        return -1;
+    getsockopt(socket, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof(error)});
+    close(socket);
+    return error;
+}
+
 bool blocked_channel(const struct process *process, pid_t tid, const struct call *call, struct channel *channel) {
     if (!find_descriptor(call, channel))
         return false;
-    mode_t type = is_blocking(tid, channel->descriptor) ? file_type(tid, channel->descriptor) : 0;
+    channel->is_blocking = is_blocking(tid, channel->descriptor);
+    mode_t type = channel->is_blocking ? file_type(tid, channel->descriptor) : 0;
     bool stops_at_full_pipe = call->number == SYS_sendfile || call->number == SYS_splice;
     if (type == S_IFSOCK)
         describe_socket(process, tid, channel);
     else
         channel->is_stream = type == S_IFCHR || (type == S_IFIFO && !stops_at_full_pipe);
+    if (type == S_IFCHR && channel->is_input)
+        describe_terminal(process, channel);
     return true;
 }

@@ -24,15 +24,26 @@ enum disturbance {
 enum disturbance blocked_disturbance(const struct process *process, pid_t tid, struct call *call);
 /* How many bytes a call means to move before it returns, if it can be cut part of the way; else 0. */
 uint64_t blocked_transfer_size(const struct process *process, const struct call *call);
+/* How many bytes a read has room for, if it may wait for some; else 0. */
+uint64_t blocked_read_size(const struct process *process, const struct call *call);
+/* How many messages a sendmmsg or a recvmmsg means to move before it returns; else 0. */
+uint64_t blocked_batch_size(const struct process *process, const struct call *call);
+/* The MSG_ flags of a call that receives; else 0. */
+uint64_t blocked_receive_flags(const struct call *call);
 
 /* The descriptor that a call reads or writes. */
 struct channel {
     int descriptor;
     bool is_input;
-    bool is_stream;   /* a blocking pipe, terminal or stream socket, which is short only for a reason */
-    bool is_network;  /* so no descriptors pass through it */
-    uint64_t timeout; /* a blocking socket's, or 0 */
+    bool is_stream;  /* a blocking pipe, terminal or stream socket, which is short only for a reason */
+    bool is_network; /* so no descriptors pass through it */
+    bool is_blocking;
+    bool is_terminal;  /* known only for input */
+    uint64_t timeout;  /* a blocking socket's, or a terminal's between two bytes; or 0 */
+    uint64_t low_mark; /* how many bytes a read waits for, if that is more than one: SO_RCVLOWAT or VMIN */
 };
 
 /* False if the call has none. */
 bool blocked_channel(const struct process *process, pid_t tid, const struct call *call, struct channel *channel);
+/* Clears the error that a socket keeps for its next call, and returns that; -1 if the socket is out of reach. */
+int blocked_take_error(const struct process *process, const struct channel *channel);

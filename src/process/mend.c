@@ -24,7 +24,10 @@ struct cut {
     struct user_regs_struct registers;
     struct call call;
     uint64_t done, deadline;
-    uint64_t frame; /* of the sequel that the thread was in, or 0 */
+    uint64_t size;       /* what `done` should come to: bytes, or a batch's messages */
+    bool has_returned;   /* rather than being stopped in a step that is yet to end */
+    bool is_mid_message; /* in a batch */
+    uint64_t frame;      /* of the sequel that the thread was in, or 0 */
 };
 
 static bool set_registers(struct held_thread *thread, const struct user_regs_struct *registers) {
@@ -54,7 +57,7 @@ static bool is_unfinished(const struct user_regs_struct *registers) {
 }
 
 static struct cut unwind(const struct user_regs_struct *registers, const struct sequel_header *header) {
-    struct cut cut = {*registers, header->call, header->total, header->deadline, registers->rsp};
+    struct cut cut = {*registers, header->call, header->total, header->deadline, .frame = registers->rsp};
     call_load(&header->call, &cut.registers);
     cut.registers.rip = cut.registers.rcx = header->pc;
     cut.registers.rsp = header->sp;
@@ -71,8 +74,10 @@ static bool may_poll(pid_t tid) {
                                   its.seccomp_filters == ours.seccomp_filters));
 }
 
-static void add_step(struct sequel *sequel, struct call call, int64_t expected) {
-    sequel->frame.steps[sequel->step_count++] = (struct sequel_step){.call = call, .minus_expected = -expected};
+static struct sequel_step *add_step(struct sequel *sequel, struct call call, int64_t expected) {
+    struct sequel_step *step = &sequel->frame.steps[sequel->step_count++];
+    *step = (struct sequel_step){call, -expected, .tally = sequel->address + offsetof(struct sequel_header, total)};
+    return step;
 }
 
 static void add_last_step(struct sequel *sequel, struct call call) {
@@ -88,9 +93,10 @@ static uint64_t add_timespec(struct sequel *sequel, uint64_t length) {
 static void add_readiness(struct sequel *sequel, const struct channel *channel, uint64_t patience) {
     struct pollfd wanted = {channel->descriptor, channel->is_input ? POLLIN : POLLOUT, 0};
     uint64_t list = sequel_add_data(sequel, &wanted, sizeof(wanted));
-    add_step(sequel, (struct call){SYS_ppoll, {list, 1, channel->timeout ? add_timespec(sequel, patience) : 0}}, 1);
-    sequel->frame.steps[sequel->step_count - 1].if_expected = -1;
-    sequel->frame.steps[sequel->step_count - 1].otherwise = sequel->frame.header.total ? 0 : -EAGAIN;
+    struct call call = {SYS_ppoll, {list, 1, channel->timeout ? add_timespec(sequel, patience) : 0}};
+    struct sequel_step *step = add_step(sequel, call, 1);
+    step->tally = sequel_add_data(sequel, &(uint32_t){0}, sizeof(uint32_t));
+    step->otherwise = sequel->frame.header.total ? 0 : -EAGAIN;
 }
 
 static struct call with_pieces(struct sequel *sequel, struct call call, uint64_t pieces, uint64_t count) {
@@ -122,6 +128,12 @@ static bool add_rest_of_pieces(struct sequel *sequel, const struct process *proc
             break;
     }
     piece = (struct iovec){(void *)((uintptr_t)piece.iov_base + skipped), piece.iov_len - skipped};
+    if (piece.iov_len >= cut->size - cut->done) {
+        piece.iov_len = cut->size - cut->done;
+        left = 0;
+    } else if (!blocked_transfer_size(process, &cut->call)) {
+        return false; /* the other pieces would wait for the whole low-water mark again */
+    }
     struct call first = with_pieces(sequel, cut->call, sequel_add_data(sequel, &piece, sizeof(piece)), 1);
     add_step(sequel, first, left ? (int64_t)piece.iov_len : -SEQUEL_LAST);
     if (left)
@@ -129,15 +141,58 @@ static bool add_rest_of_pieces(struct sequel *sequel, const struct process *proc
     return true;
 }
 
+static uint64_t message_address(const struct call *batch, uint64_t index) {
+    return batch->arguments[1] + index * sizeof(struct mmsghdr);
+}
+
+/* Of a batch, and 32 bits wide: how much of the last message that was begun has moved. */
+static uint64_t last_length_address(const struct cut *cut) {
+    return message_address(&cut->call, cut->done - 1) + offsetof(struct mmsghdr, msg_len);
+}
+
+/* That message, as a call of its own. */
+static struct cut last_message(const struct process *process, const struct cut *cut) {
+    const uint64_t *arguments = cut->call.arguments;
+    struct cut message = {.call = {cut->call.number == SYS_sendmmsg ? SYS_sendmsg : SYS_recvmsg,
+                                   {arguments[0], message_address(&cut->call, cut->done - 1), arguments[3]}}};
+    if (process_read(process, last_length_address(cut), &message.done, sizeof(uint32_t)))
+        message.size = MIN(blocked_transfer_size(process, &message.call), TRANSFER_LIMIT);
+    return message;
+}
+
+/* A message that went in part is already counted, so the rest of it adds only to its length. */
+static bool add_rest_of_batch(struct sequel *sequel, const struct process *process, const struct cut *cut) {
+    struct cut message = last_message(process, cut);
+    struct sequel_step *step = &sequel->frame.steps[sequel->step_count];
+    if (cut->is_mid_message && (cut->call.number != SYS_sendmmsg || !add_rest_of_pieces(sequel, process, &message)))
+        return false;
+    for (int64_t rest = (int64_t)(message.size - message.done); step < sequel->frame.steps + sequel->step_count;
+         step++) {
+        step->tally = last_length_address(cut);
+        if (step->minus_expected == SEQUEL_LAST && cut->done < cut->size)
+            step->minus_expected = -rest;
+        rest += step->minus_expected;
+    }
+    struct call call = cut->call;
+    call.arguments[1] = message_address(&call, cut->done);
+    call.arguments[2] = cut->size - cut->done;
+    if (cut->done < cut->size)
+        add_last_step(sequel, call);
+    return true;
+}
+
 static bool add_rest_of_transfer(struct sequel *sequel, const struct process *process, const struct cut *cut) {
     struct call call = cut->call;
-    uint64_t *arguments = call.arguments, rest = MIN(blocked_transfer_size(process, &call), TRANSFER_LIMIT) - cut->done;
+    uint64_t *arguments = call.arguments, rest = cut->size - cut->done;
     if (call.number == SYS_sendfile) {
         arguments[3] = rest;
     } else if (call.number == SYS_splice) { /* it moves what the pipe holds, and waits for no more */
         arguments[4] = rest;
         arguments[5] |= SPLICE_F_NONBLOCK;
-    } else if (call.number == SYS_write || call.number == SYS_sendto || call.number == SYS_recvfrom) {
+    } else if (call.number == SYS_sendmmsg || call.number == SYS_recvmmsg) {
+        return add_rest_of_batch(sequel, process, cut);
+    } else if (call.number == SYS_write || call.number == SYS_read || call.number == SYS_sendto ||
+               call.number == SYS_recvfrom) {
         arguments[1] += cut->done;
         arguments[2] = rest;
         arguments[3] &= ~(uint64_t)MSG_FASTOPEN;
@@ -221,7 +276,9 @@ static bool write_sequel(struct mender *mender, struct held_thread *thread, cons
         return false;
     uint64_t parked = mender->parks && polls ? add_parking(&sequel, process, cut) : 0;
     uint64_t left = cut->deadline ? time_until(cut->deadline - parked) : channel->timeout;
-    if (polls && (cut->done || (cut->deadline && channel->timeout)))
+    /* Without a timer, a terminal is ready only once it has all of VMIN again. */
+    bool shows_readiness = !channel->is_terminal || channel->timeout;
+    if (polls && shows_readiness && (cut->done || (cut->deadline && channel->timeout)))
         add_readiness(&sequel, channel, left);
     if (cut->done && !add_rest_of_transfer(&sequel, process, cut))
         return false;
@@ -252,17 +309,53 @@ static bool wants_control_data(const struct process *process, const struct call 
            (!process_read(process, call->arguments[1], &message, sizeof(message)) || message.msg_control);
 }
 
+static void report_cut(const struct mender *mender, pid_t tid, const struct channel *channel, const struct cut *cut) {
+    struct cut part = cut->is_mid_message ? last_message(mender->process, cut) : *cut;
+    notice(mender->notices,
+           "stopping thread %d cut a transfer on its descriptor %d short, at %lu of %lu %s, as Ctrl-Z would", tid,
+           channel->descriptor, part.done, part.size,
+           blocked_batch_size(mender->process, &part.call) ? "messages" : "bytes");
+}
+
+/* The most that a call could have moved. */
+static uint64_t full_size(const struct process *process, const struct call *call) {
+    uint64_t size = blocked_transfer_size(process, call) ?: blocked_read_size(process, call);
+    return size ? MIN(size, TRANSFER_LIMIT) : blocked_batch_size(process, call);
+}
+
+/* Some kernels keep what ended a recvmmsg as the socket's error, so that the next call would fail for the stop. */
+static bool batch_is_owed_more(const struct mender *mender, pid_t tid, struct cut *cut, const struct channel *channel) {
+    struct cut message = last_message(mender->process, cut);
+    cut->is_mid_message = channel->is_stream && message.done < message.size;
+    if (cut->done >= cut->size)
+        return cut->is_mid_message;
+    int error = channel->is_input && cut->has_returned ? blocked_take_error(mender->process, channel) : 0;
+    bool may_go_on = error == 0 || error == EINTR || error == RESTART_SYS;
+    if (!may_go_on)
+        report_cut(mender, tid, channel, cut);
+    return may_go_on;
+}
+
+/* For a call that has moved something: whether it would have moved more. Brings `cut->size` down to a low-water mark.
+ */
+static bool is_owed_more(const struct mender *mender, pid_t tid, struct cut *cut, const struct channel *channel) {
+    if (blocked_batch_size(mender->process, &cut->call))
+        return channel->is_blocking && batch_is_owed_more(mender, tid, cut, channel);
+    if (!blocked_transfer_size(mender->process, &cut->call))
+        cut->size = MIN(cut->size, channel->low_mark);
+    return channel->is_stream && cut->done < cut->size;
+}
+
 static void carry_on(struct mender *mender, struct held_thread *thread, struct cut *cut, const struct sleep *sleep) {
     const struct process *process = mender->process;
     struct channel channel = {0};
-    uint64_t size = MIN(blocked_transfer_size(process, &cut->call), TRANSFER_LIMIT);
-    if (cut->done && cut->done >= size)
+    cut->size = full_size(process, &cut->call);
+    if (cut->done && cut->done >= cut->size && !blocked_batch_size(process, &cut->call))
         return;
     blocked_channel(process, thread->tid, &cut->call, &channel);
-    if (cut->done && !channel.is_stream)
+    if (cut->done && !is_owed_more(mender, thread->tid, cut, &channel))
         return;
-    bool only_peeks =
-        channel.is_input && size && (cut->call.arguments[cut->call.number == SYS_recvmsg ? 2 : 3] & MSG_PEEK);
+    bool only_peeks = blocked_receive_flags(&cut->call) & MSG_PEEK;
     /* The old sequel is about to be written over. */
     if (cut->frame || (only_peeks && cut->done)) {
         cut->done = only_peeks ? 0 : cut->done;
@@ -278,9 +371,19 @@ static void carry_on(struct mender *mender, struct held_thread *thread, struct c
     if (!cut->done)
         wait_on_in_place(mender, thread, cut);
     else
-        notice(mender->notices,
-               "stopping thread %d cut a transfer on its descriptor %d short, at %lu of %lu bytes, as Ctrl-Z would",
-               thread->tid, channel.descriptor, cut->done, size);
+        report_cut(mender, thread->tid, &channel, cut);
+}
+
+/* Does what the routine would have with the result of a step that came back short. */
+static void add_result(const struct process *process, struct held_thread *thread, struct cut *cut) {
+    uint64_t result = thread->registers.rax;
+    if (cut->call.number != SYS_sendmmsg || thread->registers.orig_rax != SYS_sendmsg) {
+        cut->done += result;
+        return;
+    }
+    uint32_t length = (uint32_t)(last_message(process, cut).done + result);
+    if (set_registers(thread, &cut->registers))
+        process_write(process, last_length_address(cut), &length, sizeof(length));
 }
 
 static void mend_in_sequel(struct mender *mender, struct held_thread *thread, bool is_before_call) {
@@ -304,9 +407,10 @@ static void mend_in_sequel(struct mender *mender, struct held_thread *thread, bo
     } else if (is_waiting && mender->parks) {
         carry_on(mender, thread, &cut, NULL);
     } else if (!is_waiting && (int64_t)registers.rax > 0 &&
-               registers.rax < blocked_transfer_size(mender->process, &step)) {
-        cut.done += registers.rax;
+               (registers.rax < full_size(mender->process, &step) || step.number == SYS_sendmmsg)) {
+        add_result(mender->process, thread, &cut);
         cut.deadline = 0;
+        cut.has_returned = true;
         carry_on(mender, thread, &cut, NULL);
     }
 }
@@ -314,7 +418,8 @@ static void mend_in_sequel(struct mender *mender, struct held_thread *thread, bo
 void mend_thread(struct mender *mender, struct held_thread *thread, const struct sleep *sleep) {
     struct user_regs_struct registers = thread->registers;
     enum sequel_place place = sequel_place_of(mender->process, registers.rip);
-    struct cut cut = {registers, call_in(&registers), .done = (int64_t)registers.rax > 0 ? registers.rax : 0};
+    struct cut cut = {registers, call_in(&registers), .done = (int64_t)registers.rax > 0 ? registers.rax : 0,
+                      .has_returned = true};
     bool was_broken = (int64_t)registers.rax == -RESTART_NO_HANDLER && tracee_stop_breaks(registers.orig_rax);
     if (place == SEQUEL_LEAVING) {
         sequel_finish_leaving(mender->process, &registers);

@@ -23,9 +23,10 @@ __asm__(".pushsection .rodata\n"
         "sequel_before: syscall\n"
         "sequel_after: mov %rax, %rcx; bswap %rcx; movzbl %cl, %ecx; jrcxz 2f\n"
         "mov 24(%rsp), %rcx; jrcxz 4f; xchg %rcx, %rax; jmp 4f\n"
-        "3: movslq 64(%rbx), %rcx; lea (%rax, %rcx), %rax; mov %rax, 24(%rsp); lea 72(%rbx), %rbx; jmp 1b\n"
-        "2: mov 56(%rbx), %rcx; lea (%rcx, %rax), %rcx; mov 24(%rsp), %rdx; lea (%rax, %rdx), %rax; jrcxz 3b\n"
-        "movslq 68(%rbx), %rcx; lea (%rax, %rcx), %rax\n"
+        "3: lea 80(%rbx), %rbx; jmp 1b\n"
+        "2: mov 64(%rbx), %rcx; mov (%rcx), %edx; lea (%rdx, %rax), %edx; mov %edx, (%rcx)\n"
+        "mov 56(%rbx), %rcx; lea (%rcx, %rax), %rcx; jrcxz 3b\n"
+        "mov 72(%rbx), %rcx; mov 24(%rsp), %rax; lea (%rax, %rcx), %rax\n"
         "4: mov 40(%rsp), %rdi; mov 48(%rsp), %rsi; mov 56(%rsp), %rdx\n"
         "mov 64(%rsp), %r10; mov 72(%rsp), %r8; mov 80(%rsp), %r9; mov 16(%rsp), %rbx; mov (%rsp), %rcx\n"
         "sequel_leaving: xchg 8(%rsp), %rsp\n"
@@ -37,7 +38,7 @@ __asm__(".pushsection .rodata\n"
 enum { CODE_SIZE = 144 };
 
 _Static_assert(STUB_SHORT_SIZE == CODE_SIZE + sizeof(SEQUEL_MARK) &&
-                   offsetof(struct sequel_header, call.arguments) == 40 && sizeof(struct sequel_step) == 72,
+                   offsetof(struct sequel_header, call.arguments) == 40 && sizeof(struct sequel_step) == 80,
                "the routine knows these");
 
 extern const char sequel_code[] __attribute__((visibility("hidden")));

@@ -8,7 +8,7 @@
 
 #include <sys/uio.h>
 
-enum { SEQUEL_STEP_LIMIT = 4, SEQUEL_DATA_WORDS = 20 };
+enum { SEQUEL_STEP_LIMIT = 5, SEQUEL_DATA_WORDS = 24 };
 
 /* Ends the spare bytes that hold the routine or its unwind rules, so that no other stub is written over it. */
 #define SEQUEL_MARK "<sequel"
@@ -16,8 +16,8 @@ enum { SEQUEL_STEP_LIMIT = 4, SEQUEL_DATA_WORDS = 20 };
 struct sequel_step {
     struct call call;
     int64_t minus_expected; /* the next step follows only upon this result; SEQUEL_LAST for none */
-    int32_t if_expected;    /* what is added to the total, beside the result, in that case */
-    int32_t otherwise;      /* and in the other */
+    uint64_t tally;         /* the address of the 32 bits that the result is added to: the total's, as a rule */
+    int64_t otherwise;      /* what is added to the total upon any other result */
 };
 
 enum { SEQUEL_LAST = 1 };

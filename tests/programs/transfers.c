@@ -76,6 +76,16 @@ static long transfer(int end) {
         write(source[0] = memfd_create("source", 0), pattern, SIZE);
         return sendfile(end, source[0], &(off_t){0}, SIZE);
     }
+    if (is("sendmmsg")) {
+        struct iovec parts[] = {{bytes, 1000}, {bytes + 1000, SIZE / 2}, {bytes + 1000 + SIZE / 2, 1000},
+                                {bytes + 2000 + SIZE / 2, SIZE / 2 - 2000}};
+        struct mmsghdr batch[3] = {{{.msg_iov = parts, .msg_iovlen = 1}}, {{.msg_iov = parts + 1, .msg_iovlen = 2}},
+                                   {{.msg_iov = parts + 3, .msg_iovlen = 1}}};
+        long total = 0;
+        for (int count = sendmmsg(end, batch, 3, 0); count > 0; count--)
+            total += batch[count - 1].msg_len;
+        return total;
+    }
     if (is("splice")) {
         pipe(source);
         fcntl(source[1], F_SETPIPE_SZ, SIZE);
