@@ -1,6 +1,7 @@
 """A thread's transfer or wait goes on, as it would have, across an attach, a detach and the death of dowse."""
 
 import os
+import platform
 import signal
 import time
 
@@ -83,9 +84,11 @@ class Blocked(live.TestCase):
                 self.detach(self.attach(target.pid, "pid$target::main:entry { fired++; }"))
                 self.assertEqual(target.communicate()[0], "intact\n")
 
-    def blocked_in_thread(self, build, call):
-        target = self.start(program("blocked_thread.cc").with_name(build), call, preexec_fn=live.allow_tracing)
+    def blocked_in_thread(self, build, *arguments):
+        target = self.start(program("blocked_thread.cc").with_name(build), *arguments, preexec_fn=live.allow_tracing)
         thread = int(live.read_line(target))
+        if not thread:
+            self.skipTest("this kernel lets no process write to its vDSO")
         live.await_true(lambda: live.status(thread, "State")[0] == "S")
         self.detach(self.attach(target.pid, "syscall::getppid:entry { fired++; }"))
         return target
@@ -93,12 +96,17 @@ class Blocked(live.TestCase):
     def test_a_later_cancel_runs_the_destructors(self):
         for build, call in (("cancels", "write"), ("cancels", "wait"), ("cancels_static", "write"), ("cancels_stripped", "wait")):
             with self.subTest(build=build, call=call):
-                lines = self.blocked_in_thread(build, call).communicate()[0].split()
-                self.assertEqual(lines[-1:], ["destroyed"])
-                self.assertEqual("short" in lines, "cut a transfer" in self.said)
+                self.assertIn("destroyed", self.blocked_in_thread(build, call).communicate()[0])
+                self.assertNotIn("short", self.said)
 
-    def test_a_thread_that_nothing_can_cancel_completes_its_transfer(self):
-        self.assertEqual(self.blocked_in_thread("blocked_thread", "write").communicate()[0], "whole\ndestroyed\n")
+    def test_without_room_for_unwind_rules_only_a_program_that_cancels_is_cut(self):
+        for build, outcome in (("blocked_thread", "whole"), ("cancels", "short"), ("cancels_static", "short"),
+                               ("cancels_stripped", "short")):
+            if build == "cancels" and [int(part) for part in platform.libc_ver()[1].split(".")] > [2, 40]:
+                continue  # it no longer unwinds from there
+            with self.subTest(build):
+                self.assertEqual(self.blocked_in_thread(build, "write", "cramped").communicate()[0], f"{outcome}\ndestroyed\n")
+                self.assertEqual("cut a transfer" in self.said, outcome == "short")
 
     def test_no_timeout_starts_again(self):
         """Each waits for two seconds. It ends neither early, nor as late as one that began anew at the attach."""

@@ -96,7 +96,7 @@ static void add_readiness(struct sequel *sequel, const struct channel *channel, 
     struct call call = {SYS_ppoll, {list, 1, channel->timeout ? add_timespec(sequel, patience) : 0}};
     struct sequel_step *step = add_step(sequel, call, 1);
     step->tally = sequel_add_data(sequel, &(uint32_t){0}, sizeof(uint32_t));
-    step->otherwise = sequel->frame.header.total ? 0 : -EAGAIN;
+    step->otherwise = -EAGAIN;
 }
 
 static struct call with_pieces(struct sequel *sequel, struct call call, uint64_t pieces, uint64_t count) {

@@ -15,29 +15,29 @@
 /* The gap stays empty above a frame. It spans the red zone, and shows whether the stack has since grown that far. */
 enum { GAP_WORDS = 64, AMPLE_ROOM = 256 << 10, KEPT_FOR_EACH_LOST = 4 };
 
-/* rsp points to the header, and rbx to the step. No instruction changes the flags. */
+/* rsp points to the header, and rbx to the step. No instruction changes the flags. It must be short enough for the room
+ * in the vDSO of Linux 6.1, so the program's arguments are put back by the code that loads a step's, with rcx not 0. */
 __asm__(".pushsection .rodata\n"
         "sequel_code:\n"
-        "1: mov (%rbx), %rax; mov 8(%rbx), %rdi; mov 16(%rbx), %rsi; mov 24(%rbx), %rdx\n"
-        "mov 32(%rbx), %r10; mov 40(%rbx), %r8; mov 48(%rbx), %r9\n"
+        "1: lea 80(%rbx), %rbx; mov (%rbx), %rax; jmp 5f\n"
         "sequel_before: syscall\n"
-        "sequel_after: mov %rax, %rcx; bswap %rcx; movzbl %cl, %ecx; jrcxz 2f\n"
-        "mov 24(%rsp), %rcx; jrcxz 4f; xchg %rcx, %rax; jmp 4f\n"
-        "3: lea 80(%rbx), %rbx; jmp 1b\n"
+        "sequel_after: mov %rax, %rcx; bswap %rcx; movzbl %cl, %ecx; jrcxz 2f; jmp 3f\n"
         "2: mov 64(%rbx), %rcx; mov (%rcx), %edx; lea (%rdx, %rax), %edx; mov %edx, (%rcx)\n"
-        "mov 56(%rbx), %rcx; lea (%rcx, %rax), %rcx; jrcxz 3b\n"
-        "mov 72(%rbx), %rcx; mov 24(%rsp), %rax; lea (%rax, %rcx), %rax\n"
-        "4: mov 40(%rsp), %rdi; mov 48(%rsp), %rsi; mov 56(%rsp), %rdx\n"
-        "mov 64(%rsp), %r10; mov 72(%rsp), %r8; mov 80(%rsp), %r9; mov 16(%rsp), %rbx; mov (%rsp), %rcx\n"
+        "mov 56(%rbx), %rcx; lea (%rcx, %rax), %rcx; jrcxz 1b; mov 72(%rbx), %rax\n"
+        "3: mov 24(%rsp), %rcx; jrcxz 4f; xchg %rcx, %rax\n"
+        "4: lea 32(%rsp), %rbx; mov $1, %cl\n"
+        "5: mov 8(%rbx), %rdi; mov 16(%rbx), %rsi; mov 24(%rbx), %rdx\n"
+        "mov 32(%rbx), %r10; mov 40(%rbx), %r8; mov 48(%rbx), %r9; jrcxz sequel_before\n"
+        "mov 16(%rsp), %rbx; mov (%rsp), %rcx\n"
         "sequel_leaving: xchg 8(%rsp), %rsp\n"
         "sequel_jump: jmp *%rcx\n"
-        ".org sequel_code + 144, 0xcc\n"
+        ".org sequel_code + 108, 0xcc; .org sequel_code + 144, 0xcc\n"
         ".asciz \"" SEQUEL_MARK "\"\n"
         ".popsection\n");
 
-enum { CODE_SIZE = 144 };
+enum { CODE_SIZE = 108, MARK_OFFSET = 144 };
 
-_Static_assert(STUB_SHORT_SIZE == CODE_SIZE + sizeof(SEQUEL_MARK) &&
+_Static_assert(STUB_SHORT_SIZE == MARK_OFFSET + sizeof(SEQUEL_MARK) &&
                    offsetof(struct sequel_header, call.arguments) == 40 && sizeof(struct sequel_step) == 80,
                "the routine knows these");
 
@@ -118,8 +118,8 @@ static uint64_t install_with_rules(const struct process *process, const struct m
     };
     /* clang-format on */
     const struct vdso_code code = {sequel_code, rules, CODE_SIZE, sizeof(rules)};
-    return process_write(process, spare + CODE_SIZE, SEQUEL_MARK, sizeof(SEQUEL_MARK))
-               ? vdso_add_code(process, vdso, &code, spare, CODE_SIZE)
+    return process_write(process, spare + MARK_OFFSET, SEQUEL_MARK, sizeof(SEQUEL_MARK))
+               ? vdso_add_code(process, vdso, &code, spare, MARK_OFFSET)
                : 0;
 }
 

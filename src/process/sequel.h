@@ -17,7 +17,7 @@ struct sequel_step {
     struct call call;
     int64_t minus_expected; /* the next step follows only upon this result; SEQUEL_LAST for none */
     uint64_t tally;         /* the address of the 32 bits that the result is added to: the total's, as a rule */
-    int64_t otherwise;      /* what is added to the total upon any other result */
+    int64_t otherwise;      /* what the program gets upon any other result, if the total is 0 */
 };
 
 enum { SEQUEL_LAST = 1 };
