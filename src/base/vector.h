@@ -48,8 +48,15 @@ typedef VECTOR(uint64_t) address_vector;
 void *vector_grow(struct arena *arena, const void *items, size_t *capacity, size_t item_size)
     __attribute__((returns_nonnull));
 
-/* These two serve any items that start with a uint64_t, and order them by it. */
+/* These serve any items that start with a uint64_t, and order them by it. */
 int compare_leading_address(const void *a, const void *b);
+/* Stable, and on a module's worth of addresses several times as fast as qsort. */
+#define VECTOR_SORT_BY_ADDRESS(vector)                                                                                 \
+    do {                                                                                                               \
+        _Static_assert(sizeof(*(vector)->items) % sizeof(uint64_t) == 0, "it moves words");                            \
+        vector_sort_by_address((vector)->items, (vector)->count, sizeof(*(vector)->items));                            \
+    } while (0)
+void vector_sort_by_address(void *items, size_t count, size_t item_size);
 /* The index of the first item that is at least `address`, in a sorted vector. */
 #define VECTOR_LOWER_BOUND(vector, address)                                                                            \
     vector_lower_bound((vector)->items, (vector)->count, sizeof(*(vector)->items), address)

@@ -173,7 +173,7 @@ static void find_lines(struct arming *arming) {
         if (is_wanted[arming->module])
             lookup_probes(&lookup, module);
     }
-    VECTOR_SORT(&arming->lines, compare_leading_address);
+    VECTOR_SORT_BY_ADDRESS(&arming->lines);
 }
 
 /* Once the program is running, a missing line is no reason to leave the rest unprobed. */

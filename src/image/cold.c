@@ -9,6 +9,8 @@
 #include "base/map.h"
 #include "base/text.h"
 
+#include <emmintrin.h>
+
 struct doubt {
     uint64_t address;
     struct piece *piece;
@@ -184,16 +186,29 @@ static void note_reference(struct joiner *joiner, uint64_t address, uint64_t tar
         doubt->is_function = true;
 }
 
+/* A bit for each of 16 bytes that `reference_before` may accept. */
+static unsigned displacement_mask(const uint8_t *bytes) {
+    uint8_t __attribute__((vector_size(sizeof(__m128i)))) first, second;
+    memcpy(&first, bytes - 2, sizeof(first));
+    memcpy(&second, bytes - 1, sizeof(second));
+    return (unsigned)_mm_movemask_epi8((__m128i)(((second & 0xfe) == 0xe8) |
+                                                 ((first == 0x0f) & ((second & 0xf0) == 0x80)) |
+                                                 ((first == 0x8d) & ((second & 0xc7) == 0x05))));
+}
+
 static void scan_references(struct joiner *joiner, const struct image_segment *segment) {
     uint64_t lowest = joiner->doubts.items[0].address;
     uint64_t span = joiner->doubts.items[joiner->doubts.count - 1].address - lowest;
-    for (size_t i = 2; i + 4 <= segment->file_size; i++) {
-        uint64_t target = displacement_target(segment->bytes + i, segment->address + i);
-        if (target - lowest > span)
-            continue;
-        enum reference reference = reference_before(segment->bytes + i);
-        if (reference != REFERENCE_NONE)
-            note_reference(joiner, segment->address + i, target, reference);
+    for (size_t block = 2; block + 4 <= segment->file_size; block += sizeof(__m128i)) {
+        size_t left = segment->file_size - 3 - block;
+        unsigned mask = left >= sizeof(__m128i) ? displacement_mask(segment->bytes + block) : (1U << left) - 1;
+        for (; mask; mask &= mask - 1) {
+            size_t i = block + (unsigned)__builtin_ctz(mask);
+            uint64_t target = displacement_target(segment->bytes + i, segment->address + i);
+            enum reference reference = target - lowest <= span ? reference_before(segment->bytes + i) : REFERENCE_NONE;
+            if (reference != REFERENCE_NONE)
+                note_reference(joiner, segment->address + i, target, reference);
+        }
     }
 }
 

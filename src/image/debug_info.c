@@ -80,7 +80,7 @@ static void list_units(struct debug_info *info) {
         if (type == DW_UT_compile || type == DW_UT_partial || type == DW_UT_skeleton)
             add_unit(info, &die, is_split ? &split : &die);
     }
-    VECTOR_SORT(&info->unit_ranges, compare_leading_address);
+    VECTOR_SORT_BY_ADDRESS(&info->unit_ranges);
     if (lacks_split_unit)
         notice(info->image->notices, "part of the DWARF of %s is in .dwo files that are not where it was built",
                info->image->facts.name);

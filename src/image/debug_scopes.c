@@ -78,7 +78,7 @@ static void read_scopes(struct image *image, struct unit *unit) {
         return;
     unit->has_scopes = true;
     read_children(image, unit, &unit->contents, (struct walk){0});
-    VECTOR_SORT(&unit->functions, compare_leading_address);
+    VECTOR_SORT_BY_ADDRESS(&unit->functions);
 }
 
 bool debug_scope_holds(const struct debug_scope *scope, uint64_t address) {

@@ -144,7 +144,7 @@ const struct frame_table *image_frames(struct image *image) {
     const Elf64_Shdr *debug_frame = elf_section(&image->file, ".debug_frame");
     if (debug_frame && !(debug_frame->sh_flags & SHF_COMPRESSED) && !image->facts.is_go)
         read_section(&reader, elf_section_contents(&image->file, debug_frame), 0, true);
-    VECTOR_SORT(&reader.frames, compare_leading_address);
+    VECTOR_SORT_BY_ADDRESS(&reader.frames);
     struct frame *kept = ARENA_ARRAY(&image->arena, struct frame, reader.frames.count);
     size_t count = 0;
     VECTOR_EACH (frame, &reader.frames)

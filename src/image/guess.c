@@ -80,7 +80,7 @@ static void follow_jumps(struct guesser *guesser, struct address_range range) {
 }
 
 static void add_guesses(struct guesser *guesser, piece_vector *pieces) {
-    VECTOR_SORT(&guesser->guesses, compare_leading_address);
+    VECTOR_SORT_BY_ADDRESS(&guesser->guesses);
     uint64_t covered = 0;
     VECTOR_EACH (guess, &guesser->guesses) {
         bool is_last = guess + 1 == guesser->guesses.items + guesser->guesses.count;
@@ -89,7 +89,7 @@ static void add_guesses(struct guesser *guesser, piece_vector *pieces) {
                              .names = ARENA_NEW(&guesser->image->arena, struct image_name),
                              .is_guessed = true});
     }
-    VECTOR_SORT(pieces, compare_leading_address);
+    VECTOR_SORT_BY_ADDRESS(pieces);
 }
 
 void pieces_guess(struct image *image, const range_vector *code, piece_vector *pieces) {

@@ -40,7 +40,7 @@ static bool read_segments(struct image *image, struct error *err) {
     }
     if (segments.count == 0)
         return error_set(err, "it is neither a program nor a shared library");
-    VECTOR_SORT(&segments, compare_leading_address);
+    VECTOR_SORT_BY_ADDRESS(&segments);
     const struct image_segment *last = &segments.items[segments.count - 1];
     image->facts.segments = segments.items;
     image->facts.segment_count = segments.count;

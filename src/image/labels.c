@@ -93,7 +93,7 @@ const range_vector *image_signal_stubs(struct image *image) {
 }
 
 static void merge_overlaps(range_vector *ranges) {
-    VECTOR_SORT(ranges, compare_leading_address);
+    VECTOR_SORT_BY_ADDRESS(ranges);
     size_t count = 0;
     VECTOR_EACH (range, ranges) {
         if (count && range->start <= ranges->items[count - 1].end)

@@ -129,7 +129,7 @@ const struct objc_methods *image_objc_methods(struct image *image) {
         if (image->facts.segments[i].writable)
             find_modules(&reader, &image->facts.segments[i]);
     map_free(&reader.seen);
-    VECTOR_SORT(&reader.methods, compare_leading_address);
+    VECTOR_SORT_BY_ADDRESS(&reader.methods);
     image->objc = ARENA_NEW(&image->arena, struct objc_methods);
     *image->objc =
         (struct objc_methods){reader.methods.items, reader.methods.count, reader.roots.items, reader.roots.count};

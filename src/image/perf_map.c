@@ -76,7 +76,7 @@ static void read_new_lines(struct perf_map *map) {
     memmove(map->pending.bytes, line, (size_t)(limit - line));
     text_truncate(&map->pending, (size_t)(limit - line));
     if (map->symbols.count - map->sorted_count > UNSORTED_LIMIT) {
-        VECTOR_SORT(&map->symbols, compare_leading_address);
+        VECTOR_SORT_BY_ADDRESS(&map->symbols);
         map->sorted_count = map->symbols.count;
     }
 }

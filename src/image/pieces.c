@@ -37,7 +37,7 @@ static void find_code(struct collector *collector) {
         if (facts->segments[i].executable)
             VECTOR_PUSH(&collector->code,
                         {facts->segments[i].address, facts->segments[i].address + facts->segments[i].file_size});
-    VECTOR_SORT(&collector->code, compare_leading_address);
+    VECTOR_SORT_BY_ADDRESS(&collector->code);
 }
 
 /* The end of the section that holds the address, or 0. */

@@ -50,7 +50,7 @@ const relocation_vector *image_relocations(struct image *image) {
         image->have.relocations = true;
         read_packed(image, dynamic_table(image, DT_RELR, DT_RELRSZ));
         read_explicit(image, dynamic_table(image, DT_RELA, DT_RELASZ));
-        VECTOR_SORT(&image->relocations, compare_leading_address);
+        VECTOR_SORT_BY_ADDRESS(&image->relocations);
     }
     return &image->relocations;
 }

@@ -141,7 +141,7 @@ void touched_find(const struct process *process, const struct mapping *mapping, 
         close(page_map);
     if (mapping->shared)
         add_file_data(process, mapping, &found);
-    VECTOR_SORT(&found, compare_leading_address);
+    VECTOR_SORT_BY_ADDRESS(&found);
     uint64_t at = 0;
     VECTOR_EACH (run, &found) {
         if (run->end > at)

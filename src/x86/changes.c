@@ -74,7 +74,7 @@ static void list_changes(struct patch_plan *plan, const struct planner *planner)
         if (is_used(planner, relay))
             VECTOR_PUSH(&changes, {relay->address, JUMP_SIZE, .kind = CHANGE_RELAY, .instruction = relay->user,
                                    .is_for_door = relay->is_for_door});
-    VECTOR_SORT(&changes, compare_leading_address);
+    VECTOR_SORT_BY_ADDRESS(&changes);
     plan->change_count = changes.count;
     plan->changes = arena_copy(plan->arena, changes.items, changes.count * sizeof(*changes.items));
     VECTOR_FREE(&changes);

@@ -1,7 +1,7 @@
 /* Cuts the executable segments into pieces, and finds the piece that holds an address. */
 #include "x86/module.h"
 
-enum { BLOCK_SHIFT = 9, PADDING_ALIGNMENT = 16, PADDING_LIMIT = 4096 };
+enum { BLOCK_SHIFT = 7, PADDING_ALIGNMENT = 16, PADDING_LIMIT = 4096 };
 
 /* No jump could reach across more. */
 static const uint64_t EXTENT_LIMIT = (uint64_t)1 << 31;
@@ -83,7 +83,7 @@ static void cut_pieces(struct code *code) {
     for (size_t i = 0; i < code->source.segment_count; i++)
         if (code->source.segments[i].executable && code->source.segments[i].size)
             VECTOR_PUSH(&segments, code->source.segments[i]);
-    VECTOR_SORT(&segments, compare_leading_address);
+    VECTOR_SORT_BY_ADDRESS(&segments);
     owned_range_vector ranges = sorted_ranges(code);
     if (segments.count)
         code->extent = (struct code_range){segments.items[0].address, segments.items[0].address};

@@ -211,7 +211,7 @@ static void find_exits(struct code *code, struct body *body) {
         if (i > 0 && search.exits.count > known && !is_private(&search, part))
             fail(&search, "it returns through code at 0x%" PRIx64 " that other functions share", part->pieces->start);
     }
-    VECTOR_SORT(&search.exits, compare_leading_address);
+    VECTOR_SORT_BY_ADDRESS(&search.exits);
     body->exits_failure = search.failure;
     if (!search.failure && search.exits.count) {
         body->exits.items = arena_copy(&code->arena, search.exits.items, search.exits.count * sizeof(struct code_exit));

@@ -368,7 +368,7 @@ void flow_analyse(struct code *code, struct body *body) {
     for (struct piece *piece = body->pieces; piece; piece = piece->next)
         note_ways_in(&flow, piece);
     note_own_operands(&flow);
-    VECTOR_SORT(&flow.takings, compare_leading_address);
+    VECTOR_SORT_BY_ADDRESS(&flow.takings);
     address_vector cases = {0};
     if (flow.jumps_indirectly || body->takes_table)
         jump_table_targets(code, body, &cases);

@@ -93,7 +93,7 @@ static void find_users(struct code *code) {
     for (size_t i = 0; i < code->source.segment_count; i++)
         if (code->source.segments[i].executable)
             scan_segment(&scan, &code->source.segments[i]);
-    VECTOR_SORT(&tables->users, compare_leading_address);
+    VECTOR_SORT_BY_ADDRESS(&tables->users);
     free(scan.is_near);
 }
 
@@ -130,7 +130,7 @@ void pointer_tables_users(struct code *code, const struct piece *piece, address_
     if (tables->by_target.count == 0) {
         VECTOR_EACH (pointer, &tables->pointers)
             VECTOR_PUSH(&tables->by_target, {pointer->target, pointer->slot});
-        VECTOR_SORT(&tables->by_target, compare_leading_address);
+        VECTOR_SORT_BY_ADDRESS(&tables->by_target);
     }
     for (size_t i = VECTOR_LOWER_BOUND(&tables->by_target, piece->start);
          i < tables->by_target.count && tables->by_target.items[i].target == piece->start; i++)

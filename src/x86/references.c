@@ -115,7 +115,7 @@ static void scan_words(struct scan *scan, const struct code_segment *segment) {
 /* A table may lead into a cold part that is not known to belong to its function. */
 static void scan_tables(struct scan *scan) {
     struct code *code = scan->code;
-    VECTOR_SORT(&scan->tables, compare_leading_address);
+    VECTOR_SORT_BY_ADDRESS(&scan->tables);
     for (size_t i = 0; i < scan->tables.count; i++) {
         const struct table *table = &scan->tables.items[i];
         uint64_t end = table->address + TABLE_ENTRY_LIMIT * sizeof(int32_t);
@@ -148,13 +148,6 @@ static struct code_range find_text(const struct code *code) {
     return text;
 }
 
-static int compare_references(const void *a, const void *b) {
-    const struct reference *left = a;
-    const struct reference *right = b;
-    return left->target != right->target ? compare_u64(left->target, right->target)
-                                         : compare_u64(left->source, right->source);
-}
-
 static void scan_module(struct code *code) {
     struct scan scan = {code, find_text(code), {0}};
     VECTOR_EACH (piece, &code->pieces)
@@ -162,13 +155,21 @@ static void scan_module(struct code *code) {
     scan_tables(&scan);
     for (size_t i = 0; code->source.is_position_dependent && i < code->source.segment_count; i++)
         scan_words(&scan, &code->source.segments[i]);
-    VECTOR_SORT(&code->references, compare_references);
+    VECTOR_SORT_BY_ADDRESS(&code->references);
     VECTOR_FREE(&scan.tables);
     code->has_references = true;
 }
 
-static bool is_short_branch(uint8_t opcode) {
-    return ((opcode & 0xf0) == 0x70) | (opcode == 0xeb) | ((opcode & 0xfc) == 0xe0);
+/* A bit for each of the first 16 bytes, or of the `count` that there are, that is the opcode of a short branch. */
+static unsigned short_branch_mask(const uint8_t *bytes, size_t count) {
+    typedef uint8_t block __attribute__((vector_size(VECTOR_BYTES)));
+    block opcodes = {0};
+    if (count >= VECTOR_BYTES)
+        memcpy(&opcodes, bytes, VECTOR_BYTES);
+    else
+        memcpy(&opcodes, bytes, count);
+    return (unsigned)_mm_movemask_epi8(
+        (__m128i)(((opcodes & 0xf0) == 0x70) | (opcodes == 0xeb) | ((opcodes & 0xfc) == 0xe0)));
 }
 
 static void short_branches(const struct piece *from, const struct piece *to, reference_vector *found) {
@@ -176,11 +177,13 @@ static void short_branches(const struct piece *from, const struct piece *to, ref
         return;
     uint64_t start = MAX(from->start, to->start - MIN(to->start, SHORT_REACH));
     uint64_t end = MIN(from->end, to->limit + SHORT_REACH);
-    for (uint64_t at = start; at + 2 <= end; at++) {
-        const uint8_t *bytes = piece_bytes(from, at);
-        uint64_t target = at + 2 + (uint64_t)(int64_t)(int8_t)bytes[1];
-        if (is_short_branch(bytes[0]) & (target - to->start < to->limit - to->start)) /* no branch to mispredict */
-            VECTOR_PUSH(found, {target, at + 1, REFERENCE_BRANCH});
+    for (uint64_t block = start; block + 2 <= end; block += VECTOR_BYTES) {
+        for (unsigned mask = short_branch_mask(piece_bytes(from, block), end - block - 1); mask; mask &= mask - 1) {
+            uint64_t at = block + (unsigned)__builtin_ctz(mask);
+            uint64_t target = at + 2 + (uint64_t)(int64_t)(int8_t)piece_bytes(from, at)[1];
+            if (target - to->start < to->limit - to->start)
+                VECTOR_PUSH(found, {target, at + 1, REFERENCE_BRANCH});
+        }
     }
 }
 

@@ -26,7 +26,7 @@ static void list_ways_to_entries(struct code *code) {
                 note_way_in(code, at + 6, decode_int32(bytes + 2), REFERENCE_ADDRESS);
         }
     }
-    VECTOR_SORT(&code->ways_to_entries, compare_leading_address);
+    VECTOR_SORT_BY_ADDRESS(&code->ways_to_entries);
     code->has_ways_to_entries = true;
 }
 

@@ -25,7 +25,7 @@ static void read_symbols(struct kernel_symbols *symbols) {
         }
         VECTOR_PUSH(&symbols->sorted, {address, name + 3, module ? module + 2 : "vmlinux"});
     }
-    VECTOR_SORT(&symbols->sorted, compare_leading_address);
+    VECTOR_SORT_BY_ADDRESS(&symbols->sorted);
 }
 
 struct address_name kernel_symbols_name(void *self, uint64_t address) {

@@ -280,7 +280,7 @@ static bool attach_by_halves(struct arming *arming, const uint32_t *probes, size
 static bool attach_all(struct arming *arming, struct error *err) {
     VECTOR(uint32_t) usual = {0}, suspects = {0};
     bool *is_suspect = ARENA_ARRAY(&arming->arena, bool, arming->kernel->probes.names.count + 1);
-    VECTOR_SORT(&arming->uprobes, compare_leading_address);
+    VECTOR_SORT_BY_ADDRESS(&arming->uprobes);
     VECTOR_EACH (uprobe, &arming->uprobes)
         is_suspect[uprobe->probe] |= uprobe->is_suspect;
     VECTOR_PUSH_IN(&arming->arena, &usual, 0); /* the prerequisite */

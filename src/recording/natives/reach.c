@@ -166,7 +166,7 @@ static void find_exclusions(struct marker *marker) {
     VECTOR_EACH (range, marker->request->allocator)
         if (marker->request->knows_every_block)
             exclude(marker, range->start, range->end);
-    VECTOR_SORT(&marker->excluded, compare_leading_address);
+    VECTOR_SORT_BY_ADDRESS(&marker->excluded);
 }
 
 static void read_memory_roots(struct marker *marker) {
@@ -238,7 +238,7 @@ static void tell_of_unreadable_pages(const struct hold *hold, address_vector *pa
 }
 
 static void mark(struct marker *marker, const mapping_vector *mappings) {
-    VECTOR_SORT(marker->blocks, compare_leading_address);
+    VECTOR_SORT_BY_ADDRESS(marker->blocks);
     VECTOR_EACH (block, marker->blocks) {
         VECTOR_PUSH(&marker->starts, block->event.key);
         marker->highest = MAX(marker->highest, end_of(block));
