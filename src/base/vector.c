@@ -75,15 +75,13 @@ void addresses_sort(address_vector *addresses) {
     addresses->count = kept;
 }
 
+/* The halves are chosen without a branch, which would be mispredicted every other time. */
 size_t vector_lower_bound(const void *items, size_t count, size_t item_size, uint64_t address) {
     size_t low = 0;
-    size_t high = count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (*(const uint64_t *)((const char *)items + middle * item_size) < address)
-            low = middle + 1;
-        else
-            high = middle;
+    for (size_t half; count > 0; count = half) {
+        half = count / 2;
+        bool is_below = *(const uint64_t *)((const char *)items + (low + half) * item_size) < address;
+        low += (count - half) & -(size_t)is_below;
     }
     return low;
 }

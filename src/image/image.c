@@ -8,18 +8,8 @@
 enum { PAGE_BYTES = 4096 };
 
 const void *find_by_leading_address(const void *items, size_t count, size_t item_size, uint64_t address) {
-    const void *found = NULL;
-    for (size_t low = 0, high = count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        const void *item = (const char *)items + middle * item_size;
-        if (*(const uint64_t *)item <= address) {
-            found = item;
-            low = middle + 1;
-        } else {
-            high = middle;
-        }
-    }
-    return found;
+    size_t after = address == UINT64_MAX ? count : vector_lower_bound(items, count, item_size, address + 1);
+    return after ? (const char *)items + (after - 1) * item_size : NULL;
 }
 
 static bool read_segments(struct image *image, struct error *err) {
