@@ -95,7 +95,7 @@ class Flags(TestCase):
 
     def test_an_id_from_a_listing_names_the_same_probe(self):
         command = ["-c", program("overloads.cc")]
-        for description, fired in [("pid$target::geo::scale:return", "geo::scale:return " * 3),
+        for description, fired in [("pid$target::geo::scale(int):return", "geo::scale(int):return " * 2),
                                    ("syscall::exit_group:entry", "exit_group:entry ")]:
             with self.subTest(description):
                 number = dowse("-ln", description, *command).stdout.splitlines()[1].split()[0]

@@ -54,8 +54,9 @@ void system_probes_note_needs(struct inproc *inproc, const struct ir_program *pr
             inproc->keeps_errno |= !sets_errno && (builtins >> IR_BUILTIN_ERRNO & 1);
         }
     }
-    inproc->arms_before_loader = !needs_libraries;
-    inproc->watches_loader = needs_libraries && fires_in_loader;
+    /* A probe's id stands for any probe at the launch, and the command is held to what was decided then. */
+    inproc->watches_loader |= needs_libraries && fires_in_loader;
+    inproc->arms_before_loader = !needs_libraries && !inproc->watches_loader;
 }
 
 static bool names_syscall(const struct ir_program *program, const char *name) {
