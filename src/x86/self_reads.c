@@ -377,19 +377,24 @@ static bool is_spared(struct code *code, const struct instruction *call, ZydisRe
     return true;
 }
 
-static void clobber(struct code *code, struct state *state, const struct operands *call) {
-    for (size_t i = 0; i < REGISTER_COUNT; i++)
-        if (operands_change(call, ZYDIS_REGISTER_RAX + i) &&
-            !(is_followed(&state->registers[i]) && is_spared(code, state->at, ZYDIS_REGISTER_RAX + i)))
-            state->registers[i] = (struct value){0};
-}
-
 /* Unoptimised code keeps each variable in a slot of its own, whatever the path. */
 static void add_doubt(struct state *state, enum doubt doubt) {
     for (struct value *value = state->registers; value < state->registers + REGISTER_COUNT; value++)
         value->doubt = MAX(value->doubt, doubt);
     for (struct slot *slot = state->slots; slot < state->slots + SLOT_COUNT; slot++)
         slot->value.doubt = MAX(slot->value.doubt, slot->base == ZYDIS_REGISTER_RBP ? DOUBT_BRANCH : doubt);
+}
+
+/* A leaf that is known to spare a register is known to return too. */
+static void pass_call(struct code *code, struct state *state, const struct operands *call) {
+    const struct state before = *state;
+    add_doubt(state, DOUBT_CALL);
+    for (size_t i = 0; i < REGISTER_COUNT; i++) {
+        if (!operands_change(call, ZYDIS_REGISTER_RAX + i))
+            continue;
+        bool is_kept = is_followed(&state->registers[i]) && is_spared(code, state->at, ZYDIS_REGISTER_RAX + i);
+        state->registers[i] = is_kept ? before.registers[i] : (struct value){0};
+    }
 }
 
 static bool is_due(const struct piece *piece, const struct instruction *at, uint8_t *visits) {
@@ -418,8 +423,7 @@ static void follow(struct walk *walk, struct state start, int depth, uint8_t *vi
                 paths.items[paths.count - 1].at = sweep_find(piece, instruction_target(at));
             } else if (instruction_is_call(at) || at->kind == INSTRUCTION_JUMP) {
                 note_call(walk, &state, depth);
-                clobber(walk->code, &state, &operands);
-                add_doubt(&state, DOUBT_CALL);
+                pass_call(walk->code, &state, &operands);
             } else {
                 step(walk, &state, &operands);
             }

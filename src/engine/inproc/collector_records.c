@@ -199,7 +199,7 @@ void collector_drain(struct collector *collector, bool is_urgent) {
             collector_damaged(collector, reader);
         if (is_due && collector_must_pause(collector))
             collector->paused_until = paused_until;
-        is_due &= !collector->paused_until;
+        is_due &= !collector->paused_until && !reader->is_damaged; /* a snapshot may have found it so */
         bool may_run = allows_runs && reader->heap != collector->heaps[0];
         if (is_due && !(may_run && deliver_run(collector, reader, until, next_turn(collector))))
             deliver(collector, index);
