@@ -64,6 +64,14 @@ class Results(RecordingCase):
         self.assertEqual([(call["state"], call["values"].get("result")) for call in calls], [("unread", None)] * 5000)
         self.assertNotIn("error", self.said)
 
+    def test_its_call_keeps_the_other_columns_of_its_return(self):
+        instrument = self.save("named.d", """#pragma instrument calls calls() -> (pointer result, string function)
+            pid$target::t_forward:entry { calls_enter(); }
+            pid$target::t_forward:return { calls_return(arg1, probefunc); }""")
+        path = self.record("-i", instrument, "--", program("requests.cc"))
+        values = [call["values"] for call in self.events(path, "-n", "100000")]
+        self.assertEqual([(each.get("result"), each["function"]) for each in values], [(None, "t_forward")] * 5000)
+
     def test_musl_allocates_in_code_that_has_no_symbol(self):
         path = self.record("-i", "allocations", "--", program("blocks.c"))
         recorded = [f"{block['address']} {block['size']}" for block in self.values(path, "allocations/heap")]

@@ -100,6 +100,7 @@ void agent_go_quiet(void);
 
 /* thread_name.c. `new_name` is the address of one that the calling thread is about to take, or 0. */
 void agent_note_name(const struct abi_context *context, uint64_t new_name);
+void agent_forget_name(uint32_t tid);
 
 /* fire.c */
 /* Returns a busy context, whose `arguments` the caller fills before `agent_finish`; or NULL. */

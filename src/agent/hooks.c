@@ -128,6 +128,7 @@ static void before_exec(uint64_t path) {
     struct abi_context *context = agent_thread();
     if (!context)
         return;
+    uint32_t tid = context->tid;
     /* A search of PATH tries many that do not exist. */
     enum { NO_SUCH_FILE = -2, WORKING_DIRECTORY = -100 };
     if (!path || agent_syscall3(__NR_faccessat, WORKING_DIRECTORY, (long)path, 0) != NO_SUCH_FILE) {
@@ -140,6 +141,7 @@ static void before_exec(uint64_t path) {
     }
     if (context->pid != agent_config.identity.pid)
         agent_end_thread(); /* a vfork child, about to leave its parent's memory */
+    agent_forget_name(tid);
 }
 
 void agent_on_syscall_entry(struct abi_frame *frame) {

@@ -13,3 +13,8 @@ void agent_note_name(const struct abi_context *context, uint64_t new_name) {
         agent_syscall3(__NR_prctl, PR_GET_NAME, (long)name->text, 0) == 0)
         STORE(&name->tid, context->tid);
 }
+
+/* An exec gives the thread another. */
+void agent_forget_name(uint32_t tid) {
+    EXCHANGE_IF(&agent_shared.thread_names[tid % ABI_THREAD_NAMES].tid, tid, 0);
+}

@@ -2,6 +2,8 @@
 #include "lang/check.h"
 #include "lang/parser.h"
 
+#include <inttypes.h>
+
 static const struct script *script_of(const struct checker *checker) {
     const struct unit *unit = checker->unit;
     return checker->description && !unit->in_library ? &unit->request->scripts.items[unit->current_script] : NULL;
@@ -48,6 +50,19 @@ static struct node *convert_value(struct checker *checker, const char *action, c
     return letter == 'A' ? node_call(unit, builtin_function_named("uaddr"), value->span, &converted, 1) : converted;
 }
 
+static struct node *check_text(struct checker *checker, const struct script_action *action, const char *text) {
+    struct parser parser = parser_open(checker->unit, action->name, text);
+    return check_expression(checker, parse_expression(&parser));
+}
+
+static struct node *check_argument(struct checker *checker, const struct script_action *action, size_t index,
+                                   const struct syntax *syntax) {
+    if (!(action->optional >> index & 1) || syntax->kind != SYNTAX_NAME || !string_equals(syntax->text, "arg1"))
+        return check_expression(checker, syntax);
+    return check_text(checker, action,
+                      arena_printf(checker->unit->arena, "hasresult ? arg1 : %#" PRIx64, SCRIPT_UNSEEN));
+}
+
 static struct node *check_action(struct checker *checker, const struct script_action *action,
                                  const struct syntax *syntax) {
     struct unit *unit = checker->unit;
@@ -60,11 +75,9 @@ static struct node *check_action(struct checker *checker, const struct script_ac
     operands[0] = node_constant(unit, unit->types.int64, action->tag, syntax->span);
     for (size_t i = 0; i < count; i++)
         operands[1 + i] = convert_value(checker, action->name, action->parameters[i],
-                                        check_expression(checker, syntax->children.items[i]));
-    for (size_t i = 0; i < action->extra_values.count; i++) {
-        struct parser parser = parser_open(unit, action->name, action->extra_values.items[i]);
-        operands[1 + count + i] = check_expression(checker, parse_expression(&parser));
-    }
+                                        check_argument(checker, action, i, syntax->children.items[i]));
+    for (size_t i = 0; i < action->extra_values.count; i++)
+        operands[1 + count + i] = check_text(checker, action, action->extra_values.items[i]);
     return node_call(unit, builtin_function_named("<event>"), syntax->span, operands, total);
 }
 

@@ -19,6 +19,9 @@ enum script_origin {
     SCRIPT_ID,       /* -i */
 };
 
+/* No address, and no number that a function is apt to return. */
+#define SCRIPT_UNSEEN UINT64_C(0xd0d0dead5ee40001)
+
 /* An action that the caller adds to a script's language. It is recorded as an IR_ACTION_EVENT. */
 struct script_action {
     const char *name;
@@ -26,6 +29,8 @@ struct script_action {
     const char *parameters;
     string_vector extra_values; /* D expressions that are recorded after the arguments */
     uint32_t tag;
+    uint32_t
+        optional; /* a bit for each parameter where a bare `arg1` that was not seen gives SCRIPT_UNSEEN, not ERROR */
 };
 
 struct script {

@@ -37,8 +37,3 @@ bool report_tree(struct report *report, const struct query *query, struct tree *
 /* Visits the events in the order, and up to the limit, that the request gives. It stops once the output has failed. */
 bool report_each_event(struct report *report, const struct query *query,
                        void (*visit)(void *self, const struct event *event), void *self, struct error *err);
-
-/* Whether the event has a value in that column: one that did not end well lacks those of its end. */
-static inline bool event_has_value(const struct track_shape *shape, const struct event *event, uint32_t column) {
-    return column < shape->begin_count || event->state == EVENT_WHOLE;
-}

@@ -37,10 +37,21 @@ static const char *parameters_of(struct arena *arena, const struct track_shape *
     return parameters;
 }
 
+/* A result that was not seen must not cost a return its other columns. */
+static uint32_t optional_parameters(const struct track_shape *shape, enum event_verb verb) {
+    int columns[COLUMN_LIMIT + 1];
+    size_t count = verb == EVENT_END ? event_arguments(shape, verb, columns) : 0;
+    uint32_t optional = 0;
+    for (size_t i = 0; i < count && count > 1; i++)
+        optional |= (uint32_t)column_may_be_unseen(shape, (uint32_t)columns[i]) << i;
+    return optional;
+}
+
 static struct script_action action_of(struct arena *arena, const struct track_shape *shape, enum event_verb verb,
                                       struct instrument_use use) {
     struct script_action action = {.name = arena_printf(arena, "%s%s", shape->name, suffixes[shape->kind][verb]),
-                                   .parameters = parameters_of(arena, shape, verb)};
+                                   .parameters = parameters_of(arena, shape, verb),
+                                   .optional = optional_parameters(shape, verb)};
     bool starts = verb != EVENT_END && verb != EVENT_UNWIND;
     bool is_call = shape->kind == TRACK_CALLS && verb != EVENT_UNWIND;
     if (shape->kind == TRACK_CALLS)

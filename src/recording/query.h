@@ -3,6 +3,7 @@
  * Each uses the file's summaries where they give the same answer as the events would. */
 #pragma once
 
+#include "lang/script.h"
 #include "recording/recording.h"
 
 /* Set `recording` and `track`. Whatever else is zero selects all. */
@@ -40,6 +41,12 @@ struct event {
     enum event_state state;
     const struct datum *values; /* for each column; unless it is whole, those of its end are zero */
 };
+
+/* One that did not end well lacks the values of its end. */
+static inline bool event_has_value(const struct track_shape *shape, const struct event *event, uint32_t column) {
+    return (column < shape->begin_count || event->state == EVENT_WHOLE) &&
+           !(column_may_be_unseen(shape, column) && event->values[column].bits == SCRIPT_UNSEEN);
+}
 
 /* Visits events in the order in which they began; one that was recorded whole comes when it ended. The event is valid
  * only during the call. Returning false ends the visit, which is no failure. */

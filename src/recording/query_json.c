@@ -240,7 +240,7 @@ void json_event(struct json_writer *json, const struct query *query, const struc
     json_begin_object(json_key(json, "values"));
     for (uint32_t i = 0; i < shape->column_count; i++) {
         json_key(json, shape->columns[i].name);
-        if (i < shape->begin_count || event->state == EVENT_WHOLE)
+        if (event_has_value(shape, event, i))
             json_datum(json, shape->columns[i].type, &event->values[i]);
         else
             json_write_null(json);

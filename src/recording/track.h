@@ -46,6 +46,12 @@ struct track_shape {
     int key_column, name_column, weight_column;
 };
 
+/* Whether SCRIPT_UNSEEN there stands for no value. Nothing sums such a column. */
+static inline bool column_may_be_unseen(const struct track_shape *shape, uint32_t column) {
+    return shape->kind == TRACK_CALLS && column >= shape->begin_count && shape->columns[column].type < COLUMN_DOUBLE &&
+           (int)column != shape->weight_column && (int)column != shape->name_column;
+}
+
 /* One value of one event. */
 struct datum {
     union {
