@@ -117,7 +117,9 @@ struct abi_range {
 
 struct abi_context {
     uint32_t next_spare;
-    uint32_t key;           /* the tid while the thread's tid word can be trusted, else ABI_NO_KEY */
+    uint32_t key;        /* the tid while the thread's tid word can be trusted, else ABI_NO_KEY */
+    uint32_t has_fibres; /* a handler compares it and the key as one word */
+    uint32_t callee;
     struct abi_frame *busy; /* NULL between firings */
     uint64_t epoch;
     char *variables; /* the thread's `self->` variables */
@@ -130,7 +132,6 @@ struct abi_context {
     struct abi_range stack; /* the thread's own; empty if it is not known */
     struct abi_range room;  /* the part of it where the agent may run */
     uint64_t fibres_end;    /* fibres may have stacks within it, from the end of `room` to here */
-    uint32_t callee;
     struct abi_call call;
 
     struct abi_walk walk;

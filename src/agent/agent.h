@@ -172,6 +172,8 @@ void agent_find_stack(struct abi_context *context);
 uint64_t agent_stack_end(const struct abi_context *context);
 /* The program has made a stack for a fibre or for signals, which may lie in a frame of the thread's own. */
 void agent_note_stack(uint64_t start);
+/* Sets `has_fibres` if the firing is off the thread's own stack. */
+void agent_note_place(struct abi_context *context, const struct abi_frame *frame);
 void agent_note_fibre(uint64_t start, uint64_t size);
 /* The firing's stack pointer, or its `abi_stack_place` if that is on the stack of a goroutine or another coroutine. */
 uint64_t agent_stack_place(struct abi_context *context);

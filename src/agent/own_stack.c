@@ -83,3 +83,9 @@ uint64_t agent_stack_place(struct abi_context *context) {
     uint64_t base = may_be_coroutine(context, frame->rsp) ? agent_stack_base(context) : 0;
     return base && may_be_coroutine(context, base) ? abi_stack_place(base >> 4, frame->rsp, base) : frame->rsp;
 }
+
+/* The runtimes of unmasked sites never switch in a signal's handler. */
+void agent_note_place(struct abi_context *context, const struct abi_frame *frame) {
+    if (!holds(context->room, frame->rsp) && frame->site && !(agent_site(frame)->flags & ABI_SITE_UNMASKED))
+        context->has_fibres = true;
+}

@@ -51,6 +51,7 @@ static void call_for_handler(struct abi_frame *frame, struct abi_context *contex
     struct abi_handler_state *state = &context->handler_state;
     struct abi_frame *original = context->busy;
     callee *function = (callee *)(agent_region + context->callee % ABI_CALLEE_SUBROUTINE);
+    agent_note_place(context, frame);
     context->busy = frame;
     state->rax = function(context->callee & ABI_CALLEE_SUBROUTINE ? (void *)&context->call : context, state->rax,
                           state->rdx, state->rcx);

@@ -58,6 +58,7 @@ static struct abi_context *take_context(void) {
     context->call.fault = ABI_FAULT_NONE;
     context->nested = context->outer = NULL;
     context->busy = NULL;
+    context->has_fibres = false;
     context->shared_word = context->clone_state = 0;
     context->raised = 0;
     STORE(&context->history_tid, 0);
@@ -214,6 +215,7 @@ struct abi_context *agent_find_context(struct abi_frame *frame) {
     struct abi_context *context = agent_thread();
     if (!context)
         return NULL;
+    agent_note_place(context, frame);
     for (int depth = 1; context && !context->silenced; depth++) {
         if (context->busy && was_abandoned(context, frame)) {
             agent_release_lock(context);

@@ -168,8 +168,9 @@ static void emit_routine(struct emitter *e, const struct clause_plan *all) {
     close_frame(e, kept);
 }
 
-/* Leaves the thread's context in rbx, or jumps to `slow`. */
-static void emit_context_lookup(struct emitter *e, asm_label slow) {
+/* Leaves the thread's context in rbx, and makes it busy. `unusual` gets that of some thread, and the tid word in ecx.
+ */
+static void emit_context_lookup(struct emitter *e, asm_label slow, asm_label unusual) {
     if (e->firing->tid_word == ABI_NO_TID_WORD) {
         asm_jump(e->as, ZYDIS_MNEMONIC_JMP, slow);
         return;
@@ -182,16 +183,34 @@ static void emit_context_lookup(struct emitter *e, asm_label slow) {
     ASM(e->as, MOV, R64(RBX), asm_indexed(RDX, RAX, 8, 0, 8));
     ASM(e->as, TEST, R64(RBX), R64(RBX));
     asm_jump(e->as, ZYDIS_MNEMONIC_JZ, slow);
-    ASM(e->as, CMP, CONTEXT(key), R32(RCX));
+    ASM(e->as, CMP, asm_resized(CONTEXT(key), 8), R64(RCX));
+    asm_jump(e->as, ZYDIS_MNEMONIC_JNZ, unusual);
+    ASM(e->as, CMP, CONTEXT_POINTER(busy), IMMEDIATE(0));
     asm_jump(e->as, ZYDIS_MNEMONIC_JNZ, slow);
+    ASM(e->as, LEA, R64(RAX), FRAME(rsi));
+    ASM(e->as, MOV, CONTEXT_POINTER(busy), R64(RAX));
 }
 
-/* In one instruction, since a signal's handler may switch to another fibre and leave the context busy meanwhile. */
-static void emit_context_claim(struct emitter *e, asm_label taken) {
-    ASM(e->as, LEA, R64(RDX), FRAME(rsi));
-    ASM(e->as, XOR, R32(RAX), R32(RAX));
-    ASM(e->as, CMPXCHG, CONTEXT_POINTER(busy), R64(RDX));
-    asm_jump(e->as, ZYDIS_MNEMONIC_JNZ, taken);
+/* Here the context is claimed in one instruction, since a signal's handler may switch to another fibre and leave it
+ * busy meanwhile. That costs a nanosecond, so threads that have no fibres do without. */
+static void emit_careful_lookup(struct emitter *e, asm_label slow, asm_label unusual, asm_label claimed,
+                                asm_label leave) {
+    struct assembler *as = e->as;
+    asm_label found = asm_new_label(as);
+    asm_bind(as, unusual);
+    ASM(as, CMP, CONTEXT(key), R32(RCX));
+    asm_jump(as, ZYDIS_MNEMONIC_JZ, found);
+    asm_bind(as, slow);
+    emit_frame_call(e, ABI_AGENT_FIND_CONTEXT);
+    ASM(as, MOV, R64(RBX), R64(RAX));
+    ASM(as, TEST, R64(RAX), R64(RAX));
+    asm_jump(as, ZYDIS_MNEMONIC_JZ, leave);
+    asm_bind(as, found);
+    ASM(as, LEA, R64(RDX), FRAME(rsi));
+    ASM(as, XOR, R32(RAX), R32(RAX));
+    ASM(as, CMPXCHG, CONTEXT_POINTER(busy), R64(RDX));
+    asm_jump(as, ZYDIS_MNEMONIC_JZ, claimed);
+    asm_jump(as, ZYDIS_MNEMONIC_JMP, slow);
 }
 
 static void emit_storage_clear(struct emitter *e) {
@@ -229,7 +248,8 @@ static void emit_handler(struct emitter *e, const struct clause_plan *all) {
     struct assembler *as = e->as;
     asm_operand flags = FRAME(flags);
     asm_label slow = asm_new_label(as);
-    asm_label found = asm_new_label(as);
+    asm_label unusual = asm_new_label(as);
+    asm_label claimed = asm_new_label(as);
     asm_label quiet = asm_new_label(as);
     asm_label leave = asm_new_label(as);
     uint32_t changed = ALWAYS_SAVED | home_registers(all);
@@ -240,9 +260,8 @@ static void emit_handler(struct emitter *e, const struct clause_plan *all) {
     ASM(as, SETO, asm_sized_register(RAX, 1));
     ASM(as, MOV, flags, R32(RAX));
     emit_filter(e, leave);
-    emit_context_lookup(e, slow);
-    asm_bind(as, found);
-    emit_context_claim(e, slow);
+    emit_context_lookup(e, slow, unusual);
+    asm_bind(as, claimed);
     ASM(as, MOV, R64(RAX), SHARED(epoch));
     ASM(as, MOV, CONTEXT(epoch), R64(RAX));
     ASM(as, TEST, SHARED(owner), IMMEDIATE((int32_t)ABI_OWNER_QUIET));
@@ -270,12 +289,7 @@ static void emit_handler(struct emitter *e, const struct clause_plan *all) {
     ASM_BARE(as, SAHF);
     close_frame(e, changed);
 
-    asm_bind(as, slow);
-    emit_frame_call(e, ABI_AGENT_FIND_CONTEXT);
-    ASM(as, MOV, R64(RBX), R64(RAX));
-    ASM(as, TEST, R64(RAX), R64(RAX));
-    asm_jump(as, ZYDIS_MNEMONIC_JNZ, found);
-    asm_jump(as, ZYDIS_MNEMONIC_JMP, leave);
+    emit_careful_lookup(e, slow, unusual, claimed, leave);
 
     asm_bind(as, quiet);
     ASM(as, MOV, CONTEXT_POINTER(busy), IMMEDIATE(0));
