@@ -110,7 +110,9 @@ class Run:
 
     @property
     def pid(self):
-        return children(self.process.pid)[0] if self.is_launched else self.process.pid
+        if not self.is_launched:
+            return self.process.pid
+        return next(child for child in children(self.process.pid) if "signal-wi" not in live.status(child, "Name"))
 
     def complaints(self):
         lines = (self.folder / "errors").read_text(errors="replace").splitlines()
