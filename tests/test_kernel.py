@@ -131,8 +131,9 @@ class Stacks(kernel.TestCase):
 
 class Events(kernel.TestCase):
     def test_processes_and_signals(self):
+        """Another process's timer sends its signal from whatever task it interrupts."""
         words = self.seen("""
-            proc:::signal-send /OURS && args[2] != SIGCHLD/ { printf("send-%d-%d ", args[2], args[1]->pr_pid == pid); }
+            proc:::signal-send /OURS && args[1]->pr_fname == "NAME" && args[2] != SIGCHLD/ { printf("send-%d-%d ", args[2], args[1]->pr_pid == pid); }
             proc:::signal-handle /OURS && args[0] == SIGUSR1/ { printf("handle "); }
             proc:::create /OURS/ { child = args[0]->pr_pid; printf("create-%d-%s ", args[0]->pr_ppid == pid, args[0]->pr_fname); }
             proc:::start, proc:::exec-success /OURS && pid == child/ { printf("%s ", probename); }
